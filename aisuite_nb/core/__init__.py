@@ -1,0 +1,1 @@
+"""Plain data, and the bridge between blocking and async code."""

@@ -1,0 +1,208 @@
+"""The one bridge from blocking code to the async runtime.
+
+Coroutines run on one background loop. Meanwhile the blocked thread does the jobs that they hand
+back to it, because users' sqlite connections, `input()` and Ctrl-C work only there.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import functools
+import os
+import queue
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_caller: contextvars.ContextVar["Caller | None"] = contextvars.ContextVar("caller", default=None)
+_starting = threading.Lock()
+
+
+@functools.cache
+def _start_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="aisuite_nb", daemon=True).start()
+    return loop
+
+
+@functools.cache
+def _workers() -> ThreadPoolExecutor:
+    # asyncio's own pool has only as many threads as cores, plus four; tools mostly wait.
+    return ThreadPoolExecutor(64, thread_name_prefix="aisuite_nb-worker")
+
+
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_start_loop.cache_clear)
+    os.register_at_fork(after_in_child=_workers.cache_clear)
+
+
+def background_loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        return _start_loop()
+
+
+class Caller:
+    """A thread that is blocked on one coroutine. Override `wait` and `wake` to do more meanwhile.
+
+    The first Ctrl-C cancels the coroutine and lets it clean up; a second abandons it. Either way
+    `run` raises KeyboardInterrupt.
+    """
+
+    def __init__(self) -> None:
+        self.interrupts = 0
+        self.finished = False
+        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any], bool]] = (
+            queue.SimpleQueue()
+        )
+        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._task: asyncio.Task[Any] | None = None
+        self._cancelled = False
+        self._interruptible = False
+
+    def wait(self) -> None:
+        """Block until `wake`, or for a moment."""
+        with contextlib.suppress(queue.Empty):
+            self._bell.get(timeout=0.25)
+
+    def wake(self) -> None:
+        """Safe from any thread, and from a signal handler."""
+        self._bell.put(None)
+
+    def cancel(self) -> None:
+        """Cancel the coroutine, once. Safe from any thread."""
+        if not self._cancelled:
+            self._cancelled = True
+            background_loop().call_soon_threadsafe(lambda: self._task and self._task.cancel())
+
+    def submit(self, job: Callable[[], T], *, interruptible: bool) -> Future[T]:
+        future: Future[T] = Future()
+        self._jobs.put((future, job, interruptible))
+        self.wake()
+        return future
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        loop = background_loop()
+        if asyncio._get_running_loop() is loop:
+            coroutine.close()
+            raise RuntimeError(
+                "A blocking call inside an async tool, policy or middleware would wait for itself. "
+                "Await the async form instead, such as Runner.run or Thread.reply."
+            )
+        ended: list[asyncio.Task[T]] = []
+
+        def end(task: asyncio.Task[T]) -> None:
+            ended.append(task)
+            self.wake()
+
+        def start() -> None:
+            _caller.set(self)
+            self._task = loop.create_task(coroutine)
+            self._task.add_done_callback(end)
+
+        with self._catching_interrupts():
+            loop.call_soon_threadsafe(start)
+            while not (ended and self._jobs.empty()) and self.interrupts < 2:
+                if self.interrupts:
+                    self.cancel()
+                if self._jobs.empty():
+                    self.wait()
+                else:
+                    self._do(*self._jobs.get())
+        self.finished = True
+        if not self.interrupts:
+            return ended[0].result()
+        self.cancel()
+        while not self._jobs.empty():  # an abandoned coroutine must still be able to save
+            self._do(*self._jobs.get())
+        if ended and not ended[0].cancelled():
+            ended[0].exception()  # or asyncio logs it as never retrieved
+        raise KeyboardInterrupt
+
+    def _do(self, future: Future[Any], job: Callable[[], Any], interruptible: bool) -> None:
+        if interruptible and (self.interrupts or self._cancelled):
+            return  # whoever waits for it is about to be cancelled
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            try:
+                self._interruptible = interruptible
+                result = job()
+            finally:
+                self._interruptible = False
+        except KeyboardInterrupt:
+            self.interrupts = max(self.interrupts, 1)
+        except BaseException as error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
+
+    @contextlib.contextmanager
+    def _catching_interrupts(self) -> Iterator[None]:
+        def interrupt(*_: object) -> None:
+            self.wake()
+            if self._interruptible:  # the job may catch it, so it counts only once
+                self.interrupts = max(self.interrupts, 1)
+                raise KeyboardInterrupt
+            self.interrupts += 1
+
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine from blocking code, whether or not this thread has a running loop."""
+    return Caller().run(coroutine)
+
+
+def current_caller() -> Caller | None:
+    caller = _caller.get()
+    return None if caller is None or caller.finished else caller
+
+
+async def on_worker(job: Callable[[], T]) -> T:
+    context = contextvars.copy_context()
+    return await asyncio.wrap_future(_workers().submit(context.run, job))
+
+
+async def on_caller(job: Callable[[], T]) -> T:
+    """Run the user's code on the blocked thread, or on a worker if the caller is async."""
+    if caller := current_caller():
+        return await asyncio.wrap_future(caller.submit(job, interruptible=True))
+    return await on_worker(job)
+
+
+def at_home(job: Callable[[], T]) -> Future[T]:
+    """Run a short job, whole, on the thread that called us: for users' own stores and sinks."""
+    if caller := current_caller():
+        return caller.submit(job, interruptible=False)
+    future: Future[T] = Future()
+    try:
+        future.set_result(job())
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Finish `work` even if we are cancelled meanwhile, and only then give way."""
+    future = asyncio.ensure_future(work)
+    cancelled = False
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError:
+            cancelled = True
+    result = future.result()
+    if cancelled:
+        raise asyncio.CancelledError
+    return result

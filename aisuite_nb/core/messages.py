@@ -1,0 +1,114 @@
+"""Messages: dicts in the shape of OpenAI's chat completions, with two keys of our own.
+
+`content` is text, None, or a list of `{"type": "text", "text": …}` and
+`{"type": "image_url", "image_url": {"url": …}}` parts, in tool messages too. An assistant message
+may have `reasoning_content`, `refusal` and `tool_calls`.
+
+`native`, on an assistant message, is what a provider needs back unchanged, such as signatures:
+`{"provider": …, "model": …, "parts": …}`. It goes back only to that origin.
+
+`meta` is never sent to a model:
+
+- user: `hint` (the source, when the runtime and not a person wrote it), and whatever a front
+  end notes there.
+- assistant: `model`, `usage`, `finish_reason`, `recorded`, `interrupted`.
+- tool: `state`, `by` (who decided), `reason`, `seconds`, `input` (if the user edited it),
+  `preview`, `subagent` (`name` and `messages`), and the tool's own notes.
+
+A message in a thread is never changed; stores and prompt caches rely on that.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Message = dict[str, Any]
+Part = dict[str, Any]
+
+ROLES = ("system", "developer", "user", "assistant", "tool")
+
+# The tool through which a model hands in a structured answer.
+OUTPUT_TOOL = "GenerateStructuredOutput"
+
+
+def text_part(text: str) -> Part:
+    return {"type": "text", "text": text}
+
+
+def image_part(media_type: str, base64_data: str) -> Part:
+    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{base64_data}"}}
+
+
+def split_data_url(url: str) -> tuple[str, str] | None:
+    """The media type and base64 data of a data URL, or None for any other URL."""
+    head, found, data = url.partition(";base64,")
+    return (head.removeprefix("data:"), data) if found and head.startswith("data:") else None
+
+
+def parts_of(message: Message) -> list[Part]:
+    content = message.get("content")
+    if isinstance(content, str):
+        return [text_part(content)] if content else []
+    return content or []
+
+
+def text_of(message: Message) -> str:
+    content = message.get("content")
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content or () if part.get("type") == "text")
+
+
+def meta_of(message: Message) -> dict[str, Any]:
+    return message.get("meta") or {}
+
+
+def without_meta(message: Message) -> Message:
+    return {key: value for key, value in message.items() if key != "meta"}
+
+
+def is_prompt(message: Message) -> bool:
+    """Whether a person wrote this message, so that it begins a turn."""
+    return message["role"] == "user" and "hint" not in meta_of(message)
+
+
+def unanswered_calls(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """The calls of the latest assistant message that have no result yet."""
+    answered = set()
+    for message in reversed(messages):
+        if message["role"] != "tool":
+            return [call for call in message.get("tool_calls") or () if call["id"] not in answered]
+        answered.add(message["tool_call_id"])
+    return []
+
+
+def as_messages(given: Any) -> list[Message]:
+    """Our own copies of a prompt, one message or a list of messages."""
+    if isinstance(given, str):
+        return [{"role": "user", "content": given}]
+    return [_as_message(item) for item in (given if isinstance(given, list | tuple) else [given])]
+
+
+def _as_message(item: Any) -> Message:
+    message = _copy(item)
+    if not isinstance(message, dict) or message.get("role") not in ROLES:
+        raise ValueError(
+            f"{item!r:.80} is not a message. Give a dict with a content and a role: "
+            f"one of {', '.join(ROLES)}."
+        )
+    if message["role"] == "tool" and "tool_call_id" not in message:
+        raise ValueError("A tool message needs the tool_call_id of the call that it answers.")
+    if not isinstance(message.get("content"), str | list | None):
+        raise ValueError(
+            f"A message's content is text or a list of parts, not "
+            f"{type(message['content']).__name__}. Encode it, for instance with json.dumps."
+        )
+    return {key: value for key, value in message.items() if value is not None or key == "content"}
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _copy(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_copy(item) for item in value]
+    # The message objects of vendors' SDKs are pydantic models.
+    return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else value

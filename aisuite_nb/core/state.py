@@ -1,0 +1,115 @@
+"""The state of a thread: the only truth, and plain JSON."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
+
+from .messages import Message
+from .stamps import new_id, now
+
+Status = Literal["completed", "requires_input", "max_turns_exceeded", "failed", "interrupted"]
+StepType = Literal["agent", "model_response", "tool_call", "tool_result", "handoff", "custom"]
+
+# These fields grow with the thread. The runtime appends to them or cuts their tail, and never
+# changes an entry, so a store can write only what is new. The other fields stay small.
+LOGS = ("messages", "steps", "dropped")
+
+
+def _known(cls: Any, data: dict[str, Any]) -> dict[str, Any]:
+    return {f.name: data[f.name] for f in fields(cls) if f.name in data}
+
+
+@dataclass
+class RunStep:
+    """One thing that happened. Steps outlive the turns that are taken back: they are the audit."""
+
+    type: StepType
+    name: str | None = None
+    trace_id: str | None = None
+    id: str = field(default_factory=lambda: new_id("step"))
+    parent_id: str | None = None
+    started_at: str = field(default_factory=now)
+    ended_at: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        return cls(**_known(cls, data))
+
+
+@dataclass
+class OpenReply:
+    """A reply that has not ended: it is running or paused, or its process died."""
+
+    id: str
+    first_message: int
+    first_step: int
+    started_at: str = field(default_factory=now)
+    turns: int = 0
+    # Calls that have begun and have no result. After a crash they may have run.
+    started: list[str] = field(default_factory=list)
+    # The REQUIRE_* event that paused the reply. An approval itself is never stored.
+    question: dict[str, Any] | None = None
+    # The paused sub-agent that asked: the `call_id` that runs it, and its `state`.
+    subagent: dict[str, Any] | None = None
+    plan_approved: bool = False
+    schema: str | None = None
+
+
+@dataclass
+class RunState:
+    """While a reply runs, `status` is "interrupted": that is the truth if the process dies."""
+
+    agent_name: str
+    messages: list[Message] = field(default_factory=list)
+    status: Status = "completed"
+    run_name: str | None = None
+    trace_id: str | None = None
+    parent_run_id: str | None = None
+    group_id: str | None = None
+    tags: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    steps: list[RunStep] = field(default_factory=list)
+    max_turns: int = 5
+    reply: OpenReply | None = None
+    # The model reads `text` in place of the messages before the index `boundary`.
+    summary: dict[str, Any] | None = None
+    tasks: list[dict[str, Any]] = field(default_factory=list)
+    # What "Always allow" added. A record, not a grant, unless the permissions trust the store.
+    rules: list[dict[str, Any]] = field(default_factory=list)
+    # Turns that were taken back: `messages`, the index `at` which they stood, `summary`, `tasks`.
+    dropped: list[dict[str, Any]] = field(default_factory=list)
+
+    def add_user_message(self, content: str) -> None:
+        self.messages.append({"role": "user", "content": content})
+
+    def head(self) -> dict[str, Any]:
+        """Every field but the logs, as JSON data that shares nothing with this state."""
+        return {name: _detach(value) for name, value in vars(self).items() if name not in LOGS}
+
+    def snapshot(self) -> Self:
+        """A copy that later replies leave alone. It shares the logs' entries."""
+        logs: dict[str, Any] = {name: list(getattr(self, name)) for name in LOGS}
+        return replace(self.from_dict(self.head()), **logs)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.head() | {name: _detach(getattr(self, name)) for name in LOGS}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Unknown keys are ignored. The state takes `data`'s lists and dicts as its own."""
+        known = _known(cls, data)
+        known["steps"] = [RunStep.from_dict(step) for step in known.get("steps") or ()]
+        if known.get("reply"):
+            known["reply"] = OpenReply(**_known(OpenReply, known["reply"]))
+        return cls(**known)
+
+
+def _detach(value: Any) -> Any:
+    if isinstance(value, RunStep | OpenReply):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: _detach(item) for key, item in value.items()}
+    return [_detach(item) for item in value] if isinstance(value, list) else value

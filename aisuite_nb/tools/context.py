@@ -1,0 +1,62 @@
+"""What a running tool can reach: its card, its thread's state, and word that it should stop."""
+
+import base64
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..core.state import RunState
+
+
+@dataclass(frozen=True)
+class Media:
+    """An image, a table in HTML or other data, for a tool to return or yield.
+
+    The user sees the data. The model reads `alt`, and sees the data too if it is an image.
+    """
+
+    media_type: str
+    data: bytes = field(repr=False)
+    alt: str = ""
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+
+class ToolError(Exception):
+    """A failure whose message is all that the model needs, with no exception name before it."""
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass
+class CallContext:
+    """The callbacks are safe from any thread."""
+
+    state: RunState = field(default_factory=lambda: RunState(""))
+    # Add to the result, as it happens. A tool that writes can return None.
+    write: Callable[[str | Media], None] = _ignore
+    # Show the user progress that the model does not read.
+    show: Callable[[str], None] = _ignore
+    # Emit a CUSTOM event with this name and value.
+    announce: Callable[[str, dict[str, Any]], None] = _ignore
+    # JSON data to keep with the result: in TOOL_RESULT_END's metadata and the message's `meta`.
+    notes: dict[str, Any] = field(default_factory=dict)
+    # A worker thread cannot be interrupted, so a slow tool should watch this.
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    # Call this before changing or deleting a file, so that the change can be undone.
+    before_write: Callable[[Path], None] = _ignore
+
+
+running: ContextVar[CallContext | None] = ContextVar("running", default=None)
+
+
+def current_call() -> CallContext:
+    """The call that is running, or an inert one when a tool is called as a plain function."""
+    return running.get() or CallContext()

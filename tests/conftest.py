@@ -1,0 +1,21 @@
+import os
+import re
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# No test may find the developer's keys, and no cloud SDK may look for a metadata server.
+for name in list(os.environ):
+    if re.search(r"_API_KEY$|_BASE_URL$|_API_URL$|^(OPENAI|AISUITE|AWS|AZURE|GOOGLE)_", name):
+        del os.environ[name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
