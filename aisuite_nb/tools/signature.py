@@ -54,7 +54,7 @@ def read_signature(fn: Callable[..., Any]) -> dict[str, Any]:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         about = documented.get(parameter.name)
-        kind = _type_of(parameter, inner, about and about.type_name)
+        kind = _type_of(parameter, inner, about.type_name if about else None)
         if parameter.name in fixed or not _has_json_form(kind, parameter, name):
             continue
         described = {"description": about.description} if about and about.description else {}
