@@ -1,0 +1,283 @@
+"""Real JupyterLab and Notebook 7 on loopback, in Chromium.
+
+with Lab(folder) as lab:
+    notebook = lab.open(["%load_ext aisuite_nb", "%agent go"])
+    notebook.run_all()
+    notebook.button("Approve").click()
+    notebook.finish()
+    notebook.screenshot("approved.png")
+"""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import nbformat
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.generations import kernel_spec, overlay
+
+PATIENCE = 90
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+APP = {
+    "expose_app_in_browser": True,
+    "news_url": None,
+    "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+    "extension_manager": "readonly",
+}
+
+
+def find_chromium():
+    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on PATH.")
+    return found
+
+
+class Lab:
+    """One server and one browser. Notebooks live in `folder`, each in a folder of its own.
+
+    `generations` are the kernels on offer. "colab" needs a Lab to itself, as its widgets need an
+    older extension in the page. `widgets=False` is a server without that extension.
+    """
+
+    def __init__(self, folder, generations=("current",), *, env=None, widgets=True):
+        chromium = find_chromium()
+        self.root = Path(folder, "notebooks")
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.token = secrets.token_hex(16)
+        self._home = Path(folder, "jupyter")
+        self._pages = {}
+        with contextlib.ExitStack() as stack:
+            self._configure(generations, widgets)
+            self._serve(stack, generations, env or {})
+            playwright = stack.enter_context(sync_playwright())
+            self.browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+            stack.callback(self.browser.close)
+            self.url = self._address()
+            self.close = stack.pop_all().close
+        expect.set_options(timeout=PATIENCE * 1000)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def _write(self, path, data):
+        (self._home / path).parent.mkdir(parents=True, exist_ok=True)
+        (self._home / path).write_text(json.dumps(data))
+
+    def _configure(self, generations, widgets):
+        for generation in generations:
+            self._write(f"data/kernels/{generation}/kernel.json", kernel_spec(generation))
+        for name, values in SETTINGS.items():
+            self._write(f"config/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings", values)
+        disabled = {"@jupyter-widgets/jupyterlab-manager": not widgets}
+        disabled |= {f"@jupyterlab/{name}-extension": True for name in ("debugger", "lsp")}
+        self._write("config/labconfig/page_config.json", {"disabledExtensions": disabled})
+        server = {"ip": "127.0.0.1", "port": 0, "root_dir": str(self.root), "allow_root": True}
+        config = {
+            "ServerApp": server | {"jpserver_extensions": {"jupyter_lsp": False}},
+            "IdentityProvider": {"token": self.token},
+            "LabApp": APP | {"open_browser": False},
+            "JupyterNotebookApp": {"expose_app_in_browser": True},
+        }
+        self._write("config/jupyter_server_config.json", config)
+
+    def _serve(self, stack, generations, env):
+        folders = {
+            f"JUPYTER_{n.upper()}_DIR": self._home / n for n in ("config", "data", "runtime")
+        }
+        folders |= {"IPYTHONDIR": self._home / "ipython", "JUPYTER_PREFER_ENV_PATH": "0"}
+        if "colab" in generations:
+            folders["JUPYTER_PATH"] = overlay("colab") / "share" / "jupyter"
+        self.log = self._home / "server.log"
+        self._server = subprocess.Popen(
+            [sys.executable, "-m", "jupyterlab"],
+            env=os.environ | {name: str(value) for name, value in folders.items()} | env,
+            stdout=stack.enter_context(self.log.open("w")),
+            stderr=subprocess.STDOUT,
+        )
+        stack.callback(self._server.wait)
+        stack.callback(self._server.terminate)
+
+    def _address(self):
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline and self._server.poll() is None:
+            with contextlib.suppress(StopIteration, ValueError, httpx.TransportError):
+                info = json.loads(next(self._home.glob("runtime/jpserver-*.json")).read_text())
+                url = f"http://127.0.0.1:{info['port']}"
+                httpx.get(f"{url}/api", trust_env=False)
+                return url
+            time.sleep(0.1)
+        raise AssertionError(f"JupyterLab did not start:\n{self.log.read_text()}")
+
+    def write(self, cells, generation="current", name="notebook"):
+        """Make a notebook of code cells, and return its path on the server."""
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells])
+        notebook.metadata.kernelspec = {"name": generation, "display_name": generation}
+        path = f"{secrets.token_hex(4)}/{name}.ipynb"
+        (self.root / path).parent.mkdir()
+        nbformat.write(notebook, self.root / path)
+        return path
+
+    def page(self, url):
+        page = self.browser.new_page(viewport={"width": 1100, "height": 900})
+        page.set_default_timeout(PATIENCE * 1000)
+        page.goto(f"{self.url}/{url}?token={self.token}")
+        page.wait_for_function("window.jupyterapp")
+        page.evaluate("jupyterapp.restored")
+        return page
+
+    def open(self, cells, generation="current"):
+        """A new notebook with a new kernel, in the one JupyterLab page."""
+        return self.open_path(self.write(cells, generation))
+
+    def open_path(self, path, *, kernel=True):
+        if "lab" not in self._pages:
+            self._pages["lab"] = self.page("lab")
+            self._pages["lab"].evaluate("jupyterapp.shell.collapseLeft()")
+        self._pages["lab"].evaluate(
+            """async ([path, kernel]) => {
+                const kernelPreference = {shouldStart: kernel, canStart: kernel};
+                const panel = await jupyterapp.commands.execute(
+                    "docmanager:open", {path, factory: "Notebook", kernelPreference});
+                await panel.context.ready;
+            }""",
+            [path, kernel],
+        )
+        return Notebook(self._pages["lab"], self.root / path, kernel=kernel)
+
+    def open_in_notebook_7(self, cells):
+        path = self.write(cells)
+        return Notebook(self.page(f"notebooks/{path}"), self.root / path)
+
+
+class Notebook:
+    """An open notebook. Cells are counted from 0, and from -1 backwards."""
+
+    def __init__(self, page, path, *, kernel=True):
+        self.page = page
+        self.path = path
+        self.panel = page.locator(".jp-NotebookPanel:visible")
+        self._ready(kernel)
+
+    def _ready(self, kernel=True):
+        self.page.wait_for_function(
+            """([name, kernel]) => {
+                const panel = [...window.jupyterapp?.shell.widgets("main") ?? []].find(
+                    each => each.context?.path.endsWith(name));
+                window.panel = panel;
+                const running = panel?.sessionContext.session?.kernel;
+                const connected = running?.connectionStatus == "connected";
+                return panel?.context.isReady && (!kernel || connected);
+            }""",
+            arg=[f"{self.path.parent.name}/{self.path.name}", kernel],
+        )
+
+    def command(self, name, **args):
+        self.page.evaluate(
+            "async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, args]
+        )
+
+    def _launch(self, command):
+        self.page.evaluate(
+            "name => { window.running = jupyterapp.commands.execute(name) }", command
+        )
+
+    def start(self, cell):
+        """Start a cell, given by its index or as new source to add at the end."""
+        self.page.evaluate(
+            """cell => {
+                const cells = panel.model.sharedModel;
+                if (typeof cell == "string") {
+                    cells.addCell({cell_type: "code", source: cell, metadata: {trusted: true}});
+                    cell = -1;
+                }
+                panel.content.deselectAll();
+                panel.content.activeCellIndex = cell < 0 ? cells.cells.length + cell : cell;
+            }""",
+            cell,
+        )
+        self._launch("notebook:run-cell")
+
+    def run_all(self):
+        self._launch("notebook:run-all-cells")
+
+    def finish(self):
+        """Wait for what was started last."""
+        self.page.evaluate(
+            """() => {
+                window.finished = false;
+                window.running.finally(() => { window.finished = true });
+            }"""
+        )
+        self.page.wait_for_function("window.finished")
+
+    def run(self, cell):
+        """Run a cell to its end, and return its output area."""
+        self.start(cell)
+        self.finish()
+        return self.output(self.page.evaluate("panel.content.activeCellIndex"))
+
+    def output(self, index=-1):
+        return self.panel.locator(".jp-Cell").nth(index).locator(".jp-Cell-outputArea")
+
+    def button(self, label):
+        return self.panel.locator(".jp-OutputArea").get_by_role("button", name=label, exact=True)
+
+    def interrupt(self):
+        self.page.evaluate("panel.sessionContext.session.kernel.interrupt()")
+
+    def restart(self):
+        self.page.evaluate("panel.sessionContext.restartKernel()")
+        self._ready()
+
+    def save(self):
+        """Save, and return the file as nbformat reads it."""
+        self.page.evaluate("panel.context.save()")
+        return nbformat.read(self.path, 4)
+
+    def reload(self):
+        self.page.reload()
+        self._ready()
+
+    def theme(self, name):
+        """Switch to "Light" or "Dark"."""
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def screenshot(self, path, cell=None):
+        shown = self.page if cell is None else self.panel.locator(".jp-Cell").nth(cell)
+        shown.screenshot(path=path)
+
+    def close(self):
+        """End the kernel and close the notebook without saving."""
+        self.page.evaluate(
+            "async () => { await panel.sessionContext.shutdown(); panel.context.dispose() }"
+        )
