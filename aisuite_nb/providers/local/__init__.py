@@ -1,0 +1,6 @@
+"""`local:`, a real model that runs on this machine with no key and no server."""
+
+from .files import DEFAULT_MODEL, context_size, needs_download
+from .provider import LocalProvider
+
+__all__ = ["DEFAULT_MODEL", "LocalProvider", "context_size", "needs_download"]
