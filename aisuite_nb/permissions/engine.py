@@ -1,0 +1,148 @@
+"""The permission modes, and the order in which a call is decided."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import NoReturn
+
+from ..core.calls import PermissionBehavior, PermissionRule
+from ..tools.tool import Arguments, Tool
+from .rules import Footprint, check_rule
+
+
+class PermissionMode(StrEnum):
+    DEFAULT = "default"
+    ACCEPT_EDITS = "accept_edits"
+    EXPLORE = "explore"
+    BYPASS = "bypass"
+    DONT_ASK = "dont_ask"
+    PLAN = "plan"
+
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise ValueError(f"There is no mode {value!r}. Use one of {', '.join(cls)}.")
+
+
+ALLOW, DENY, ASK = PermissionBehavior.ALLOW, PermissionBehavior.DENY, PermissionBehavior.ASK
+
+# The first step that applies to a call, and that its mode does not skip (None), decides.
+# fmt: off
+_ORDER: dict[str, tuple[PermissionBehavior | None, ...]] = {
+    #              default  accept_edits  explore  bypass  dont_ask  plan
+    "deny rule":  (DENY,    DENY,         DENY,    DENY,   DENY,     DENY),
+    "ask rule":   (ASK,     ASK,          ASK,     ASK,    DENY,     ASK),
+    "concern":    (ASK,     ASK,          DENY,    None,   DENY,     DENY),
+    "read-only":  (ALLOW,   ALLOW,        ALLOW,   ALLOW,  ALLOW,    ALLOW),
+    "edit":       (None,    ALLOW,        DENY,    None,   ALLOW,    DENY),
+    "allow rule": (ALLOW,   ALLOW,        DENY,    ALLOW,  ALLOW,    DENY),
+    "otherwise":  (ASK,     ASK,          DENY,    ALLOW,  DENY,     DENY),
+}
+# fmt: on
+
+_REFUSALS = {
+    PermissionMode.EXPLORE: "Mode explore may only read.",
+    PermissionMode.PLAN: "Mode plan may only read until a plan is approved.",
+    PermissionMode.DONT_ASK: "Mode dont_ask denies what would need approval.",
+}
+
+
+@dataclass
+class PermissionDecision:
+    """`by` says who decided. `suggested_rules` would let the same call run unasked."""
+
+    behavior: PermissionBehavior
+    reason: str = ""
+    by: str = ""
+    suggested_rules: list[PermissionRule] = field(default_factory=list)
+    # The files that the call must pass over if it goes through a folder.
+    hidden: Callable[[Path], bool] = field(default=lambda _: False, repr=False, compare=False)
+
+
+class PermissionEngine:
+    """Decides whether a call runs, is denied or needs approval.
+
+    A rule given as text, such as "write_file(reports/**)", allows. `working_directories`, by
+    default the current folder, are where the modes accept_edits and dont_ask let files be edited.
+    Rules that a stored thread holds count only with `trust_stored_rules`.
+    """
+
+    def __init__(
+        self,
+        mode: PermissionMode | str = "default",
+        rules: Iterable[PermissionRule | str] = (),
+        *,
+        working_directories: Iterable[str | os.PathLike[str]] | None = None,
+        trust_stored_rules: bool = False,
+    ) -> None:
+        if isinstance(rules, str) or isinstance(working_directories, str | os.PathLike):
+            raise TypeError("rules and working_directories are lists. Put the one value in [ ].")
+        self.mode = PermissionMode(mode)
+        self.rules = [PermissionRule.parse(r) if isinstance(r, str) else r for r in rules]
+        folders = ["."] if working_directories is None else working_directories
+        self.working_directories = [Path(folder).expanduser().resolve() for folder in folders]
+        self.trust_stored_rules = trust_stored_rules
+        self.validate({})
+
+    def validate(self, tools: Mapping[str, Tool]) -> None:
+        """Raise ValueError for a rule whose pattern could never match."""
+        for rule in self.rules:
+            check_rule(rule, tools.get(rule.tool_name))
+
+    def check(
+        self,
+        tool: Tool,
+        arguments: Arguments,
+        *,
+        rules: Iterable[PermissionRule] = (),
+        mode: PermissionMode | str | None = None,
+    ) -> PermissionDecision:
+        """Decide one call, with `rules` added and in `mode`, if given.
+
+        Raises what the tool would raise for arguments that it refuses, such as a path outside its
+        root.
+        """
+        mode = PermissionMode(mode or self.mode)
+        verdicts = {step: row[list(PermissionMode).index(mode)] for step, row in _ORDER.items()}
+        rules = [*self.rules, *rules]
+        call = Footprint.of(tool, arguments)
+
+        def free(path: Path) -> bool:
+            return verdicts["edit"] is ALLOW and self._is_inside(path)
+
+        step, reason, by = next(s for s in self._steps(call, rules, free) if verdicts[s[0]])
+        decision = PermissionDecision(verdicts[step] or DENY, reason, by or f"mode {mode}")
+        decision.hidden = call.hidden_by(rule for rule in rules if rule.behavior in (DENY, ASK))
+        if decision.behavior is DENY and step != "deny rule":
+            cause = reason if step in ("ask rule", "concern") else ""
+            decision.reason, decision.by = f"{cause} {_REFUSALS[mode]}".strip(), f"mode {mode}"
+        elif decision.behavior is ASK and step == "otherwise":
+            decision.suggested_rules = call.suggest([r for r in rules if r.behavior is ALLOW], free)
+        return decision
+
+    def _is_inside(self, path: Path) -> bool:
+        return any(path.is_relative_to(folder) for folder in self.working_directories)
+
+    def _steps(
+        self, call: Footprint, rules: list[PermissionRule], free: Callable[[Path], bool]
+    ) -> Iterator[tuple[str, str, str | None]]:
+        """The steps that apply to a call, in order, each with its reason and who decides."""
+        for behavior, verb in ((DENY, "forbids"), (ASK, "asks about")):
+            for rule in rules:
+                if rule.behavior is behavior and call.is_caught_by(rule):
+                    reason = f"The rule {rule} {verb} this call."
+                    if rule.rule_content and call.unwrapped and call.unwrapped.opaque:
+                        reason += f" {call.concern()}"
+                    yield f"{behavior} rule", reason, f"rule {rule}"
+        if concern := call.concern():
+            yield "concern", concern, None
+        metadata = call.tool.metadata
+        if metadata.read_only and not metadata.requires_approval:
+            yield "read-only", "The tool only reads.", "read-only"
+        if call.is_edit and all(map(self._is_inside, call.written)):
+            yield "edit", "The edit is inside the working folders.", None
+        if used := call.allowed_by([rule for rule in rules if rule.behavior is ALLOW], free):
+            names = ", ".join(map(str, used))
+            yield "allow rule", f"Allowed by {names}.", f"rule {names}"
+        yield "otherwise", f"No rule covers this call of {call.tool.name}.", None
