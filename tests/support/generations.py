@@ -13,7 +13,7 @@ PACKAGES = {
     "current": [],
     "6.30": ["ipykernel==6.30.*", "nest-asyncio"],
     "colab": [
-        *["ipykernel==6.17.*", "ipython==7.34.*", "ipywidgets==7.7.*", "jupyterlab-widgets==1.1.*"],
+        *["ipykernel==6.17.*", "ipython==7.34.*", "ipywidgets==7.7.1", "jupyterlab-widgets==1.1.*"],
         *["backcall", "decorator", "ipython-genutils", "nest-asyncio", "pickleshare"],
     ],
 }
