@@ -1,0 +1,268 @@
+"""The HTML of each item."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from . import markdown, markup, media, parts, words
+from .items import (
+    Card,
+    Checklist,
+    Chips,
+    Data,
+    Heading,
+    Item,
+    Note,
+    Printed,
+    Progress,
+    Prompt,
+    Reply,
+    Text,
+    Thinking,
+)
+from .markup import LINE, MUTED, RGB, SMALL, TINT, div, escape, fold, muted, span
+from .transcript import Transcript
+
+# While something streams, only this much of its end is drawn.
+WINDOW_LINES, WINDOW_CHARS, WINDOW_STEPS = 12, 900, 3
+# Finished text with more lines or characters than this is folded.
+LONG_LINES, LONG_CHARS = 24, 3000
+
+_GAP = "margin:0 0 8px"
+_ROW = f"border:{LINE};border-top:0;padding:6px 10px"
+_ASIDE = f"border-left:2px solid rgba({RGB['quiet']},0.3);padding:2px 0 0 10px;margin:4px 0 0 3px"
+_MARKS = {"success": "✓", "error": "✕", "denied": "⊘", "interrupted": "■", "running": "●"}
+
+
+def page(transcript: Transcript) -> str:
+    items = (html for item in transcript.items for html in rows(item))
+    return markup.frame("".join(items) + foot(transcript))
+
+
+def foot(transcript: Transcript) -> str:
+    """What stays at the bottom while a reply grows."""
+    items = [transcript.checklist, transcript.progress, transcript.reply]
+    return "".join(html for item in items if item for html in rows(item))
+
+
+def rows(item: Item, live: bool = False) -> list[str]:
+    """An item as fragments to stack. A `live` view draws only the end of what still streams."""
+    if not parts.is_shown(item):
+        return []
+    if isinstance(item, Card):
+        return [*_card(item, live), div("", "height:8px")]
+    return [_draw(item, live)]
+
+
+def _draw(item: Item, live: bool) -> str:
+    match item:
+        case Thinking() if item.open and live:
+            latest = escape(_window(item.text.since(len(item.text) - 300), 3))
+            body = div(latest, f"{_ASIDE};{SMALL};{MUTED};white-space:pre-wrap")
+            return div(div(muted("Thinking…"), SMALL) + body, _GAP)
+        case Thinking():
+            return fold(muted("Thinking"), _aside(str(item.text)), _GAP)
+        case Text():
+            start = len(item.text) - WINDOW_CHARS if live and item.open else 0
+            return markdown.to_html(item.text.since(start))
+        case Prompt():
+            edge = f"border-left:3px solid rgb({RGB['info']});background-color:{TINT}"
+            return div(escape(item.text), f"{edge};padding:6px 10px;white-space:pre-wrap;{_GAP}")
+        case Chips():
+            return div("".join(_chip(*chip) for chip in item.chips), "margin:0 0 4px")
+        case Data():
+            return "" if item.open else div(media.to_html(item), _GAP)
+        case Note():
+            return _note(item)
+        case Heading():
+            style = f"{SMALL};font-weight:600;border-bottom:{LINE};padding:6px 0 2px;{_GAP}"
+            return div(muted(item.text), style)
+        case Checklist():
+            return _checklist(item.tasks)
+        case Progress():
+            return _progress(item)
+        case Reply():
+            return _footer(item)
+    raise TypeError(f"Nothing draws a {type(item).__name__}.")
+
+
+def _window(text: str, lines: int = WINDOW_LINES) -> str:
+    end = "\n".join(text[-WINDOW_CHARS:].rstrip("\n").split("\n")[-lines:])
+    return end if len(end) == len(text.rstrip("\n")) else f"…{end}"
+
+
+def _aside(text: str) -> str:
+    return div(markup.scroll(markdown.to_html(text)), f"{_ASIDE};opacity:0.8")
+
+
+def _chip(label: str, content: list[dict[str, Any]]) -> str:
+    body = "".join(
+        media.to_html(media.data_of(part))
+        if part.get("type") == "image_url"
+        else markup.pre(escape(part.get("text", "")))
+        for part in content
+    )
+    style = (
+        f"display:inline-block;vertical-align:top;max-width:95%;border:{LINE};border-radius:11px;"
+        f"background-color:{TINT};padding:1px 10px;margin:0 4px 4px 0"
+    )
+    return fold(escape(label), div(markup.scroll(body), "padding:6px 0"), style)
+
+
+def _note(note: Note) -> str:
+    if note.detail:
+        return fold(muted(note.text), _aside(note.detail), _GAP)
+    rgb = RGB[note.tone]
+    style = f"border-left:3px solid rgb({rgb});background-color:rgba({rgb},0.1);padding:4px 10px"
+    return div(escape(note.text), f"{style};font-size:13px;white-space:pre-wrap;{_GAP}")
+
+
+def _checklist(tasks: list[dict[str, Any]]) -> str:
+    lines = []
+    for task, remark in zip(tasks, words.task_remarks(tasks), strict=True):
+        subject, mark = escape(task.get("subject", "")), muted("○")
+        if task.get("state") == "completed":
+            subject, mark = span(subject, MUTED), markup.coloured("✓", "good")
+        elif task.get("state") == "in_progress":
+            subject, mark = span(subject, "font-weight:600"), markup.coloured("●", "info")
+        mark = span(mark, "display:inline-block;width:20px")
+        lines.append(div(mark + subject + span(markup.facts(remark), SMALL), "padding:1px 0"))
+    done = sum(task.get("state") == "completed" for task in tasks)
+    head = span("Tasks", "font-weight:600") + markup.facts([f"{done} of {len(tasks)} done"])
+    meter = markup.bar([(done / len(tasks), f"rgb({RGB['good']})")], 3)
+    body = div(head, SMALL) + div(meter, "margin:4px 0 6px") + "".join(lines)
+    return div(body, f"border:{LINE};padding:6px 10px;font-size:13px;{_GAP}")
+
+
+def _progress(progress: Progress) -> str:
+    html = escape(progress.text)
+    if progress.total:
+        share = min(progress.done / progress.total, 1)
+        meter = markup.bar([(share, f"rgb({RGB['info']})")])
+        html += markup.facts([f"{share:.0%}"]) + div(meter, "margin-top:4px;max-width:480px")
+    return div(html, f"{SMALL};{_GAP}")
+
+
+def _footer(reply: Reply) -> str:
+    if reply.status == "running" and not reply.asked and not reply.notes:
+        return ""
+    line = markup.coloured(*words.reply_status(reply)) + markup.facts(words.reply_facts(reply))
+    return div(line, f"{SMALL};padding:0 0 8px")
+
+
+def _card(card: Card, live: bool) -> Iterator[str]:
+    streaming = live and not card.ended
+    yield _card_head(card)
+    if asked := parts.questions(card):
+        # A live view has its own controls for the options.
+        yield div("".join(_question(each, not (live and card.waits)) for each in asked), _ROW)
+    elif given := parts.arguments(card):
+        html = _fields(given, streaming and card.state == "writing", card.waits)
+        yield div(markup.mark_revealed(html), _ROW)
+    yield from _steps(card, live)
+    if card.progress.size and streaming:
+        yield div(div(_printed(card.progress, True), MUTED), _ROW)
+    elif card.progress.size:
+        yield div(fold(muted("Progress"), _printed(card.progress, False)), _ROW)
+    for output in card.outputs if parts.shows_result(card) else ():
+        last = output is card.outputs[-1]
+        if last and card.outputs_dropped:
+            dropped = f"{words.count(card.outputs_dropped, 'more output')} not shown"
+            yield div(muted(dropped), f"{_ROW};{SMALL}")
+        if isinstance(output, Data):
+            yield div(media.to_html(output), _ROW)
+        elif html := _printed(output, streaming, keep_end=last and card.state == "error"):
+            failed = f";background-color:rgba({RGB['bad']},0.08)"
+            yield div(html, _ROW + (failed if last and card.state == "error" else ""))
+    if remark := parts.remark(card):
+        yield div(span(escape(remark), "opacity:0.8"), f"{_ROW};{SMALL};white-space:pre-wrap")
+
+
+def _card_head(card: Card) -> str:
+    state, tone = words.card_state(card)
+    ground = f"rgba({RGB['warn']},0.12)" if card.waits else TINT
+    name = span(
+        markup.visible(parts.title(card)), "font-size:13px;font-weight:600;margin-right:8px"
+    )
+    mark = markup.coloured(f"{_MARKS.get(card.state, '○')} {state}", tone)
+    html = f"{name} {mark}{markup.facts(words.card_facts(card))}"
+    return div(html, f"border:{LINE};background-color:{ground};padding:4px 10px;{SMALL}")
+
+
+def _fields(
+    fields: list[parts.Field], streaming: bool = False, whole: bool = False, keep_end: bool = False
+) -> str:
+    """With `whole`, nothing is folded and nothing is invisible: a person is about to approve it."""
+    line, blocks = [], []
+    for each in fields:
+        name, text = each.name, each.text
+        if whole:
+            name, text = words.reveal(name), words.reveal(text)
+        elif streaming:
+            text = _window(text)
+        if each.form == "line":
+            value = span(escape(text), "font-family:monospace;white-space:pre-wrap")
+            line.append(span(f"{muted(name)} {value}", "margin-right:14px"))
+            continue
+        if each.form == "markdown":
+            blocks.append(div(markdown.to_html(text), "padding-top:4px"))
+            continue
+        html = _block(text, each.language)
+        if not whole and (text.count("\n") >= LONG_LINES or len(text) > LONG_CHARS):
+            html = _folded(text, each.language, keep_end)
+        blocks.append((div(muted(name), f"{SMALL};padding-top:2px") if name else "") + html)
+    return (div(" ".join(line), "font-size:13px") if line else "") + "".join(blocks)
+
+
+def _block(text: str, language: str) -> str:
+    return markup.diff(text) if language == "diff" else markup.code(text.rstrip("\n"), language)
+
+
+def _folded(text: str, language: str, keep_end: bool) -> str:
+    """The start of long text, with the rest folded. Of a traceback it is the end that stays."""
+    if keep_end:
+        at = len(text) - len("\n".join(text[-WINDOW_CHARS:].split("\n")[-WINDOW_LINES:]))
+        shown, rest = text[at:], text[:at]
+    else:
+        at = len("\n".join(text[:WINDOW_CHARS].split("\n")[:WINDOW_LINES]))
+        shown, rest = text[:at], text[at:].removeprefix("\n")
+    lines = len(rest.rstrip("\n").split("\n"))
+    label = words.count(lines, "earlier line" if keep_end else "more line")
+    folded = fold(muted(label), markup.scroll(_block(rest, language)), "margin:2px 0")
+    return folded + _block(shown, language) if keep_end else _block(shown, language) + folded
+
+
+def _printed(printed: Printed, streaming: bool, keep_end: bool = False) -> str:
+    if streaming:
+        return markup.pre(escape(_window(words.overprint(printed.last(2 * WINDOW_CHARS)))))
+    return _fields(parts.result(str(printed)), keep_end=keep_end)
+
+
+def _question(question: parts.Question, with_options: bool) -> str:
+    html = div(escape(question.text), "font-weight:600")
+    if question.context:
+        html += div(muted(question.context))
+    options = question.options + ([(question.other, "", True)] if question.other else [])
+    for label, description, chosen in options if with_options else ():
+        mark = markup.coloured("✓", "good") if chosen else muted("○")
+        text = span(escape(label), "font-weight:600") if chosen else escape(label)
+        detail = markup.facts([description] if description else [])
+        html += div(span(mark, "display:inline-block;width:20px") + text + detail)
+    return div(html, "padding:2px 0;font-size:13px")
+
+
+def _steps(card: Card, live: bool) -> Iterator[str]:
+    """A sub-agent's work: its latest steps while it runs, and all of them folded afterwards."""
+    if not card.steps:
+        return
+    label = f"{card.subagent or 'Sub-agent'} · {words.count(len(card.steps), 'step')}"
+    if card.ended:
+        steps = "".join(html for step in card.steps for html in rows(step))
+        yield div(fold(muted(label), div(steps, _ASIDE)), _ROW)
+        return
+    inset = f"border-left:{LINE};border-right:{LINE};padding:0 10px 0 22px;overflow:hidden"
+    yield div(div(muted(label), f"{SMALL};padding:6px 0 4px;margin-left:-12px"), inset)
+    first = len(card.steps) - WINDOW_STEPS if live else 0
+    for index, step in enumerate(card.steps):
+        if index >= first or (isinstance(step, Card) and not step.ended):
+            yield from (div(html, inset) for html in rows(step, live))
+    yield div("", f"border-top:{LINE}")

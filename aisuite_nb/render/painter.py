@@ -1,0 +1,44 @@
+"""What a live view must redraw, at a cost that follows what is new."""
+
+from . import html, markup
+from .blocks import Splitter
+from .items import Text
+from .transcript import Transcript
+
+
+class Painter:
+    """A view stacks the chunks of each item with no gap between them, and `foot` beneath all."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self._drawn: dict[int, list[str]] = {}
+        # For each text: its splitter, the characters that it has read and the chunks that it froze.
+        self._texts: dict[int, tuple[Splitter, int, int]] = {}
+
+    def paint(self) -> list[tuple[int, int, str]]:
+        """The item, chunk and HTML of all that changed since the last call. "" hides a chunk."""
+        changed, self.transcript.changed = self.transcript.changed, set()
+        patches = []
+        for index in sorted(changed):
+            first, chunks = self._chunks(index)
+            drawn = self._drawn.setdefault(index, [])
+            chunks += [""] * (len(drawn) - first - len(chunks))
+            for number, chunk in enumerate(chunks, first):
+                if number >= len(drawn) or drawn[number] != chunk:
+                    patches.append((index, number, chunk and markup.frame(chunk)))
+            drawn[first:] = chunks
+        return patches
+
+    def foot(self) -> str:
+        return markup.frame(html.foot(self.transcript))
+
+    def _chunks(self, index: int) -> tuple[int, list[str]]:
+        """The number of the item's first chunk that may have changed, and the chunks from there."""
+        item = self.transcript.items[index]
+        if type(item) is not Text or item.withdrawn:
+            return 0, html.rows(item, live=True)
+        splitter, read, first = self._texts.get(index) or (Splitter(), 0, 0)
+        new = item.text.since(read)
+        frozen = splitter.feed(new)
+        self._texts[index] = splitter, read + len(new), first + len(frozen)
+        return first, [*frozen, splitter.tail()]

@@ -1,0 +1,159 @@
+"""What a card has to say, decided once for HTML, markdown and terminals."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Literal
+
+from ..core.messages import OUTPUT_TOOL
+from . import words
+from .items import Card, Item, Text
+
+TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+PLAN_TOOL, ASK_TOOL = "SubmitPlan", "AskUser"
+_TITLES = {PLAN_TOOL: "Plan", ASK_TOOL: "Question", OUTPUT_TOOL: "Structured output"}
+_LANGUAGES = {
+    "code": "python",
+    "command": "bash",
+    "sql": "sql",
+    "diff": "diff",
+    "patch": "diff",
+}
+# Arguments that a diff says better.
+_IN_DIFF = ("content", "old", "new", "diff", "patch")
+# Past this size, streaming arguments are no longer parsed whole.
+_PARSED = 2000
+
+
+@dataclass
+class Field:
+    """A named value: short ones share a line, the others are blocks in some `language`."""
+
+    name: str
+    text: str
+    form: Literal["line", "block", "markdown"] = "line"
+    language: str = ""
+
+
+@dataclass
+class Question:
+    text: str
+    context: str
+    # Each option's label and description, and whether it was chosen.
+    options: list[tuple[str, str, bool]]
+    other: str
+
+
+def is_shown(item: Item) -> bool:
+    if isinstance(item, Card) and item.name in TASK_TOOLS:  # the checklist speaks for them
+        return not item.withdrawn and (item.waits or item.state in ("error", "denied"))
+    return not item.withdrawn and not (isinstance(item, Text) and not item.text)
+
+
+def title(card: Card) -> str:
+    return _TITLES.get(card.name, card.name)
+
+
+def arguments(card: Card) -> list[Field]:
+    given = _so_far(card) if card.state == "writing" else words.parse(card.input or "{}")
+    if not isinstance(given, dict) or card.name == OUTPUT_TOOL:
+        return [Field("", _as_text(given, indent=2), "block", "json")]
+    if card.name == PLAN_TOOL and list(given) == ["plan"]:
+        return [Field("", _as_text(given["plan"]), "markdown")]
+    if preview := card.facts.get("preview"):
+        rest = {name: value for name, value in given.items() if name not in _IN_DIFF}
+        # A file's own CRLF line ends would otherwise be flagged on every line.
+        return [*fields(rest), Field("", str(preview).replace("\r\n", "\n"), "block", "diff")]
+    found = fields(given)
+    for each in found:
+        if each.name in _LANGUAGES and isinstance(given[each.name], str):
+            each.text, each.form, each.language = given[each.name], "block", _LANGUAGES[each.name]
+        elif each.name == "content" and not each.language:
+            each.language = PurePath(str(given.get("path", ""))).suffix[1:]
+    if len(found) == 1 and found[0].name in _LANGUAGES and found[0].form == "block":
+        found[0].name = ""
+    return found
+
+
+def fields(values: dict[str, Any]) -> list[Field]:
+    found = []
+    for name, value in values.items():
+        text = _as_text(value)
+        if len(text) <= 80 and "\n" not in text:
+            found.append(Field(name, text or '""'))
+        else:
+            language = "" if isinstance(value, str) else "json"
+            found.append(Field(name, _as_text(value, indent=2), "block", language))
+    return found
+
+
+def result(text: str) -> list[Field]:
+    """A tool's text. A dict that holds text of many lines, as a shell's does, is taken apart."""
+    value = words.parse(text) if text.startswith("{") else None
+    if isinstance(value, dict) and any(isinstance(v, str) and "\n" in v for v in value.values()):
+        found = fields({name: each for name, each in value.items() if each != ""})
+    else:
+        found = [Field("", text, "block")]
+    for each in found:
+        each.text = words.overprint(each.text).strip("\n")
+    return [each for each in found if each.text]
+
+
+def shows_result(card: Card) -> bool:
+    """Whether the result is more than a receipt meant for the model."""
+    if card.state == "denied" or (card.name == ASK_TOOL and card.facts.get("answers")):
+        return False
+    return not (card.name in (PLAN_TOOL, OUTPUT_TOOL) and card.state in ("running", "success"))
+
+
+def remark(card: Card) -> str:
+    """Why the call waits or was refused, or else what it changed."""
+    if card.state == "denied":
+        return " ".join(filter(None, ["Not run.", str(card.facts.get("reason") or "")]))
+    if card.state == "asking":
+        return str(card.facts.get("reason") or "")
+    return f"Changed: {card.facts['changes']}" if card.facts.get("changes") else ""
+
+
+def questions(card: Card) -> list[Question]:
+    """AskUser's questions with their answers, or nothing if the model malformed them."""
+    if card.name != ASK_TOOL or card.state == "writing":
+        return []
+    try:
+        answers = {each["question"]: each for each in card.facts.get("answers") or ()}
+        found = []
+        for asked in words.parse(card.input)["questions"]:
+            answer = answers.get(asked["question"], {})
+            chosen = answer.get("selected") or ()
+            chosen = [chosen] if isinstance(chosen, str) else chosen
+            options = [
+                (str(each["label"]), str(each.get("description") or ""), each["label"] in chosen)
+                for each in asked["options"]
+            ]
+            context, other = str(asked.get("context") or ""), str(answer.get("other") or "")
+            found.append(Question(str(asked["question"]), context, options, other))
+    except (TypeError, KeyError, AttributeError):
+        return []
+    return found
+
+
+def _so_far(card: Card) -> Any:
+    """Unfinished arguments, at a cost that does not grow with their size."""
+    from pydantic_core import from_json
+
+    size = len(card.arguments)
+    try:
+        given = from_json(card.arguments.start(_PARSED) or "{}", allow_partial="trailing-strings")
+    except (ValueError, TypeError):
+        return card.arguments.since(size - _PARSED)
+    if size > _PARSED and isinstance(given, dict) and given:
+        # The end is taken to belong to the last argument that was seen to begin.
+        escapes = {"n": "\n", "t": "\t"}
+        end = card.arguments.since(size - _PARSED)
+        given[list(given)[-1]] = re.sub(r'\\([nt"\\])', lambda m: escapes.get(m[1], m[1]), end)
+    return given
+
+
+def _as_text(value: Any, indent: int | None = None) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=indent, ensure_ascii=False)

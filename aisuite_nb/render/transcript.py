@@ -1,0 +1,297 @@
+"""The one reducer: events go in, and a list of items to draw comes out."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from ..core import events as ev
+from ..core.calls import ToolCall
+from ..core.messages import Message, meta_of, parts_of, text_of
+from . import words
+from .items import (
+    Buffer,
+    Card,
+    CardState,
+    Checklist,
+    Chips,
+    Data,
+    Heading,
+    Item,
+    Note,
+    Printed,
+    Progress,
+    Prompt,
+    Reply,
+    ReplyStatus,
+    Text,
+    Thinking,
+    Tone,
+)
+from .spend import Price, charge
+
+_STATUS: dict[str, ReplyStatus] = {
+    "completed": "completed",
+    "interrupted": "interrupted",
+    "exceed_max_iters": "max_turns_exceeded",
+    "error": "failed",
+}
+_VERDICTS: dict[str, tuple[str, Tone]] = {
+    "pass": ("Goal met", "good"),
+    "fail": ("Not there yet", "warn"),
+    "impossible": ("The goal cannot be met", "bad"),
+}
+
+
+class Transcript:
+    """Items only ever join the end of `items`, so an index names one for good.
+
+    `changed` gathers the indexes that events have touched, for a live view to clear. `asking` is
+    the index of the item that waits for a person.
+    """
+
+    def __init__(
+        self, *, price: Price | None = None, thread: str | None = None, notes: Iterable[str] = ()
+    ) -> None:
+        self.items: list[Item] = []
+        self.changed: set[int] = set()
+        self.asking: int | None = None
+        self.checklist: Checklist | None = None
+        self.progress: Progress | None = None
+        self.reply = Reply(thread=thread, notes=list(notes))
+        self._price = price
+        self._blocks: dict[str, int] = {}
+        self._cards: dict[str, int] = {}
+        self._subagents: dict[int, Transcript] = {}
+        self._model_calls: dict[str, list[ev.ModelCallStartEvent]] = {}
+        self._clock: str | None = None
+
+    def add(self, item: Item) -> int:
+        self.items.append(item)
+        self.changed.add(len(self.items) - 1)
+        self.progress = None
+        return len(self.items) - 1
+
+    def add_prompt(self, message: Message) -> None:
+        """Begin a turn. The reply before it, if any, leaves its footer among the items."""
+        if self.reply.status != "running":
+            self.add(self.reply)
+            self.reply = Reply(thread=self.reply.thread)
+        chips = meta_of(message).get("chips")
+        self.add(Prompt(parts_of(message)[0].get("text", "") if chips else text_of(message)))
+        self.add_chips(message)
+
+    def add_chips(self, message: Message) -> None:
+        """Show what is attached to a prompt. A chip's parts run up to the next chip's."""
+        parts, chips = parts_of(message), meta_of(message).get("chips") or []
+        ends = [chip["part"] for chip in chips[1:]] + [len(parts)]
+        found = [(c["label"], parts[c["part"] : end]) for c, end in zip(chips, ends, strict=False)]
+        found = found or [("image", [part]) for part in parts if part.get("type") == "image_url"]
+        if found:
+            self.add(Chips(found))
+
+    def apply(self, event: ev.Event) -> None:
+        if not self._clock:
+            self._clock = event.created_at
+        if isinstance(event, ev.BlockEvent):
+            self._on_block(event)
+        elif isinstance(event, ev.CallEvent):
+            self._on_call(event)
+        elif isinstance(event, ev.CustomEvent):
+            self._on_custom(event.name, event.value)
+        else:
+            self._on_reply(event)
+
+    def _touch(self, index: int) -> Any:
+        self.changed.add(index)
+        return self.items[index]
+
+    def _on_block(self, event: ev.BlockEvent) -> None:
+        match event:
+            case ev.TextBlockDeltaEvent() | ev.ThinkingBlockDeltaEvent():
+                self._touch(self._blocks[event.block_id]).text.add(event.delta)
+            case ev.TextBlockStartEvent():
+                self._blocks[event.block_id] = self.add(Text())
+            case ev.ThinkingBlockStartEvent():
+                self._blocks[event.block_id] = self.add(Thinking())
+            case ev.DataBlockStartEvent():
+                data = Data(event.media_type, alt=event.name or "", open=True)
+                self._blocks[event.block_id] = self.add(data)
+            case ev.DataBlockDeltaEvent():
+                _add_data(self._touch(self._blocks[event.block_id]), event)
+            case ev.HintBlockEvent():
+                self.add(Note(words.hint_title(event.source), detail=event.hint))
+            case _:
+                block = self._touch(self._blocks[event.block_id])
+                block.open = False
+                if isinstance(event, ev.TextBlockEndEvent) and event.text and not block.text:
+                    block.text.add(event.text)
+
+    def _on_call(self, event: ev.CallEvent) -> None:
+        if isinstance(event, ev.ToolCallStartEvent):
+            self._cards[event.tool_call_id] = self.add(Card(event.tool_call_name))
+            return
+        card = self._card(event.tool_call_id, getattr(event, "tool_call_name", ""))
+        match event:
+            case ev.ToolCallDeltaEvent():
+                card.arguments.add(event.delta)
+            case ev.ToolCallEndEvent():
+                card.state = "queued"
+            case ev.ToolResultStartEvent():
+                self._resume()
+                card.state = "running"
+                card.facts.pop("reason", None)  # it was the reason for asking
+                card.facts |= event.metadata
+                given = _as_json(event.metadata.get("input", ""))
+                if event.metadata.get("edited"):
+                    card.edited = given
+                    card.facts["preview"] = event.metadata.get("preview")
+                elif not card.arguments:
+                    card.arguments = Buffer(given)
+            case ev.ToolResultTextDeltaEvent() if event.metadata.get("progress"):
+                card.progress.add(event.delta)
+            case ev.ToolResultTextDeltaEvent():
+                if not (card.outputs and isinstance(printed := card.outputs[-1], Printed)):
+                    card.add_output(printed := Printed())
+                printed.add(event.delta)
+            case ev.ToolResultDataDeltaEvent():
+                data = card.outputs[-1] if card.outputs else None
+                if not (isinstance(data, Data) and data.block_id == event.block_id):
+                    card.add_output(data := Data(event.media_type, block_id=event.block_id))
+                _add_data(data, event)
+            case ev.ToolResultEndEvent():
+                self._resume()
+                card.state = event.state
+                card.facts |= event.metadata
+
+    def _card(self, call_id: str, name: str) -> Card:
+        """The call's card. A view that joins a resumed reply has not seen the call being made."""
+        if call_id not in self._cards:
+            self._cards[call_id] = self.add(Card(name, "queued"))
+        card: Card = self._touch(self._cards[call_id])
+        return card
+
+    def _asked(self, call: ToolCall) -> tuple[int, Card]:
+        """The card that a question is about, which a sub-agent may own, and its item's index."""
+        for index, nested in self._subagents.items():
+            if not self._touch(index).ended and nested._is_open(call.id):
+                return index, nested._asked(call)[1]
+        card = self._card(call.id, call.name)
+        return self._cards[call.id], card
+
+    def _is_open(self, call_id: str) -> bool:
+        if call_id in self._cards and not self._touch(self._cards[call_id]).ended:
+            return True
+        return any(nested._is_open(call_id) for nested in self._subagents.values())
+
+    def _on_reply(self, event: ev.Event) -> None:
+        match event:
+            case ev.ReplyStartEvent():
+                self._resume()
+            case ev.ModelCallStartEvent():
+                self._model_calls.setdefault(event.reply_id, []).append(event)
+                if event.metadata.get("purpose", "reply") == "reply":
+                    self.reply.asked = event.model_name
+            case ev.ModelCallEndEvent() if self._model_calls.get(event.reply_id):
+                self._count(self._model_calls[event.reply_id].pop(0), event)
+            case ev.RequireUserConfirmEvent():
+                self._pause(event, "asking")
+            case ev.RequireExternalExecutionEvent():
+                self._pause(event, "external")
+            case ev.UserConfirmResultEvent():
+                self._resume()
+                for result in event.confirm_results:
+                    self._asked(result.tool_call)[1].state = "queued"
+            case ev.ExternalExecutionResultEvent():
+                self._resume()
+                for each in event.execution_results:
+                    card = self._asked(ToolCall(each.id, each.name, ""))[1]
+                    card.state = "running"
+                    card.facts |= each.metadata
+            case ev.UserInterruptEvent():
+                self._resume()
+            case ev.ExceedMaxItersEvent():
+                self.reply.status = "max_turns_exceeded"
+            case ev.ReplyEndEvent():
+                self._stop(_STATUS[event.finished_reason], event)
+                self.reply.error = event.error.message if event.error else ""
+
+    def _count(self, start: ev.ModelCallStartEvent, end: ev.ModelCallEndEvent) -> None:
+        model, recorded = start.model_name, bool(end.metadata.get("recorded"))
+        self.progress = None
+        if "error" in end.metadata and not end.usage.total_tokens:
+            return
+        self.reply.charges.append(charge(model, end.usage, start.created_at, recorded, self._price))
+        if start.metadata.get("purpose", "reply") == "reply" and "error" not in end.metadata:
+            self.reply.finish_reason = end.metadata.get("finish_reason")
+            if model not in self.reply.models:
+                self.reply.models.append(model)
+
+    def _pause(self, event: ev.Question, state: CardState) -> None:
+        for call in event.tool_calls:
+            self.asking, card = self._asked(call)
+            card.state = state
+            card.facts |= event.metadata
+            # What is shown must be what will run, whatever was streamed before.
+            if not card.arguments:
+                card.arguments = Buffer(call.input)
+            elif words.parse(call.input) != words.parse(card.input):
+                card.edited = call.input
+        self._stop("requires_input", event)
+
+    def _resume(self) -> None:
+        self.asking, self.reply.status = None, "running"
+
+    def _stop(self, status: ReplyStatus, event: ev.Event) -> None:
+        self.reply.status, self.progress = status, None
+        if self._clock and event.created_at:
+            elapsed = datetime.fromisoformat(event.created_at) - datetime.fromisoformat(self._clock)
+            self.reply.seconds = (self.reply.seconds or 0) + elapsed.total_seconds()
+        self._clock = None
+
+    def _on_custom(self, name: str, value: dict[str, Any]) -> None:
+        match name, value:
+            case "withdrawn", {"ids": ids}:
+                for id in ids:
+                    if (index := self._blocks.get(id, self._cards.get(id))) is not None:
+                        self._touch(index).withdrawn = True
+            case "retry", _:
+                self.add(Note(words.retry(value, self.reply.asked), "warn"))
+            case "progress", {"text": text}:
+                self.progress = Progress(text, value.get("done") or 0, value.get("total"))
+            case "subagent", {"tool_call_id": call_id, "event": data}:
+                self._on_subagent(call_id, ev.Event.from_dict(data))
+            case "tasks", {"tasks": tasks}:
+                self.checklist = Checklist([dict(task) for task in tasks]) if tasks else None
+            case "compression", _:
+                self.add(Note(words.compression(value), "info", value.get("summary") or ""))
+            case "goal_round", {"round": round, "role": role, "name": agent}:
+                self.add(Heading(f"Round {round} · {agent} ({role})"))
+            case "goal_verdict", {"result": result}:
+                title, tone = _VERDICTS.get(result, (result, "warn"))
+                if result == "fail" and value.get("final"):
+                    title, tone = "Goal not met, and no rounds are left", "bad"
+                self.add(Note(": ".join(filter(None, [title, value.get("message")])), tone))
+            case "notice", {"text": text}:
+                self.add(Note(str(text), "info"))
+
+    def _on_subagent(self, call_id: str, event: ev.Event) -> None:
+        card = self._card(call_id, "sub-agent")
+        if not card.ended:
+            card.state = "running"
+        index = self._cards[call_id]
+        if index not in self._subagents:
+            self._subagents[index] = Transcript()
+            card.steps = self._subagents[index].items
+        if isinstance(event, ev.ReplyStartEvent):
+            card.subagent = event.name
+        self._subagents[index].apply(event)
+
+
+def _add_data(data: Data, event: ev.DataBlockDeltaEvent | ev.ToolResultDataDeltaEvent) -> None:
+    data.base64.add(event.data or "")
+    data.url, data.alt, data.drawn = event.url, event.metadata.get("alt") or data.alt, None
+
+
+def _as_json(arguments: Any) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, default=repr)
