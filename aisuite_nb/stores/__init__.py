@@ -1,0 +1,50 @@
+"""Where threads and their large contents are kept."""
+
+import os
+import re
+
+from .artifacts import (
+    Artifact,
+    ArtifactRef,
+    ArtifactStore,
+    FileArtifactStore,
+    InMemoryArtifactStore,
+)
+from .base import BuiltInStore, StateStore, StoredRunState
+from .compaction import CompactionRecord
+from .file import FileStateStore
+from .memory import InMemoryStateStore
+from .postgres import PostgresStateStore
+
+__all__ = [
+    "Artifact",
+    "ArtifactRef",
+    "ArtifactStore",
+    "CompactionRecord",
+    "FileArtifactStore",
+    "FileStateStore",
+    "InMemoryArtifactStore",
+    "InMemoryStateStore",
+    "PostgresStateStore",
+    "StateStore",
+    "StoredRunState",
+    "open_store",
+]
+
+
+def open_store(place: str | os.PathLike[str]) -> BuiltInStore:
+    """The store for a folder, a Postgres DSN, or the word "memory"."""
+    if not isinstance(place, str):
+        return FileStateStore(place)
+    place = place.strip()
+    if place.lower() == "memory":
+        return InMemoryStateStore()
+    if re.match(r"(host|hostaddr|port|dbname|user|password|service|sslmode)\s*=", place):
+        return PostgresStateStore.from_dsn(place)
+    # SQLAlchemy's URLs name a driver after a plus.
+    if url := re.match(r"postgres(?:ql)?(?:\+\w+)?(:/.*)", place, re.IGNORECASE | re.DOTALL):
+        return PostgresStateStore.from_dsn(f"postgresql{url[1]}")
+    if not place or "://" in place:
+        kind = f"{place.partition('://')[0]}://" if place else "An empty name"
+        raise ValueError(f"{kind} is not a store. Give a folder, a postgres:// DSN, or memory.")
+    return FileStateStore(place)

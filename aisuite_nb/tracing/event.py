@@ -1,0 +1,36 @@
+"""One line of a trace."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..core.stamps import new_id, now
+
+SCHEMA_VERSION = "2026-05-15"
+
+
+@dataclass
+class TraceEvent:
+    """Something that a run did. docs/tracing.md lists each `event_type` and its `data`."""
+
+    event_type: str
+    trace_id: str
+    agent_name: str
+    event_id: str = field(default_factory=lambda: new_id("event"))
+    timestamp: str = field(default_factory=now)
+    span_id: str | None = None
+    parent_span_id: str | None = None
+    parent_run_id: str | None = None
+    group_id: str | None = None
+    run_name: str | None = None
+    tags: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"record_type": "trace_event", "schema_version": SCHEMA_VERSION, **vars(self)}
+
+
+def to_json(record: dict[str, Any]) -> bytes:
+    """A trace is for reading, so a value with no JSON form appears as its text."""
+    return json.dumps(record, ensure_ascii=False, default=str).encode(errors="backslashreplace")

@@ -1,0 +1,199 @@
+"""Turn a reply's events into trace events, and hand them to the sinks."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+from ..core import events as ev
+from ..core.bridge import at_home
+from ..core.messages import Message, parts_of, text_of
+from ..core.stamps import new_id
+from ..core.state import RunState
+from ..stores.artifacts import ArtifactStore
+from ..stores.offload import offload
+from .event import SCHEMA_VERSION, TraceEvent
+from .sinks import HttpTraceSink, TraceSink, logger
+
+PREVIEW = 2_000
+# `model.send` shows only the latest messages, or a trace would grow with the square of its thread.
+ITEMS = 20
+
+
+def run_record(
+    state: RunState,
+    *,
+    input: Any = None,
+    final_output: Any = None,
+    new_items: Sequence[Message] = (),
+) -> dict[str, Any]:
+    """A whole run as JSON data: what `RunResult.trace_to_dict` returns."""
+    data = state.to_dict()
+    names = ("trace_id", "parent_run_id", "group_id", "run_name", "agent_name", "status", "tags")
+    return {
+        "schema_version": SCHEMA_VERSION,
+        **{name: data[name] for name in (*names, "metadata", "max_turns", "messages", "steps")},
+        "input": _plain_input(input),
+        "final_output": final_output,
+        "new_items": deepcopy(list(new_items)),
+        "message_count": len(state.messages),
+        "step_count": len(state.steps),
+    }
+
+
+class TraceFeed:
+    """Follows one reply, from its start or from a pause, on the `state` that it changes."""
+
+    def __init__(
+        self,
+        sinks: Sequence[TraceSink],
+        state: RunState,
+        *,
+        model: str,
+        input: Any = None,
+        artifact_store: ArtifactStore | None = None,
+    ) -> None:
+        self._sinks = list(sinks)
+        self._state = state
+        self._model = model
+        self._input = input
+        self._artifact_store = artifact_store
+        self._first_message = state.reply.first_message if state.reply else len(state.messages)
+        self._span: str | None = None  # of the model call in progress
+        self._text: list[str] = []
+        self._calls: dict[str, dict[str, str]] = {}
+        self._results: dict[str, str] = {}
+        self._warned: set[int] = set()
+
+    def observe(self, event: ev.Event) -> None:
+        if not self._sinks:
+            return
+        match event:
+            case ev.TextBlockDeltaEvent():
+                self._text.append(event.delta)
+            case ev.ToolCallStartEvent():
+                call = {"id": event.tool_call_id, "name": event.tool_call_name, "arguments": ""}
+                self._calls[event.tool_call_id] = call
+            case ev.ToolCallDeltaEvent() if event.tool_call_id in self._calls:
+                self._calls[event.tool_call_id]["arguments"] += event.delta
+            case ev.ToolResultTextDeltaEvent() if not event.metadata.get("progress"):
+                text = self._results.get(event.tool_call_id, "") + event.delta[:PREVIEW]
+                self._results[event.tool_call_id] = text[:PREVIEW]
+            case ev.ReplyStartEvent():
+                self._emit("run.started", event, input=_plain_input(self._input), model=self._model)
+            # A sub-agent has a feed of its own.
+            case ev.ModelCallStartEvent() if event.metadata.get("purpose") != "subagent":
+                self._model_starts(event)
+            case ev.ModelCallEndEvent() if self._span:
+                self._model_ends(event)
+            case ev.ToolResultStartEvent():
+                self._tool_starts(event)
+            case ev.ToolResultEndEvent():
+                self._tool_ends(event)
+            case ev.RequireUserConfirmEvent() | ev.RequireExternalExecutionEvent():
+                calls = [{"id": call.id, "name": call.name} for call in event.tool_calls]
+                self._emit("run.paused", event, tool_calls=calls)
+            case ev.ReplyEndEvent():
+                self._reply_ends(event)
+
+    def _model_starts(self, event: ev.ModelCallStartEvent) -> None:
+        self._span, self._model, self._text, self._calls = new_id("span"), event.model_name, [], {}
+        messages = self._state.messages
+        kinds = {part.get("type") for message in messages for part in parts_of(message)}
+        sent = {
+            "message_count": len(messages),
+            "modalities": sorted(str(kind).removesuffix("_url") for kind in kinds),
+            "items": [{"role": m["role"], "preview": text_of(m)[:200]} for m in messages[-ITEMS:]],
+        }
+        purpose = event.metadata.get("purpose")
+        self._emit("model.send", event, self._span, model=self._model, purpose=purpose, input=sent)
+
+    def _model_ends(self, event: ev.ModelCallEndEvent) -> None:
+        span, self._span, notes = self._span, None, event.metadata
+        if "error" in notes:
+            failure = {"error": notes["error"], "error_type": notes.get("error_type")}
+            self._emit("model.error", event, span, model=self._model, **failure)
+            return
+        text, calls = "".join(self._text), list(self._calls.values())
+        response = {
+            "kind": "tool_calls" if calls else "text" if text else "empty",
+            "text_preview": text[:PREVIEW],
+            "tool_calls": calls,
+            "finish_reason": notes.get("finish_reason", event.finished_reason),
+        }
+        usage = event.usage.to_dict() | {"total_tokens": event.usage.total_tokens}
+        self._emit("model.response", event, span, model=self._model, usage=usage, response=response)
+
+    def _tool_starts(self, event: ev.ToolResultStartEvent) -> None:
+        notes, id = event.metadata, event.tool_call_id
+        if "allowed" not in notes:
+            return  # it never reached the gate; its result says why
+        data = {"type": "tool_call", "tool_name": event.tool_call_name, "tool_call_id": id}
+        data |= {"arguments": notes.get("input"), "metadata": notes.get("details") or {}}
+        data |= {name: notes.get(name) for name in ("allowed", "reason", "by")}
+        for kind in ("tool.allowed", "tool.started") if notes["allowed"] else ("tool.denied",):
+            self._emit(kind, event, id, **data)
+
+    def _tool_ends(self, event: ev.ToolResultEndEvent) -> None:
+        id, notes = event.tool_call_id, event.metadata
+        text = self._results.pop(id, "")
+        data = {"type": "tool_result", "tool_name": self._tool_name(id), "tool_call_id": id}
+        if event.state == "success":
+            self._emit("tool.completed", event, id, **data, status="success", result_preview=text)
+        elif event.state != "denied":
+            data |= {"error": notes.get("error", text)}
+            data |= {"error_type": notes.get("error_type", event.state)}
+            self._emit("tool.failed", event, id, **data, status="failed")
+
+    def _tool_name(self, id: str) -> Any:
+        """From the thread, as the call may have been made before a pause or in another process."""
+        calls = (c for m in reversed(self._state.messages) for c in m.get("tool_calls") or ())
+        return next((call["function"]["name"] for call in calls if call["id"] == id), None)
+
+    def _reply_ends(self, event: ev.ReplyEndEvent) -> None:
+        if event.error:
+            self._emit("run.failed", event, error=event.error.message, error_type=event.error.type)
+            return
+        new = [m for m in self._state.messages[self._first_message :] if m["role"] != "user"]
+        answer = next((text_of(m) for m in reversed(new) if m["role"] == "assistant"), None)
+        run = run_record(self._state, input=self._input, final_output=answer, new_items=new)
+        self._emit("run.completed", event, run=run)
+
+    def _emit(self, kind: str, cause: ev.ReplyEvent, span: str | None = None, **data: Any) -> None:
+        state = self._state
+        event = TraceEvent(
+            kind,
+            state.trace_id or cause.reply_id,
+            state.agent_name,
+            span_id=span or cause.reply_id,
+            parent_span_id=cause.reply_id if span else None,
+            parent_run_id=state.parent_run_id,
+            group_id=state.group_id,
+            run_name=state.run_name,
+            tags=list(state.tags),
+            metadata=dict(state.metadata),
+            data=data,
+        )
+        at_home(lambda: self._deliver(event))
+
+    def _deliver(self, event: TraceEvent) -> None:
+        try:
+            event.data = offload(event.data, self._artifact_store)
+        except Exception as error:
+            self._warn(self._artifact_store, error)
+        for sink in self._sinks:
+            try:
+                if isinstance(sink, HttpTraceSink) and type(sink).emit is HttpTraceSink.emit:
+                    sink._emit_later(event)
+                else:
+                    sink.emit(event)
+            except Exception as error:
+                self._warn(sink, error)
+
+    def _warn(self, culprit: object, error: Exception) -> None:
+        if id(culprit) not in self._warned:
+            self._warned.add(id(culprit))
+            logger.warning("%s failed while tracing: %r", type(culprit).__name__, error)
+
+
+def _plain_input(given: Any) -> Any:
+    return given.to_dict() if isinstance(given, RunState | ev.Event) else deepcopy(given)
