@@ -1,0 +1,84 @@
+"""Users' tables: recognising them without importing their libraries, and hiding columns."""
+
+import difflib
+import sys
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """`isinstance`, for a library that is optional. Nothing comes from one that is not loaded."""
+    kinds = (getattr(sys.modules.get(module), name, None) for name in names)
+    return any(isinstance(kind, type) and issubclass(type(value), kind) for kind in kinds)
+
+
+def is_pandas(value: object) -> bool:
+    return is_a(value, "pandas", "DataFrame", "Series")
+
+
+def is_polars(value: object) -> bool:
+    return is_a(value, "polars", "DataFrame", "Series")
+
+
+def is_frame(value: object) -> bool:
+    return is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame")
+
+
+def column_name(label: Any) -> str:
+    """A label as text. One from a MultiIndex has its levels joined by dots."""
+    if isinstance(label, tuple):
+        return ".".join(str(level) for level in label if str(level))
+    return str(label)
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().lstrip("\ufeff").casefold()
+
+
+class Hidden:
+    """Names of columns whose values must stay out. Letter case and outer spaces do not count.
+
+    Ask `label in hidden` of every column, then call `check`: a mistyped name hides nothing, and
+    the user must learn that before anything is sent. A `standing` name is a default for all
+    tables, so it need not match, unless a column has a name much like it.
+    """
+
+    def __init__(self, names: Iterable[str] | str = (), standing: Iterable[str] = ()) -> None:
+        given = [names] if isinstance(names, str) else names
+        self._names = {_fold(column_name(name)): name for name in given}
+        self._standing = {_fold(name) for name in standing}
+        self._matched: set[str] = set()
+        self._others: dict[str, str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def __contains__(self, label: object) -> bool:
+        found = self.among([label])
+        if self._names and not found and label is not None and len(self._others) < 5000:
+            self._others[_fold(column_name(label))] = column_name(label)
+        return found
+
+    def among(self, labels: Iterable[object]) -> bool:
+        """Whether any is hidden. Unlike with `in`, the others are never offered as columns."""
+        found: set[str] = set()
+        for label in labels if self._names else ():
+            name = "" if label is None else column_name(label)
+            levels = map(str, label) if isinstance(label, tuple) else name.split(".")
+            # Parts count too: pandas calls a repeated column "ssn.1" and a nested one "user.ssn".
+            found |= self._names.keys() & {_fold(part) for part in (name, *levels)}
+        self._matched |= found
+        return bool(found)
+
+    def check(self) -> None:
+        for folded, name in self._names.items():
+            if folded in self._matched:
+                continue
+            near = difflib.get_close_matches(folded, self._others, cutoff=0.75)
+            near += [other for other in self._others if folded in other and other not in near]
+            if folded in self._standing and not near:
+                continue
+            columns = ", ".join(repr(self._others[key]) for key in [*(near or self._others)][:20])
+            hint = f"Did you mean {columns}?" if near else f"The columns are: {columns or 'none'}."
+            raise ValueError(f"There is no column {name!r} to hide, so nothing was sent. {hint}")

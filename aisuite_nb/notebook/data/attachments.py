@@ -1,0 +1,98 @@
+"""What goes to the model beside the prompt: variables named with @, and files."""
+
+import base64
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...core.messages import Message, Part, image_part, text_part
+from ...core.tables import Hidden
+from . import images
+from .mentions import Namespaces, mentions
+from .text import clip
+from .view import MAX_CHARACTERS, View
+
+
+@dataclass
+class Attachment:
+    """`label` is for the chip, and `parts` are for the model."""
+
+    label: str
+    parts: list[Part]
+
+
+def safe_text(text: str) -> Part:
+    """Lone surrogates, as from badly decoded data, cannot be sent."""
+    return text_part(clip(text, MAX_CHARACTERS).encode(errors="replace").decode())
+
+
+def attach(
+    prompt: str,
+    namespaces: Namespaces,
+    *,
+    files: Iterable[str | os.PathLike[str]] = (),
+    rows: int | None = None,
+    hide: Iterable[str] = (),
+    standing: Iterable[str] = (),
+) -> list[Attachment]:
+    """Describe each `@name` of the prompt, found in the first namespace that has it, and each file.
+
+    Raises ValueError for a file that cannot be attached, and for a name in `hide` that hides
+    nothing, unless it is also in `standing`.
+    """
+    if rows is not None and rows < 0:
+        raise ValueError(f"--rows takes 0 or more, not {rows}.")
+    named, paths = mentions(prompt, namespaces), [Path(file).expanduser() for file in files]
+    if not named and not paths:
+        return []
+    from .files import describe_file, read  # these import narwhals
+    from .values import describe
+
+    view, found = View(rows, Hidden(hide, standing)), []
+    for name, value in named.items():
+        # `@people.ssn` has left the column's name behind, if it came from a dict.
+        if view.hidden.among(name.split(".")[1:]):
+            found.append(_described(name, f"@{name}", "hidden", "hidden by the user", view))
+        elif picture := images.picture_of(value):
+            found.append(_pictured(name, f"@{name}", picture, view))
+        else:
+            found.append(_described(name, f"@{name}", *describe(value, view), view))
+    for path in dict.fromkeys(paths):
+        data, title = read(path), f"file {path}"
+        if images.media_type_of(data):
+            found.append(_pictured(path.name, title, data, view))
+        else:
+            found.append(_described(path.name, title, *describe_file(path, data, view), view))
+    view.hidden.check()
+    return found
+
+
+def user_message(prompt: str, attachments: Sequence[Attachment]) -> Message:
+    """The prompt exactly as typed, then the attachments, with a chip for each part."""
+    if not attachments:
+        return {"role": "user", "content": prompt}
+    parts, chips = [text_part(prompt)], []
+    for attachment in attachments:
+        for part in attachment.parts:
+            chips.append({"label": attachment.label, "part": len(parts)})
+            parts.append(part)
+    return {"role": "user", "content": parts, "meta": {"chips": chips}}
+
+
+def _described(name: str, title: str, label: str, text: str, view: View) -> Attachment:
+    label = f"{name}: {label}{'' if view.values else ', no values'}"
+    return Attachment(label, [safe_text(f"Attached {title}: {text}")])
+
+
+def _pictured(name: str, title: str, data: bytes, view: View) -> Attachment:
+    if not view.values:
+        return _described(name, title, "image", "an image, which the user withheld.", view)
+    if len(data) > images.MAX_BYTES:
+        raise ValueError(
+            f"The image {name} is {len(data) / 1e6:.1f} MB, over the limit of "
+            f"{images.MAX_BYTES // 10**6} MB. Make it smaller, or attach it as a PIL image, "
+            "which is scaled down."
+        )
+    image = image_part(str(images.media_type_of(data)), base64.b64encode(data).decode())
+    return Attachment(f"{name}: image", [safe_text(f"Attached {title}: the next image."), image])

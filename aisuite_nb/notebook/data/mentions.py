@@ -1,0 +1,51 @@
+"""Finding the variables that a prompt or a flag names."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...core.tables import is_frame
+
+Namespaces = Sequence[Mapping[str, Any]]
+
+# Chinese and Japanese put no space between a name and the words around it.
+_CJK = "\u3040-\u30ff\u3400-\u9fff"
+_CODE = re.compile(
+    r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)"
+    r"|`(?!@[\w.]+`)[^`\n]+`|`(?P<quoted>@[\w.]+)`"
+    r"|^[ \t]*@[\w.]+(?=(?:\([^\n]*)?[ \t\r]*\n(?:[ \t]*@[^\n]*\n){0,9}[ \t]*(?:async +)?(?:def|class) )",
+    re.MULTILINE | re.DOTALL,
+)
+_MENTION = re.compile(rf"(?:(?<=[{_CJK}])|(?<![\w@/\\+-]))@([^\W\d]\w*(?:\.\w+)*)")
+
+
+def mentions(prompt: str, namespaces: Namespaces) -> dict[str, Any]:
+    """The value of each `@name` or `@name.part` outside code, in order. Unknown names are words."""
+    found: dict[str, Any] = {}
+    for path in _MENTION.findall(_CODE.sub(lambda code: f" {code['quoted'] or ''} ", prompt)):
+        attempts = [look_up(p, namespaces) for p in (path, re.split(f"[{_CJK}]", path)[0])]
+        name, value = max(attempts, key=lambda attempt: len(attempt[0]))
+        if name:
+            found.setdefault(name, value)
+    return found
+
+
+def look_up(path: str, namespaces: Namespaces) -> tuple[str, Any]:
+    """The longest start of a dotted path that names something, and its value. Runs no property."""
+    name, *rest = path.split(".")
+    holder = next((namespace for namespace in namespaces if name in namespace), None)
+    if holder is None:
+        return "", None
+    value = holder[name]
+    for part in rest:
+        if is_frame(value):
+            if part not in value.columns:
+                break
+            value = value[part]
+        else:
+            parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+            if part not in parts:
+                break
+            value = parts[part]
+        name += f".{part}"
+    return name, value
