@@ -113,7 +113,9 @@ class PermissionEngine:
 
         step, reason, by = next(s for s in self._steps(call, rules, free) if verdicts[s[0]])
         decision = PermissionDecision(verdicts[step] or DENY, reason, by or f"mode {mode}")
-        decision.hidden = call.hidden_by(rule for rule in rules if rule.behavior in (DENY, ASK))
+        # An ask rule that catches the call is put to the user, so it has no more to hide.
+        limits = (r for r in rules if r.behavior in (DENY, ASK) and not call.is_caught_by(r))
+        decision.hidden = call.hidden_by(limits)
         if decision.behavior is DENY and step != "deny rule":
             cause = reason if step in ("ask rule", "concern") else ""
             decision.reason, decision.by = f"{cause} {_REFUSALS[mode]}".strip(), f"mode {mode}"

@@ -1,0 +1,124 @@
+"""Running a program with a time limit and bounded output, leaving no process behind."""
+
+import codecs
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from ..tools.context import current_call
+
+_GRACE_SECONDS = 0.5
+
+
+class Output:
+    """Keeps the start and the end of a stream, where the command and its error are."""
+
+    def __init__(self, limit: int, show: Callable[[str], None] | None) -> None:
+        self._limit, self._show = limit, show
+        self._head = self._tail = ""
+        self._length = 0
+
+    @property
+    def truncated(self) -> bool:
+        return self._length > self._limit
+
+    @property
+    def text(self) -> str:
+        gap = f"\n[{self._length - self._limit:,} characters left out]\n" if self.truncated else ""
+        return self._head + gap + self._tail
+
+    def _add(self, text: str) -> None:
+        if self._show and text and not self.truncated:
+            room = self._limit - self._length
+            self._show(text if len(text) <= room else f"{text[:room]}\n[more is not shown]\n")
+        self._length += len(text)
+        half = self._limit // 2
+        room = half - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:])[half - self._limit :]
+
+    def drain(self, pipe: IO[bytes], errors: str) -> None:
+        decoder = codecs.getincrementaldecoder("utf-8")(errors)
+        with pipe:
+            while data := pipe.read(65536):
+                self._add(decoder.decode(data))
+        self._add(decoder.decode(b"", final=True))
+
+
+@dataclass
+class Finished:
+    """`exit_code` is None if the program was stopped."""
+
+    exit_code: int | None
+    stdout: Output
+    stderr: Output
+    timed_out: bool
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    limit: int,
+    show: Callable[[str], None] | None = None,
+    errors: str = "replace",
+) -> Finished:
+    cancelled, deadline = current_call().cancelled, time.monotonic() + timeout
+    try:
+        process = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            bufsize=0,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except FileNotFoundError as error:
+        raise ValueError(
+            f"{error.filename} was not found. Check the name, or install it."
+        ) from None
+    stdout, stderr = Output(limit, show), Output(limit, show)
+    drains = [
+        threading.Thread(target=output.drain, args=(pipe, errors), daemon=True)
+        for output, pipe in ((stdout, process.stdout), (stderr, process.stderr))
+    ]
+    try:
+        for drain in drains:
+            drain.start()
+        while process.poll() is None and not cancelled.is_set() and time.monotonic() < deadline:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.02)
+        exit_code = process.poll()
+    finally:
+        _end_group(process)
+    for drain in drains:
+        drain.join(2)  # a daemon that left the group may hold the pipe for ever
+    return Finished(exit_code, stdout, stderr, exit_code is None and not cancelled.is_set())
+
+
+def _end_group(process: "subprocess.Popen[bytes]") -> None:
+    """First ask, so that programs can remove their lock files."""
+    if sys.platform == "win32":
+        process.kill()
+        return
+    gone = ProcessLookupError, PermissionError  # macOS raises the second for a group of zombies
+    try:
+        with contextlib.suppress(*gone, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGTERM)
+            process.wait(_GRACE_SECONDS)
+    finally:
+        with contextlib.suppress(*gone):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

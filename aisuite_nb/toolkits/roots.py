@@ -1,0 +1,118 @@
+"""The folders that a toolkit may touch."""
+
+import fnmatch
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..tools.commands import real_paths
+from ..tools.context import current_call
+from ..tools.sensitive import is_sensitive
+from ..tools.tool import Access
+
+Folder = str | os.PathLike[str]
+
+IGNORED = (
+    ".git", ".venv", "node_modules", "dist", "build", "__pycache__", ".*_cache",
+    ".ipynb_checkpoints",
+)  # fmt: skip
+
+
+def existing_folder(given: Folder) -> Path:
+    folder = Path(given).expanduser().resolve()
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder. Create it, or give another.")
+    return folder
+
+
+def withheld_under(start: Path) -> Callable[[Path], bool]:
+    """The test for files whose content a call on `start` must not give away.
+
+    A sensitive `start` was itself put to the user, so it opens what is in it.
+    """
+    hidden, asked = current_call().hidden, is_sensitive(start)
+    return lambda path: hidden(path) or (not asked and is_sensitive(path))
+
+
+class Roots:
+    """Relative paths start at the first root. Where roots nest, the innermost one counts."""
+
+    def __init__(self, given: Iterable[Folder | Mapping[str, Any]], *, writable: bool) -> None:
+        self.folders: dict[Path, bool] = {}
+        for root in given:
+            if not isinstance(root, Mapping):
+                root = {"path": root, "writable": writable}
+            if set(root) - {"writable"} != {"path"} or root.get("writable") not in (
+                True,
+                False,
+                None,
+            ):
+                raise ValueError(f"{root!r} is not a root. Give {{'path': …, 'writable': True}}.")
+            self.folders[existing_folder(root["path"])] = bool(root.get("writable"))
+        self.first = next(iter(self.folders))
+
+    def _root_of(self, path: Path) -> Path | None:
+        return next((each for each in (path, *path.parents) if each in self.folders), None)
+
+    def resolve(self, name: str, *, write: bool = False) -> Path:
+        """Where `name` really leads. Raises PermissionError if that is not allowed."""
+        if "\0" in name or len(name) > 4000:
+            raise ValueError(f"{name!r:.80} is not a path.")
+        path = Path(os.path.realpath(self.join(name)))
+        root = self._root_of(path)
+        if root is None:
+            allowed = ", ".join(map(str, self.folders))
+            raise PermissionError(f"{name} leads outside the allowed folders: {allowed}.")
+        if write and not self.folders[root]:
+            raise PermissionError(f"{name} is in {root}, which may only be read.")
+        # At a loop of links, realpath gives up and leaves the rest of the path unresolved.
+        if any(map(os.path.islink, (path, *path.parents))):
+            raise ValueError(f"{name} goes through a loop of links. Give another path.")
+        return path
+
+    def join(self, name: str) -> Path:
+        return self.first / os.path.expanduser(name)
+
+    def label(self, path: Path) -> str:
+        """A name that can be given back: absolute, outside the first root."""
+        return (
+            path.relative_to(self.first) if path.is_relative_to(self.first) else path
+        ).as_posix()
+
+    def access(self, names: Iterable[str], *, write: bool = False) -> Access:
+        paths: list[Path] = []
+        for name in names:
+            paths += [self.resolve(name, write=write), *real_paths(self.join(name))]
+        return Access(self.first, tuple(dict.fromkeys(paths)))
+
+    def walk(
+        self, start: Path, pattern: str, *, ignore: Iterable[str], recursive: bool = True
+    ) -> Iterator[Path]:
+        """The regular files under `start`, sorted. Links to folders are not followed."""
+        call, withheld = current_call(), withheld_under(start)
+        pattern = pattern.removeprefix("./")
+        forms = {each for p in (pattern, pattern.replace("**/", "")) for each in (p, f"*/{p}")}
+        pending = _entries(start)
+        while pending and not call.cancelled.is_set():
+            path = pending.pop()
+            if call.hidden(path) or any(fnmatch.fnmatchcase(path.name, name) for name in ignore):
+                continue
+            if os.path.isdir(path):
+                # Whatever is in a sensitive folder is sensitive, under any name.
+                if recursive and not path.is_symlink() and not withheld(path / "_"):
+                    pending += _entries(path)
+            elif os.path.isfile(path) and (not path.is_symlink() or self._root_of(path.resolve())):
+                name = path.relative_to(start).as_posix()
+                if any(fnmatch.fnmatch(name, form) for form in forms):
+                    yield path
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Last first, for a stack."""
+    try:
+        with os.scandir(folder) as found:
+            names = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in found]
+    except PermissionError:
+        return []
+    return [folder / name for name in sorted(names, reverse=True)]

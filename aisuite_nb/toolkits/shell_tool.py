@@ -1,0 +1,113 @@
+"""The shell toolkit."""
+
+import shlex
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from ..tools.commands import Script, parse
+from ..tools.context import current_call
+from ..tools.environment import child_environment
+from ..tools.tool import Access, Arguments, ToolMetadata, equip
+from .process import run
+from .readers import require_positive
+from .roots import Folder, existing_folder
+
+
+def shell(
+    *,
+    cwd: Folder,
+    allowed_commands: Iterable[str] | None = None,
+    allow_all: bool = False,
+    allow_shell: bool = False,
+    default_timeout_seconds: float = 30,
+    max_output_chars: int = 20_000,
+) -> list[Callable[..., Any]]:
+    """The tool `run_shell`, which runs commands in `cwd` with the user's own rights.
+
+    Every command must begin with the words of one of `allowed_commands`, unless `allow_all`; the
+    tool raises PermissionError otherwise. Pipes, chains and redirections need `allow_shell`.
+    """
+    if isinstance(allowed_commands, str):
+        raise TypeError(f"allowed_commands is a list. Write [{allowed_commands!r}].")
+    allowed = [shlex.split(entry) for entry in allowed_commands or ()]
+    if not allow_all and not (allowed and all(allowed)):
+        raise ValueError(
+            "Say what the shell may run: allowed_commands=['ls', 'git status'], with no empty "
+            "entry, or allow_all=True."
+        )
+    require_positive(
+        default_timeout_seconds=default_timeout_seconds, max_output_chars=max_output_chars
+    )
+    folder = existing_folder(cwd)
+
+    def argv_of(command: str) -> list[str]:
+        script = parse(command.strip())
+        if not (script.commands or script.needs_shell):
+            raise ValueError("The command is empty.")
+        if script.needs_shell and not allow_shell:
+            raise ValueError(
+                f"The command has {script.opaque or 'shell operators or several lines'}. "
+                "Run one plain command at a time: the toolkit was made without allow_shell=True."
+            )
+        if not allow_all:
+            _check_allowlist(script, allowed, folder)
+        if allow_shell:  # bash, because that is the grammar by which the command was checked
+            return ["bash", "--norc", "-c", "--", command.strip()]
+        return [word.text for word in script.commands[0]]
+
+    def run_shell(command: str, timeout_seconds: float | None = None) -> dict[str, Any]:
+        timeout = default_timeout_seconds if timeout_seconds is None else timeout_seconds
+        require_positive(timeout_seconds=timeout)
+        ended = run(
+            argv_of(command),
+            cwd=folder,
+            env={"PYTHONUNBUFFERED": "1"} | child_environment(),
+            timeout=timeout,
+            limit=max_output_chars,
+            show=current_call().show,
+        )
+        return {
+            "command": command,
+            "cwd": str(folder),
+            "exit_code": ended.exit_code,
+            "stdout": ended.stdout.text,
+            "stderr": ended.stderr.text,
+            "timed_out": ended.timed_out,
+        }
+
+    def access(arguments: Arguments) -> Access:
+        argv_of(arguments["command"])
+        return Access(folder, command=arguments["command"].strip())
+
+    run_shell.__doc__ = (
+        ("Run a bash command." if allow_shell else "Run one program: no pipes, wildcards or $.")
+        + f" It is stopped after timeout_seconds, by default {default_timeout_seconds}."
+        + ("" if allow_all else f" Allowed: {', '.join(map(shlex.join, allowed))}.")
+    )
+    metadata = ToolMetadata(
+        category="shell", risk_level="high", capabilities=["run_command"], requires_approval=True
+    )
+    return [equip(run_shell, metadata=metadata, access=access)]
+
+
+def _check_allowlist(script: Script, allowed: list[list[str]], folder: Path) -> None:
+    if script.opaque:
+        raise PermissionError(
+            f"The command cannot be checked against the allowlist: it has {script.opaque}. "
+            "Write it more plainly."
+        )
+    for command in script.commands:
+        words = [word.text for word in command]
+        if not any(words[: len(entry)] == entry for entry in allowed):
+            raise PermissionError(
+                f"`{shlex.join(words):.200}` is not allowed. "
+                f"A command must begin with one of: {', '.join(map(shlex.join, allowed))}."
+            )
+    files = script.reads + script.writes
+    deciding = [*files, *(word for move in script.moves for word in move)]
+    if files and (
+        any(word.computed for word in deciding)
+        or not all(path.is_relative_to(folder) for path in script.locate(files, folder))
+    ):
+        raise PermissionError(f"A redirection must plainly name a file inside {folder}.")
