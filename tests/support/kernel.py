@@ -6,6 +6,7 @@
         assert "Done" in cell.text
 
 With `widgets=True` it also plays a front end that shows widgets: `start` a cell, `click`, `finish`.
+False is JupyterLab without the widgets extension, and None a console that ignores widgets.
 """
 
 import ast
@@ -23,7 +24,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 
 from tests.support.generations import kernel_spec
 
-PATIENCE = 120
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -68,6 +69,7 @@ class Cell:
 class Kernel:
     def __init__(self, generation="current", *, cwd=None, env=None, widgets=False):
         self.widgets = widgets
+        self.folder = Path(cwd or Path.cwd())
         self.models = {}  # the state of each open widget, by its id
         self.received = 0  # bytes of content that the kernel has published
         self._cells = {}
@@ -85,7 +87,7 @@ class Kernel:
             ip=str(Path(self._home.name, "socket")),
         )
         env = os.environ | {"IPYTHONDIR": self._home.name} | (env or {})
-        self.manager.start_kernel(cwd=str(cwd or Path.cwd()), env=env)
+        self.manager.start_kernel(cwd=str(self.folder), env=env)
         self._connect()
 
     def _connect(self):
@@ -109,7 +111,12 @@ class Kernel:
         self.client.stop_channels()
         self.manager.restart_kernel(now=True)
         self.models.clear()
+        self._cells.clear()
         self._connect()
+
+    @property
+    def busy(self):
+        return any(cell.reply is None for cell in self._cells.values())
 
     def interrupt(self):
         self.manager.interrupt_kernel()
@@ -125,24 +132,19 @@ class Kernel:
 
     def finish(self, cell):
         self.until(lambda: cell.reply and cell.idle)
+        # For a moment after an error, the kernel refuses cells as if they had been queued.
+        while cell.status == "error" and self.finish(self.start("pass")).status != "ok":
+            pass
         return cell
 
     def run(self, code, *, check=True, **options):
         """Run a cell to its end. It must succeed, unless `check` is false."""
         cell = self.finish(self.start(code, **options))
         assert not check or cell.status == "ok", cell.error or cell.status
-        if cell.status == "error":
-            self._outlast_aborts()
         return cell
-
-    def _outlast_aborts(self):
-        """For a moment after an error, the kernel refuses cells as if they had been queued."""
-        while self.finish(self.start("pass")).status != "ok":
-            pass
 
     def value(self, expression):
         """The value of an expression whose repr is a literal."""
-        self._outlast_aborts()
         return ast.literal_eval(self.run(f"print(repr(({expression})))").text)
 
     def answer(self, text):
@@ -195,7 +197,9 @@ class Kernel:
 
     def _take_comm(self, kind, content):
         id, state = content.get("comm_id"), content.get("data", {}).get("state", {})
-        if kind == "comm_open":
+        if kind == "comm_open" and self.widgets is False:
+            self.client.shell_channel.send(self.client.session.msg("comm_close", {"comm_id": id}))
+        elif kind == "comm_open":
             self.models[id] = state
         elif kind == "comm_close":
             self.models.pop(id, None)
@@ -224,7 +228,10 @@ class Kernel:
         self._send(id, {"method": "custom", "content": {"event": "click"}})
 
     def click(self, label):
-        self.press(self.find(description=label, _model_name="ButtonModel"))
+        """Wait for a button, and click it. A button is clicked only once."""
+        id = self.find(description=label, _model_name="ButtonModel")
+        self.press(id)
+        self.models[id]["disabled"] = True
 
     @property
     def screen(self):

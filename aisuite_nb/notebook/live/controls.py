@@ -1,0 +1,140 @@
+"""A form as widgets."""
+
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import ipywidgets as widgets
+
+from ...render import markup
+from ...render.words import clean
+from .forms import Action, Field, Form
+from .kit import Kit
+
+# The longest gap that systems count as a double click, unless they are set otherwise.
+DOUBLE_CLICK = 0.5
+
+
+class Controls:
+    """Calls `answer` once, on the thread that serves widgets, with the form's fields filled in.
+
+    The second half of a double click may land on the next form, so its buttons start disabled.
+    """
+
+    _last_answer: ClassVar[float] = -DOUBLE_CLICK
+
+    def __init__(self, form: Form, answer: Callable[[Action], object], *, attached: bool) -> None:
+        self._kit = kit = Kit()
+        self._answer: Callable[[Action], object] | None = answer
+        self._readers: list[Callable[[], None]] = []
+        self._buttons: list[Any] = []
+        # A card says what is asked; a form that stands alone must say it itself.
+        title = "" if attached else markup.escape(form.title)
+        head = title and markup.div(title, "font-size:13px;font-weight:600")
+        head += form.exhibit.html if form.exhibit else ""
+        rows = [kit.html(markup.frame(head))] if head else []
+        rows += [self._field(each) for each in form.fields if each.kind != "remark"]
+        if form.problem:
+            rows.append(self._small(markup.coloured(form.problem, "bad")))
+        rows.append(kit.row([w for each in form.actions for w in self._action(each)], "actions"))
+        if form.note:
+            rows.append(self._small(markup.span(markup.visible(form.note), markup.MUTED)))
+        self.box = kit.column(rows, "form attached" if attached else "form")
+
+    @classmethod
+    def pause_left(cls) -> float:
+        return max(0, cls._last_answer + DOUBLE_CLICK - time.monotonic())
+
+    def enable(self) -> None:
+        for button in self._buttons:
+            button.disabled = False
+
+    def close(self) -> None:
+        self._answer = None
+        self._kit.close()
+
+    def _small(self, html: str) -> Any:
+        style = f"{markup.SMALL};white-space:pre-wrap"
+        return self._kit.html(markup.frame(markup.div(html, style)))
+
+    def _action(self, action: Action) -> list[Any]:
+        style = "primary" if action.primary else ""
+        button = self._kit.button(clean(action.label), style, disabled=self.pause_left() > 0)
+        button.on_click(lambda _: button.disabled or self._choose(action))
+        self._buttons.append(button)
+        remarks = [each for each in action.fields if each.kind == "remark"]
+        boxes = [self._text(widgets.Text, each, placeholder=each.label) for each in remarks]
+        for box in boxes:
+            _on_enter(box, lambda: self._choose(action))
+        return [button, *boxes]
+
+    def _choose(self, action: Action) -> None:
+        answer, self._answer = self._answer, None
+        if answer:
+            Controls._last_answer = time.monotonic()
+            for read in self._readers:
+                read()
+            answer(action)
+
+    def _text(self, kind: type, field: Field, **state: Any) -> Any:
+        # Sent key by key, the last letters could be held back and arrive after the click.
+        box = self._kit.make(kind, value=field.text, continuous_update=False, **state)
+        self._readers.append(lambda: setattr(field, "text", box.value))
+        return box
+
+    def _field(self, field: Field) -> Any:
+        label = markup.div(markup.escape(field.label), "font-size:13px;font-weight:600")
+        help = markup.div(markup.muted(field.help), markup.SMALL) if field.help else ""
+        rows = [self._kit.html(markup.frame(label + help))]
+        if not field.options:
+            lines = min(field.text.count("\n") + 2, 24)
+            rows.append(self._text(widgets.Textarea, field, rows=lines))
+            return self._kit.column(rows, "field")
+        rows.append(self._one(field) if field.kind == "one" else self._many(field))
+        for option in field.options:
+            if option.preview:
+                preview = markup.pre(markup.escape(option.preview))
+                summary = markup.muted(f"Preview of {option.label}")
+                rows.append(self._kit.html(markup.frame(markup.fold(summary, preview))))
+        rows.append(self._text(widgets.Text, field, placeholder="Or your own answer"))
+        return self._kit.column(rows, "field")
+
+    def _one(self, field: Field) -> Any:
+        options = [(clean(str(option)), [option.label]) for option in field.options]
+        radio = self._kit.make(widgets.RadioButtons, options=options, value=field.selected or None)
+        self._readers.append(lambda: setattr(field, "selected", radio.value or []))
+        return radio
+
+    def _many(self, field: Field) -> Any:
+        # Before ipywidgets 8, a description is HTML.
+        as_text = clean if hasattr(widgets.Checkbox, "description_allow_html") else markup.escape
+        boxes = {
+            option.label: self._kit.make(
+                widgets.Checkbox,
+                description=as_text(str(option)),
+                value=option.label in field.selected,
+                indent=False,
+            )
+            for option in field.options
+        }
+
+        def read() -> None:
+            field.selected = [label for label, box in boxes.items() if box.value]
+
+        self._readers.append(read)
+        return self._kit.column(list(boxes.values()))
+
+
+def _on_enter(box: Any, submit: Callable[[], None]) -> None:
+    """A browser reports Enter first, and the text that it commits just afterwards."""
+    pressed = [-1.0]
+
+    def on_key(*_: object) -> None:
+        pressed[0] = time.monotonic()
+
+    def on_text(_: object) -> None:
+        if time.monotonic() - pressed[0] < 1:
+            submit()
+
+    box.on_msg(on_key)
+    box.observe(on_text, "value")

@@ -1,0 +1,140 @@
+"""All that touches the kernel's private parts: reading its shell socket while a cell runs.
+
+A kernel handles one shell message at a time, so a click would wait for the cell that waits for
+the click. We read the socket ourselves, answer widgets at once and hand back everything else.
+"""
+
+import asyncio
+import contextlib
+import inspect
+import select
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import zmq
+from IPython.core.getipython import get_ipython
+
+# A page that has just been reloaded sends the last two before it shows any widget.
+_AT_ONCE = {"comm_msg", "comm_open", "comm_close", "comm_info_request", "kernel_info_request"}
+_CLICK = {"method": "custom", "content": {"event": "click"}}
+
+Frames = list[zmq.Frame]
+
+
+def current_kernel() -> Any:
+    """None in a terminal or a script."""
+    return getattr(get_ipython(), "kernel", None)
+
+
+def kernel_loop() -> asyncio.AbstractEventLoop | None:
+    """The loop on which top-level `await` runs."""
+    return getattr(getattr(current_kernel(), "io_loop", None), "asyncio_loop", None)
+
+
+def front_end_listens(kernel: Any) -> bool:
+    """False under nbclient and papermill, which say that they will answer no input()."""
+    return bool(getattr(kernel, "_allow_stdin", True))
+
+
+class ShellSocket:
+    """Ours from `take` to `give_back`, on the main thread."""
+
+    @classmethod
+    def take(cls) -> "ShellSocket | None":
+        """None where the kernel is not built as we expect."""
+        try:
+            return cls(current_kernel())
+        except AttributeError:
+            return None
+
+    def __init__(self, kernel: Any) -> None:
+        if thread := getattr(kernel, "shell_channel_thread", None):
+            # ipykernel 7: that thread owns the real socket, and passes messages on through pairs.
+            self._stream = thread.manager.get_shell_channel_to_subshell_pair(None).to_stream
+            self._replies = thread.manager.get_subshell_to_shell_channel_socket(None)
+        else:
+            self._stream = self._replies = kernel.shell_stream
+        self._enqueue = self._stream._recv_callback
+        self._handlers = kernel.shell_handlers
+        self._session = kernel.session
+        self._iopub = kernel.iopub_socket
+        self._log = kernel.log
+        self._cell = kernel.get_parent("shell")
+        self._held: deque[Frames] = deque()
+        self.socket: zmq.Socket[bytes] = self._stream.socket
+        self._descriptor = self.socket.fileno()
+        self.page: str = self._cell.get("header", {}).get("session", "")
+        self.reloaded = False
+        # Told a button's id as its click arrives, even while the click must wait to be served.
+        self.on_click: Callable[[str], None] = lambda _: None
+        # An async tool turns the kernel's loop, and then the stream reads for us.
+        self._stream.on_recv(self._hold, copy=False)
+
+    def give_back(self) -> None:
+        try:
+            self.serve()
+        finally:
+            self._stream.on_recv(self._enqueue, copy=False)
+
+    def has_news(self) -> bool:
+        """Safe from any thread."""
+        return bool(select.select([self._descriptor], [], [], 0)[0])
+
+    def collect(self) -> None:
+        """Read what has come and act on none of it. Safe in a signal handler."""
+        if self.socket.get(zmq.RCVMORE):  # the signal fell in the middle of another read
+            return
+        with contextlib.suppress(zmq.Again):
+            while True:  # to `_hold`, which may be that of a reply inside our own tool
+                self._stream._recv_callback(self.socket.recv_multipart(zmq.NOBLOCK, copy=False))
+
+    def serve(self) -> None:
+        self.collect()
+        while self._held:
+            frames = self._held.popleft()
+            if self._peek(frames)[0] in _AT_ONCE:
+                self._handle(frames)
+            elif inspect.isawaitable(queued := self._enqueue(frames)):
+                asyncio.ensure_future(queued)  # noqa: RUF006 (the kernel's lock holds it)
+            self.collect()
+
+    def _hold(self, frames: Frames) -> None:
+        self._held.append(frames)
+        kind, content = self._peek(frames)
+        if kind == "comm_msg" and content.get("data") == _CLICK:
+            self.on_click(content.get("comm_id", ""))
+
+    def _peek(self, frames: Frames) -> tuple[str, dict[str, Any]]:
+        """A message's type and content. To deserialize it would use up its signature."""
+        try:
+            _, (_, header, _, _, content, *_) = self._session.feed_identities(frames, copy=False)
+            unpack = self._session.unpack
+            return unpack(header.bytes)["msg_type"], unpack(content.bytes)
+        except (ValueError, KeyError):  # the kernel will know what to make of it
+            return "", {}
+
+    def _handle(self, frames: Frames) -> None:
+        try:
+            identities, body = self._session.feed_identities(frames, copy=False)
+            message = self._session.deserialize(body, content=True, copy=False)
+        except ValueError:
+            self._log.exception("Invalid message")
+            return
+        kind = message["msg_type"]
+        self.reloaded |= kind == "comm_msg" and message["header"].get("session") != self.page
+        self._publish("busy", message)
+        try:
+            result = self._handlers[kind](self._replies, identities, message)
+            if inspect.iscoroutine(result):  # these handlers are async in name only
+                with contextlib.closing(result), contextlib.suppress(StopIteration):
+                    result.send(None)
+        except Exception:
+            self._log.exception("Exception in message handler")
+        if self._replies is self._stream:
+            self._stream.flush(zmq.POLLOUT)
+        self._publish("idle", message)  # a text box sends nothing more until it sees this
+        self._publish("busy", self._cell)
+
+    def _publish(self, state: str, parent: dict[str, Any]) -> None:
+        self._session.send(self._iopub, "status", {"execution_state": state}, parent=parent)

@@ -1,0 +1,53 @@
+"""Buttons that outlive their cell, until one is clicked or another cell runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+from ...render import markup
+from .controls import Controls
+from .forms import Action, Form
+from .kit import STYLESHEET, Kit
+from .views import Output
+
+_standing: list[Callable[[str | None], None]] = []
+
+
+def offer(form: Form, accept: Callable[[Action], str]) -> None:
+    """Afterwards the output says what `accept` returned, or else the form's note."""
+
+    def answer(action: Action) -> None:
+        try:
+            outcome = accept(action)
+        except Exception as error:  # raised in a widget's callback, it would reach only a log
+            outcome = f"{error}\n{form.note}"
+        _withdraw(outcome)
+
+    def close(outcome: str | None) -> None:
+        events.unregister("pre_run_cell", withdraw)
+        output.show(remark(outcome or form.note))
+        controls.close()
+        kit.close()
+
+    shell: Any = get_ipython()
+    events, kit, output = shell.events, Kit(), Output()
+    controls = Controls(form, answer, attached=False)
+    controls.enable()
+    output.show_widget(kit.column([kit.html(STYLESHEET), controls.box], "live"), form.note)
+    events.register("pre_run_cell", withdraw)
+    _standing.append(close)
+
+
+def withdraw(_: object = None) -> None:
+    _withdraw(None)
+
+
+def _withdraw(outcome: str | None) -> None:
+    while _standing:
+        _standing.pop()(outcome)
+
+
+def remark(text: str) -> dict[str, str]:
+    html = markup.div(markup.muted(text), f"{markup.SMALL};white-space:pre-wrap")
+    return {"text/html": markup.frame(html), "text/plain": text}

@@ -1,0 +1,35 @@
+"""Stop before each model call, and show what is about to be sent."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from ...agents.middleware import Handler, Kwargs, MiddlewareBase
+from ..reports.request import request_report
+from .forms import Action, Ask, Form
+
+_UNATTENDED = (
+    "--step waits for a person before each model call, and this run has none. Leave it out."
+)
+
+
+class Stepping(MiddlewareBase):
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+        self._calls = 0
+        self._stepping = True
+
+    async def on_model_call(
+        self, agent: Any, input_kwargs: Kwargs, next_handler: Handler
+    ) -> AsyncIterator[Any]:
+        self._calls += 1
+        if self._stepping:
+            request = (input_kwargs[k] for k in ("current_model", "messages", "tools", "settings"))
+            send = Action("Send", "y", primary=True)
+            actions = [send, Action("Send, and stop stepping", "a")]
+            title = f"Model call {self._calls} is about to be sent"
+            form = Form(title, actions, _UNATTENDED, exhibit=request_report(*request))
+            self._stepping = await self._ask(form) is send
+        async with aclosing(next_handler(**input_kwargs)) as pieces:
+            async for piece in pieces:
+                yield piece

@@ -1,0 +1,67 @@
+"""Ask a form through input(), where there are no widgets."""
+
+from ...render.words import clean
+from .forms import Action, Field, Form
+
+STOP = Action("Stop", "s")
+_WORDS = {"yes": "y", "no": "n"}
+
+
+def ask_typed(form: Form) -> Action:
+    """Gives STOP if the person would rather stop. Raises EOFError if input has ended."""
+    _say(form.problem, form.title, str(form.exhibit or ""), form.note)
+    main = form.actions[0]
+    # A form that exists for its fields asks for them first, and then whether to send them.
+    asked = [each for each in main.fields if each.kind != "remark"]
+    for each in asked:
+        _fill(each)
+    return main if asked and len(form.actions) == 1 else _choose([*form.actions, STOP])
+
+
+def _say(*texts: str) -> None:
+    print(clean("\n".join(filter(None, texts))))
+
+
+def _choose(actions: list[Action]) -> Action:
+    remarks = {a.key: f for a in actions for f in a.fields if f.kind == "remark"}
+    menu = ", ".join(f"{a.key}{' [reason]' * (a.key in remarks)} = {a.label}" for a in actions)
+    while True:
+        line = input(f"{menu}: ").strip()
+        first, _, rest = line.partition(" ")
+        first = first.lower().rstrip(",.:")
+        for action in actions:
+            if line.lower() == action.label.lower():
+                return action
+            named = _WORDS.get(first, first) == action.key or first == action.label.lower()
+            # "yes, but keep the file" is no approval.
+            if named and (not rest or action.key in remarks):
+                if rest:
+                    remarks[action.key].text = rest.strip()
+                return action
+        print(f"Type one of: {', '.join(action.key for action in actions)}.")
+
+
+def _fill(field: Field) -> None:
+    _say(field.label, field.help)
+    if field.options:
+        _pick(field)
+        return
+    keep = ", or nothing to keep it as it is" if field.text else ""
+    print(f"Type its lines and then a line with only a dot{keep}.")
+    lines: list[str] = []
+    while (line := input("… " if lines else "> ")) != "." and (line or lines):
+        lines.append(line)
+    field.text = "\n".join(lines) or field.text
+
+
+def _pick(field: Field) -> None:
+    numbered = {str(number): option for number, option in enumerate(field.options, 1)}
+    for number, option in numbered.items():
+        _say(f"  {number}. {option}", option.preview)
+    many = field.kind == "many"
+    line = input(f"{'Numbers' if many else 'A number'}, or your own answer: ").strip()
+    words = line.replace(",", " ").split() if many else [line]
+    if all(word in numbered for word in words):
+        field.selected, field.text = [numbered[word].label for word in dict.fromkeys(words)], ""
+    else:
+        field.selected, field.text = [], line
