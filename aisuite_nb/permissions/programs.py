@@ -71,7 +71,8 @@ def unwrap(script: Script, depth: int = 0) -> Script:
             found.reads += inner.reads
             found.writes += inner.writes
             found.dynamic |= inner.dynamic
-            found.opaque = found.opaque or inner.opaque
+            if inner.opaque:  # stop, or `eval eval eval …` would take for ever
+                return replace(found, opaque=inner.opaque)
     return found
 
 
@@ -88,7 +89,11 @@ def _evaluated(tails: list[Command]) -> set[str]:
 
 def destructive(script: Script) -> str | None:
     """The first command that is hard to take back."""
-    lines = (" ".join(word.text[:100] for word in command[:50]) for command in script.commands)
+    # The words of a quoted text, such as a commit's message, are no options.
+    lines = (
+        " ".join("…" if " " in word.text else word.text[:100] for word in command[:50])
+        for command in script.commands
+    )
     return next((line for line in lines if _DESTRUCTIVE.match(line)), None)
 
 

@@ -55,6 +55,10 @@ class Footprint:
         whole = programs.unwrap(script)
         words = {word for command in script.commands for word in command}
         words |= {word for command in whole.commands for word in command[1:]}
+        if whole.opaque:  # then any piece of the text may be a path
+            pieces = re.split(r"[\s;&|<>()`]+", re.sub(r"""\\\n|['"\\]""", "", access.command))
+            words |= (loose := {Word(piece) for piece in pieces if piece})
+            whole.writes += loose if ">" in access.command else ()
         # A path may follow a mark, as in --file=.env, HEAD:.env and @.env.
         words |= {Word(re.split("[=:@]", word.text)[-1] or word.text) for word in words}
         written = list(whole.locate(whole.writes, access.root))

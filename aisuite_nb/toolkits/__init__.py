@@ -2,7 +2,9 @@
 
 from .file_tools import files
 from .git_tools import git
+from .questions import ask
 from .shell_tool import shell
+from .task_list import tasks
 from .workspace import LocalWorkspace
 
-__all__ = ["LocalWorkspace", "files", "git", "shell"]
+__all__ = ["LocalWorkspace", "ask", "files", "git", "shell", "tasks"]

@@ -90,7 +90,7 @@ def _result(command: list[str], ended: Finished, note: str = "") -> dict[str, An
 
 
 def git(*, root: Folder, max_output_chars: int = 20_000) -> list[Callable[..., Any]]:
-    """The read-only tools `git_status` and `git_diff`, for the part of a repository under `root`."""
+    """The read-only tools `git_status` and `git_diff`, for what lies under `root`."""
     require_positive(max_output_chars=max_output_chars)
     roots = Roots([root], writable=False)
 

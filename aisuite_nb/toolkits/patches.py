@@ -107,7 +107,8 @@ def read_patch(patch: str) -> list[FilePatch]:
     if [lines[0].strip(), lines[-1].strip()] != ["*** Begin Patch", "*** End Patch"]:
         raise ValueError("A patch begins with '*** Begin Patch' and ends with '*** End Patch'.")
     patches: list[FilePatch] = []
-    for line in lines[1:-1]:
+    # Empty lines before a heading only set it apart.
+    for line in split_lines(re.sub(r"(?<!\n)\n+(?=\*\*\* )", "\n", "".join(lines[1:])))[:-1]:
         if section := _SECTION.match(line):
             kind, name = section[1], section[2].strip()
             patches.append(

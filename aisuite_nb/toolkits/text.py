@@ -74,7 +74,7 @@ def restyle(content: str, like: str) -> str:
 def replace(text: str, old: str, new: str) -> tuple[str, int]:
     """Replace every `old`, however its lines end, and say how many there were."""
     old_lines, new_lines = re.split(r"\r?\n", old), re.split(r"\r?\n", new)
-    if "\r\n" not in text:
+    if "\r\n" not in text or len(old_lines) == len(new_lines) == 1:
         end = line_end(text)
         return text.replace(end.join(old_lines), end.join(new_lines)), text.count(
             end.join(old_lines)

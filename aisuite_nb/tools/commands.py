@@ -29,6 +29,8 @@ _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
 _BETWEEN_WORDS = re.compile(rb"(\\\n)*[ \t]([ \t]|\\\n)*")
 _BETWEEN_COMMANDS = re.compile(rb"([ \t\n]|\\\n)*")
+# To bash, `!"ls"` is a program named !ls.
+_GLUED_KEYWORD = re.compile(rb"([!{}]|[a-z]++)[^ \t\n;&|)<>`]")
 _EXPANDS = re.compile(r"`|\$[\w({\[@*#?!$-]")
 
 
@@ -110,7 +112,9 @@ def parse(text: str) -> Script:
     if "\0" in text:
         raise ValueError("A command cannot hold a NUL character. Remove it.")
     reader = _Reader(text.encode())
-    script, root = reader.script, Parser(_bash()).parse(reader.source).root_node
+    # The parser loses the dash of `python - <<EOF`. Words are read from the true source.
+    mended = reader.source.replace(b" - <<", b" _ <<")
+    script, root = reader.script, Parser(_bash()).parse(mended).root_node
     try:
         if root.has_error:
             raise _Opaque("a syntax error")
@@ -168,7 +172,7 @@ class _Reader:
             self.script.needs_shell |= kind != "program"
             self.script.dynamic |= kind in _FLOW
             self.group(node, depth)
-        elif node.is_named or kind == "((":
+        elif node.is_named or kind == "((" or _GLUED_KEYWORD.match(self.source, node.start_byte):
             raise self.unknown(node)
         else:
             self.script.needs_shell = True
