@@ -42,5 +42,8 @@ def kernel_spec(generation):
         "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
         "display_name": "Python 3" if generation == "current" else f"Python 3 ({generation})",
         "language": "python",
-        "env": {"PYTHONPATH": os.pathsep.join(map(str, [*paths, ROOT]))},
+        "env": {
+            "PYTHONPATH": os.pathsep.join(map(str, [*paths, ROOT])),
+            "PYDEVD_DISABLE_FILE_VALIDATION": "1",
+        },
     }

@@ -171,10 +171,12 @@ class Kernel:
         self.received += len(json.dumps(content, default=str))
         if kind.startswith("comm_"):
             self._take_comm(kind, content)
+        display_id = content.get("transient", {}).get("display_id")
+        if kind == "update_display_data" and display_id in self._displays:
+            self._displays[display_id]["data"] = content["data"]
         cell = self._cells.get(message["parent_header"].get("msg_id"))
         if cell is None:
             return
-        display_id = content.get("transient", {}).get("display_id")
         if kind == "execute_reply":
             cell.reply = content
         elif kind == "status":
@@ -185,8 +187,6 @@ class Kernel:
                 self.answer(cell.answers.pop(0))
         elif kind == "clear_output":
             cell.outputs.clear()
-        elif kind == "update_display_data" and display_id in self._displays:
-            self._displays[display_id]["data"] = content["data"]
         elif kind in ("stream", "display_data", "execute_result", "error"):
             output = {k: v for k, v in content.items() if k != "transient"} | {"output_type": kind}
             cell.outputs.append(output)
@@ -214,15 +214,29 @@ class Kernel:
         """Change a widget, as typing in it does."""
         self._send(id, {"method": "update", "state": state, "buffer_paths": []})
 
+    def visible(self):
+        """The widgets that are on the page, from top to bottom."""
+        found = {}
+
+        def visit(id):
+            if id in self.models:
+                found[id] = self.models[id]
+                for child in found[id].get("children", ()):
+                    visit(child.removeprefix("IPY_MODEL_"))
+
+        for output in self._displays.values():
+            visit(output["data"].get(WIDGET, {}).get("model_id"))
+        return found
+
     def find(self, **state):
-        """Wait for an enabled widget with this state, and return the id of the newest."""
+        """Wait for an enabled widget with this state, and return the id of the last."""
         wanted = state.items() | {("disabled", False)}
 
-        def newest():
-            models = reversed(self.models.items())
+        def last():
+            models = reversed(self.visible().items())
             return next((id for id, m in models if all(m.get(k) == v for k, v in wanted)), None)
 
-        return self.until(newest)
+        return self.until(last)
 
     def press(self, id):
         self._send(id, {"method": "custom", "content": {"event": "click"}})
@@ -235,5 +249,5 @@ class Kernel:
 
     @property
     def screen(self):
-        """The HTML in all open widgets."""
-        return "\n".join(m["value"] for m in self.models.values() if "HTML" in m["_model_name"])
+        """The HTML in all visible widgets."""
+        return "\n".join(m["value"] for m in self.visible().values() if "HTML" in m["_model_name"])

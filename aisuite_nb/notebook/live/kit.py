@@ -1,11 +1,20 @@
 """Make widgets so that all of them can be closed: none is ever collected while it is open."""
 
+import logging
+from collections import deque
 from importlib.resources import files
 from typing import Any
 
 import ipywidgets as widgets
 
 STYLESHEET = f"<style>{files(__package__).joinpath('controls.css').read_text('utf-8')}</style>"
+
+# A second click, or word that a widget is on the page, may cross with its closing. The kernel
+# would print "No such comm" into the cell.
+_just_closed: deque[str] = deque(maxlen=2000)
+logging.getLogger("Comm").addFilter(
+    lambda record: record.getMessage().removeprefix("No such comm: ") not in _just_closed
+)
 
 
 class Kit:
@@ -45,6 +54,8 @@ class Kit:
 
     def close(self) -> None:
         for widget in [*reversed(self._made), *self._styles.values(), self._layout]:
+            if widget.comm:
+                _just_closed.append(widget.comm.comm_id)
             widget.close()
         self._made.clear()
 

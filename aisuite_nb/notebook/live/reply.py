@@ -18,7 +18,6 @@ from .errors import Stopped
 from .external import ask_result
 from .scenes import TranscriptScene
 from .screen import Screen
-from .steps import Stepping
 
 
 def run_reply(
@@ -67,8 +66,12 @@ async def converse(
     step: bool = False,
 ) -> RunResult:
     gate, given = _AtTheGate(), thread.middleware
-    # Outermost, so that a recorded reply can be stepped through as well.
-    thread.middleware = [gate, *([Stepping(screen.ask)] if step else []), *given]
+    thread.middleware = [gate, *given]
+    if step:
+        from .steps import Stepping
+
+        # Outermost, so that a recorded reply can be stepped through as well.
+        thread.middleware.insert(0, Stepping(screen.ask))
     try:
         while True:
             result = await thread.reply(input, structured_schema=schema, on_event=transcript.apply)
