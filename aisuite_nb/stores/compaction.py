@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from ..core.messages import unanswered_calls
@@ -29,8 +28,8 @@ def summary_id(boundary: int) -> str:
 
 
 def _instructions(state: RunState) -> int:
-    """How many system messages lead. A summary never covers them."""
-    return len(list(takewhile(lambda m: m["role"] in ("system", "developer"), state.messages)))
+    """1 if a system message leads, as a summary never covers it."""
+    return sum(message["role"] in ("system", "developer") for message in state.messages[:1])
 
 
 def message_ids(state: RunState) -> dict[str, list[str]]:

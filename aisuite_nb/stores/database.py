@@ -45,7 +45,8 @@ class Database:
             raise StateError(
                 "The Postgres store needs psycopg: pip install 'aisuite-nb[postgres]'"
             ) from error
-        options = _DEFAULTS | _parse(dsn) | {"client_encoding": "utf8", "autocommit": True}
+        options: dict[str, Any] = _DEFAULTS | _parse(dsn)
+        options |= {"client_encoding": "utf8", "autocommit": True}
         try:
             return cls(psycopg.connect(**options), lambda: psycopg.connect(**options))
         except psycopg.Error as error:

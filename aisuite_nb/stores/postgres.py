@@ -118,7 +118,7 @@ class PostgresStateStore(BuiltInStore):
         """The thread without its messages: their ids, which of them the model reads, the rest."""
         if not (stored := self.load_state(thread_id)):
             return None
-        head = stored.to_dict() | message_ids(stored.state)
+        head: dict[str, Any] = stored.to_dict() | message_ids(stored.state)
         del head["schema_version"], head["state"]["messages"]
         return head | {"step_ids": [step.id for step in stored.state.steps]}
 

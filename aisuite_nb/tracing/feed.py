@@ -1,5 +1,6 @@
 """Turn a reply's events into trace events, and hand them to the sinks."""
 
+import json
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
@@ -65,8 +66,13 @@ class TraceFeed:
         self._warned: set[int] = set()
 
     def observe(self, event: ev.Event) -> None:
-        if not self._sinks:
-            return
+        """Never raises: a trace is not worth a run."""
+        try:
+            self._translate(event)
+        except Exception as error:
+            self._warn(self, error)
+
+    def _translate(self, event: ev.Event) -> None:
         match event:
             case ev.TextBlockDeltaEvent():
                 self._text.append(event.delta)
@@ -102,7 +108,7 @@ class TraceFeed:
         sent = {
             "message_count": len(messages),
             "modalities": sorted(str(kind).removesuffix("_url") for kind in kinds),
-            "items": [{"role": m["role"], "preview": text_of(m)[:200]} for m in messages[-ITEMS:]],
+            "items": [{"role": m["role"], **_preview(text_of(m), 200)} for m in messages[-ITEMS:]],
         }
         purpose = event.metadata.get("purpose")
         self._emit("model.send", event, self._span, model=self._model, purpose=purpose, input=sent)
@@ -113,22 +119,26 @@ class TraceFeed:
             failure = {"error": notes["error"], "error_type": notes.get("error_type")}
             self._emit("model.error", event, span, model=self._model, **failure)
             return
-        text, calls = "".join(self._text), list(self._calls.values())
+        text = "".join(self._text)
+        calls = [call | {"arguments": _parsed(call["arguments"])} for call in self._calls.values()]
         response = {
             "kind": "tool_calls" if calls else "text" if text else "empty",
-            "text_preview": text[:PREVIEW],
+            **_preview(text, PREVIEW),
             "tool_calls": calls,
+            "tool_call_count": len(calls),
             "finish_reason": notes.get("finish_reason", event.finished_reason),
         }
         usage = event.usage.to_dict() | {"total_tokens": event.usage.total_tokens}
+        usage |= {"prompt_tokens": event.input_tokens, "completion_tokens": event.output_tokens}
         self._emit("model.response", event, span, model=self._model, usage=usage, response=response)
 
     def _tool_starts(self, event: ev.ToolResultStartEvent) -> None:
         notes, id = event.metadata, event.tool_call_id
         if "allowed" not in notes:
             return  # it never reached the gate; its result says why
-        data = {"type": "tool_call", "tool_name": event.tool_call_name, "tool_call_id": id}
-        data |= {"arguments": notes.get("input"), "metadata": notes.get("details") or {}}
+        data: dict[str, Any] = {"type": "tool_call", "tool_name": event.tool_call_name}
+        data |= {"tool_call_id": id, "arguments": _parsed(notes["input"])}
+        data["metadata"] = notes.get("details") or {}
         data |= {name: notes.get(name) for name in ("allowed", "reason", "by")}
         for kind in ("tool.allowed", "tool.started") if notes["allowed"] else ("tool.denied",):
             self._emit(kind, event, id, **data)
@@ -151,9 +161,10 @@ class TraceFeed:
 
     def _reply_ends(self, event: ev.ReplyEndEvent) -> None:
         if event.error:
-            self._emit("run.failed", event, error=event.error.message, error_type=event.error.type)
+            kind = event.metadata.get("error_type", event.error.type)
+            self._emit("run.failed", event, error=event.error.message, error_type=kind)
             return
-        new = [m for m in self._state.messages[self._first_message :] if m["role"] != "user"]
+        new = self._state.messages[self._first_message :]
         answer = next((text_of(m) for m in reversed(new) if m["role"] == "assistant"), None)
         run = run_record(self._state, input=self._input, final_output=answer, new_items=new)
         self._emit("run.completed", event, run=run)
@@ -193,6 +204,18 @@ class TraceFeed:
         if id(culprit) not in self._warned:
             self._warned.add(id(culprit))
             logger.warning("%s failed while tracing: %r", type(culprit).__name__, error)
+
+
+def _preview(text: str, limit: int) -> dict[str, Any]:
+    return {"text_preview": text[:limit], "text_length": len(text), "truncated": len(text) > limit}
+
+
+def _parsed(arguments: str) -> Any:
+    """The text itself, if a model wrote something that is not JSON."""
+    try:
+        return json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def _plain_input(given: Any) -> Any:

@@ -54,7 +54,7 @@ class _Records(ABC):
                 run["events"].append(record)
             else:
                 run |= record
-        return list(reversed(runs.values()))
+        return [run | {"event_count": len(run["events"])} for run in reversed(runs.values())]
 
     def get_run(self, trace_id: str) -> Record | None:
         return next((run for run in self.list_runs() if run["trace_id"] == trace_id), None)
