@@ -13,7 +13,8 @@ may have `reasoning_content`, `refusal` and `tool_calls`.
   end notes there.
 - assistant: `model`, `usage`, `finish_reason`, `recorded`, `interrupted`.
 - tool: `state`, `by` (who decided), `reason`, `seconds`, `input` (if the user edited it),
-  `preview`, `subagent` (`name` and `messages`), and the tool's own notes.
+  `preview`, `quoted` (the content is one string in JSON), `subagent` (`name` and `messages`),
+  and the tool's own notes.
 
 A message in a thread is never changed; stores and prompt caches rely on that.
 """

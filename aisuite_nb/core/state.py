@@ -44,11 +44,12 @@ class OpenReply:
     """A reply that has not ended: it is running or paused, or its process died."""
 
     id: str
+    # Where the reply's own work begins in the logs: just after its input.
     first_message: int
     first_step: int
     started_at: str = field(default_factory=now)
     turns: int = 0
-    # Calls that have begun and have no result. After a crash they may have run.
+    # The latest answer's calls that have begun. One with no result after a crash may have run.
     started: list[str] = field(default_factory=list)
     # The REQUIRE_* event that paused the reply. An approval itself is never stored.
     question: dict[str, Any] | None = None

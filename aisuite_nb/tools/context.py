@@ -52,6 +52,8 @@ class CallContext:
     cancelled: threading.Event = field(default_factory=threading.Event)
     # Call this before changing or deleting a file, so that the change can be undone.
     before_write: Callable[[Path], None] = _ignore
+    # The files that a deny rule keeps from a tool that goes through a folder.
+    hidden: Callable[[Path], bool] = lambda _: False
 
 
 running: ContextVar[CallContext | None] = ContextVar("running", default=None)

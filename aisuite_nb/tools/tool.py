@@ -57,6 +57,10 @@ class Tool:
     # model is told without the user being asked.
     access: Callable[[Arguments], Access] | None = None
     preview: Callable[[Arguments], str] | None = None
+    # False for the runtime's own bookkeeping, which no policy should be able to break.
+    gated: bool = True
+    # The sub-agent that the loop runs in place of `function`.
+    subagent: Any = None
 
     @property
     def spec(self) -> dict[str, Any]:

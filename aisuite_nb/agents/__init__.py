@@ -1,0 +1,1 @@
+"""Agents, threads and the one loop."""

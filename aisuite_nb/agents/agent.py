@@ -1,0 +1,69 @@
+"""An agent is plain configuration. Threads run it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .middleware import MiddlewareBase
+
+COMPRESSION_PROMPT = (
+    "Summarise the conversation above for the assistant that will carry it on without seeing it. "
+    "Keep names, numbers, paths and the user's wishes exactly. Be brief, and use these headings: "
+    "Task overview, Current state, Important discoveries, Next steps, Context to preserve."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    """Each model gets `max_retries` more attempts after a failure that may pass."""
+
+    max_retries: int = 2
+    fallback_model: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_retries < 0:
+            raise ValueError(f"max_retries must be 0 or more, not {self.max_retries}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextConfig:
+    """How a long thread is kept inside the model's window. The stored thread stays whole.
+
+    At `trigger_ratio` of the window, all but the newest `reserve_ratio` of it is summarised.
+    `context_size` and `tool_result_limit` are in tokens; the first overrides the model's own.
+    """
+
+    trigger_ratio: float = 0.8
+    reserve_ratio: float = 0.1
+    tool_result_limit: int = 50_000
+    max_image_num: int = 5
+    context_size: int | None = None
+    compression_fallback_to_truncation: bool = True
+    compression_prompt: str = COMPRESSION_PROMPT
+    summary_template: str = "A summary of the conversation so far:\n\n{summary}"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.reserve_ratio < self.trigger_ratio <= 0.9:
+            raise ValueError("ContextConfig needs 0 <= reserve_ratio < trigger_ratio <= 0.9.")
+        if self.tool_result_limit < 100 or self.max_image_num < 0:
+            raise ValueError("ContextConfig needs tool_result_limit >= 100 and max_image_num >= 0.")
+        if self.context_size is not None and self.context_size < 1000:
+            raise ValueError(f"context_size is in tokens, 1000 or more; not {self.context_size}.")
+        if "{summary}" not in self.summary_template:
+            raise ValueError("summary_template needs {summary}, where the summary goes.")
+
+
+@dataclass(kw_only=True)
+class Agent:
+    """`model` is `provider:model`. `tools` may hold functions, lists of them, other agents,
+    workspaces, MCP clients and MCP configs. Without `context_config`, nothing is summarised."""
+
+    name: str
+    model: str
+    instructions: str | None = None
+    tools: list[Any] = field(default_factory=list)
+    model_settings: dict[str, Any] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    model_config: ModelConfig = field(default_factory=ModelConfig)
+    context_config: ContextConfig | None = None
+    middleware: list[MiddlewareBase] = field(default_factory=list)

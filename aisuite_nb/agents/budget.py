@@ -1,0 +1,76 @@
+"""What model calls have cost, and a limit on it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from ..core.errors import BudgetExceededError, SetupError
+from ..core.state import RunStep
+from ..core.usage import Usage
+from ..providers import prices
+
+
+def _calls(steps: Iterable[RunStep]) -> list[RunStep]:
+    return [step for step in steps if step.type == "model_response" and "purpose" in step.data]
+
+
+def usage_of(steps: Iterable[RunStep]) -> Usage:
+    return sum((Usage(**call.data["usage"]) for call in _calls(steps)), Usage())
+
+
+def cost_of(steps: Iterable[RunStep]) -> float | None:
+    """Dollars, or None if the price of any answered call is unknown."""
+    total = 0.0
+    for call in _calls(steps):
+        if call.data.get("recorded") or "error" in call.data:
+            continue
+        cost = prices.cost(call.data["model"], Usage(**call.data["usage"]), at=call.started_at)
+        if cost is None:
+            return None
+        total += cost
+    return total
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A limit for one reply, sub-agents and summaries included. It is checked before each model
+    call, so the call that overruns it is paid for and kept."""
+
+    tokens: int | None = None
+    dollars: float | None = None
+
+    def __post_init__(self) -> None:
+        limits = [limit for limit in (self.tokens, self.dollars) if limit is not None]
+        if not limits or min(limits) <= 0:
+            raise ValueError("A budget needs tokens= or dollars=, above zero.")
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `20000`, `20,000` or `20k` as tokens, and `$0.50` as dollars."""
+        if re.fullmatch(r"\$(\d+\.?\d*|\.\d+)", text):
+            return cls(dollars=float(text[1:]))
+        if match := re.fullmatch(r"(\d+|\d{1,3}(?:[,_]\d{3})+)([kK]?)", text):
+            return cls(tokens=int(match[1].replace(",", "")) * (1000 if match[2] else 1))
+        raise ValueError(f"{text!r} is not a budget. Write tokens as 20000, or dollars as $0.50.")
+
+    def check(self, steps: list[RunStep], model: str) -> None:
+        """Raise unless `model` may be called after `steps`."""
+        if self.tokens is not None and (used := usage_of(steps).total_tokens) >= self.tokens:
+            raise BudgetExceededError(
+                f"Stopped after {used:,} tokens, with a budget of {self.tokens:,}. "
+                "Raise the budget to go on."
+            )
+        if self.dollars is None:
+            return
+        spent = cost_of(steps)
+        if spent is None or prices.cost(model, Usage(1, 1)) is None:
+            raise SetupError(
+                f"A budget in dollars cannot be kept, because the cost of {model} is unknown. "
+                "Give its price with aisuite_nb.set_price, or set the budget in tokens."
+            )
+        if spent >= self.dollars:
+            raise BudgetExceededError(
+                f"Stopped after ${spent:.4f}, with a budget of ${self.dollars:g}. "
+                "Raise the budget to go on."
+            )

@@ -1,0 +1,189 @@
+"""The one gate: validate a call, then ask the policy, then the permissions. Either can deny."""
+
+import copy
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from ..core.calls import ConfirmResult, PermissionBehavior, PermissionRule, ToolCall
+from ..core.events import UserConfirmResultEvent
+from ..core.messages import meta_of
+from ..permissions.engine import PermissionDecision, PermissionMode
+from ..permissions.policies import ToolPolicyContext, consult
+from ..tools.context import CallContext, ToolError, running
+from ..tools.tool import Arguments, Tool
+from . import plan
+from .reply import Reply
+
+
+@dataclass
+class Verdict:
+    call: ToolCall
+    outcome: Literal["allow", "deny", "ask", "invalid"] = "allow"
+    by: str | None = None
+    reason: str | None = None
+    # What the model wrote, and the same as the function takes it.
+    arguments: Arguments = field(default_factory=dict)
+    keywords: Arguments = field(default_factory=dict)
+    preview: str | None = None
+    edited: bool = False
+    # The metadata of the policy's decision; None if no policy was asked.
+    details: dict[str, Any] | None = None
+    hidden: Callable[[Path], bool] = lambda _: False
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+
+
+async def decide(reply: Reply, call: ToolCall) -> Verdict:
+    token = running.set(CallContext(reply.state))  # a workspace's preview reads the thread
+    try:
+        return await _decide(reply, call)
+    finally:
+        running.reset(token)
+
+
+async def _decide(reply: Reply, call: ToolCall) -> Verdict:
+    confirmation = _take_confirmation(reply, call)
+    verdict = Verdict(call)
+    if confirmation and not confirmation.confirmed:
+        return replace(verdict, outcome="deny", by="user", reason=confirmation.reason)
+    if confirmation and confirmation.tool_call.input != call.input:
+        verdict = Verdict(replace(call, input=confirmation.tool_call.input), edited=True)
+    try:
+        tool = _prepare(reply, verdict)
+    except Exception as error:
+        return replace(verdict, outcome="invalid", reason=describe(error))
+    if not tool.gated:
+        return verdict
+
+    await _ask_policy(reply, tool, verdict)
+    if verdict.outcome == "allow":
+        await _ask_permissions(reply, tool, verdict)
+    if verdict.outcome == "deny":
+        return verdict
+    try:  # only now, since even a preview's error can tell of a file
+        if tool.preview:
+            verdict.preview = reply.setup.client.redact(tool.preview(verdict.keywords))
+    except Exception as error:
+        return replace(verdict, outcome="invalid", reason=describe(error))
+    if confirmation:
+        _grant(reply, confirmation.rules)
+        return replace(verdict, outcome="allow", by="user", reason=None)
+    if verdict.outcome == "ask":
+        reply.setup._cleared = (call.id, call.input)
+    return verdict
+
+
+def _take_confirmation(reply: Reply, call: ToolCall) -> ConfirmResult | None:
+    """An answer counts once, and only for the very call that the user was shown."""
+    answer, asked = reply.answer, reply.asked
+    if not (asked and isinstance(answer, UserConfirmResultEvent)):
+        return None
+    shown = asked.tool_calls[0]
+    if (shown.id, shown.name, shown.input) != (call.id, call.name, call.input):
+        return None
+    reply.answer = None
+    return answer.confirm_results[0]
+
+
+def _prepare(reply: Reply, verdict: Verdict) -> Tool:
+    """Fill in the verdict's arguments, or raise with words for the model."""
+    call = verdict.call
+    if call.name not in reply.tools:
+        names = ", ".join(spec["function"]["name"] for spec in reply.specs) or "none"
+        raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
+    if _is_cut_off(reply, call):
+        raise ToolError("This call was cut off or malformed, so it was not run. Make it again.")
+    tool = reply.tools[call.name]
+    try:
+        arguments = json.loads(call.input.strip() or "{}")
+        if not isinstance(arguments, dict):
+            raise ValueError("they must be one JSON object")
+        verdict.arguments = arguments
+        verdict.keywords = tool.validate(copy.deepcopy(arguments))
+    except json.JSONDecodeError as error:
+        raise ToolError(f"The arguments are not valid JSON ({error}). Call it again.") from None
+    except ValueError as error:
+        raise ToolError(f"Invalid arguments for {call.name}: {error}") from None
+    if tool.access:
+        tool.access(verdict.keywords)
+    return tool
+
+
+def _is_cut_off(reply: Reply, call: ToolCall) -> bool:
+    """Arguments cut at the token limit can still parse: nothing at all reads as `{}`."""
+    answer = next(m for m in reversed(reply.state.messages) if m["role"] == "assistant")
+    finish = meta_of(answer).get("finish_reason")
+    is_last = answer["tool_calls"][-1]["id"] == call.id
+    return finish == "invalid_calls" or (is_last and finish in ("length", "content_filter"))
+
+
+async def _ask_policy(reply: Reply, tool: Tool, verdict: Verdict) -> None:
+    setup, state = reply.setup, reply.state
+    if setup.tool_policy is None:
+        return
+    if setup._cleared == (verdict.call.id, verdict.call.input):
+        setup._cleared, verdict.details = None, {}
+        return
+    context = ToolPolicyContext(
+        agent_name=state.agent_name,
+        tool_name=tool.name,
+        arguments=_as_validated(verdict),
+        run_name=state.run_name,
+        trace_id=state.trace_id,
+        group_id=state.group_id,
+        tags=list(state.tags),
+        metadata=dict(state.metadata),
+        messages=list(state.messages),
+        parent_run_id=state.parent_run_id,
+        tool_metadata=tool.metadata,
+    )
+    decision = await consult(setup.tool_policy, replace(context, **setup._policy_context))
+    verdict.outcome = "allow" if decision.allowed else "deny"
+    verdict.by, verdict.reason, verdict.details = "policy", decision.reason, decision.metadata
+
+
+def _as_validated(verdict: Verdict) -> Arguments:
+    """A policy must judge what will run: the model's "false" reaches the function as False."""
+    plain = {k: v for k, v in verdict.keywords.items() if isinstance(v, str | int | float)}
+    return copy.deepcopy(verdict.arguments) | plain
+
+
+async def _ask_permissions(reply: Reply, tool: Tool, verdict: Verdict) -> None:
+    engine = reply.setup.permissions
+    if engine is None and not reply.hooks.overriding("on_check_permission"):
+        return
+
+    async def check(tool_call: ToolCall, tool: Tool, tool_input: Arguments) -> PermissionDecision:
+        if tool.name == plan.TOOL:
+            return PermissionDecision(
+                PermissionBehavior.ASK,
+                "A plan needs approval.",
+                "mode plan",
+                plan.edit_rules(reply),
+            )
+        if engine is None:
+            return PermissionDecision(PermissionBehavior.ALLOW, by="no permissions")
+        stored = reply.root.state.rules if engine.trust_stored_rules else []
+        rules = [*reply.setup.grants, *(PermissionRule(**rule) for rule in stored)]
+        mode = PermissionMode.DEFAULT if plan.is_carrying_out(reply) else None
+        return engine.check(tool, tool_input, rules=rules, mode=mode)
+
+    decision = await reply.hooks.chain("on_check_permission", check)(
+        tool_call=verdict.call, tool=tool, tool_input=verdict.keywords
+    )
+    if decision.behavior not in ("allow", "deny", "ask"):
+        raise TypeError(f"on_check_permission must allow, deny or ask, not {decision.behavior!r}.")
+    verdict.outcome = str(decision.behavior)  # type: ignore[assignment]
+    verdict.by, verdict.reason = decision.by or "middleware", decision.reason or verdict.reason
+    verdict.call.suggested_rules, verdict.hidden = list(decision.suggested_rules), decision.hidden
+
+
+def _grant(reply: Reply, rules: list[PermissionRule]) -> None:
+    state = reply.root.state
+    reply.setup.grants += [rule for rule in rules if rule not in reply.setup.grants]
+    state.rules = state.rules + [r for r in map(asdict, rules) if r not in state.rules]

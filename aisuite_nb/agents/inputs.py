@@ -1,0 +1,143 @@
+"""What a thread accepts as input, and how that opens or resumes a reply."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from ..core.errors import ThreadPausedError
+from ..core.events import (
+    Answer,
+    Emit,
+    Event,
+    ExternalExecutionResultEvent,
+    Question,
+    ReplyStartEvent,
+    RequireUserConfirmEvent,
+    UserConfirmResultEvent,
+    UserInterruptEvent,
+)
+from ..core.messages import Message, as_messages, unanswered_calls
+from ..core.stamps import new_id
+from ..core.state import OpenReply, RunState
+from ..providers.router import split_model
+from ..tracing import default_sinks
+from ..tracing.feed import TraceFeed
+from . import plan
+from .calls import abandon
+from .reply import Reply
+
+Input = list[Message] | Answer | None
+
+
+def question_of(state: RunState) -> Question | None:
+    asked = state.reply.question if state.reply else None
+    return cast(Question, Event.from_dict(asked)) if asked else None
+
+
+def check_input(reply: Reply, inputs: Any) -> Input:
+    """The input in its proper form. Raises ValueError if it does not fit the thread's state."""
+    state, question = reply.state, question_of(reply.state)
+    if isinstance(inputs, UserInterruptEvent):
+        return inputs
+    split_model(reply.agent.model)
+    if state.max_turns < 1:
+        raise ValueError(f"max_turns must be 1 or more, not {state.max_turns}.")
+    if inputs is None or isinstance(inputs, Answer):
+        if inputs:
+            check_answer(question, inputs)
+        elif not state.messages:
+            raise ValueError(
+                "This thread is empty, so there is nothing to carry on. Give a prompt."
+            )
+        if state.reply and state.reply.schema and not reply.schema:
+            raise ValueError(f"Resume this reply with structured_schema={state.reply.schema}.")
+        return inputs
+    if question:
+        raise ThreadPausedError(
+            f"This thread is waiting for an answer about {question.tool_calls[0].name}. "
+            "Answer its question, or end the reply with UserInterruptEvent()."
+        )
+    if not (messages := as_messages(inputs)):
+        raise ValueError("There are no messages to send. Give at least one.")
+    return messages
+
+
+def check_answer(
+    question: Question | None, answer: UserConfirmResultEvent | ExternalExecutionResultEvent
+) -> None:
+    if question is None:
+        raise ValueError(
+            "This thread is not waiting for an answer. It may have been given already."
+        )
+    if isinstance(answer, UserConfirmResultEvent):
+        answered = [result.tool_call.id for result in answer.confirm_results]
+    else:
+        answered = [result.id for result in answer.execution_results]
+    confirms = isinstance(question, RequireUserConfirmEvent)
+    call = question.tool_calls[0]
+    if (
+        answer.reply_id != question.reply_id
+        or answered != [call.id]
+        or confirms != isinstance(answer, UserConfirmResultEvent)
+    ):
+        raise ValueError(
+            f"This answer is not for the open question, a {question.type} about call {call.id} "
+            f"({call.name}) of reply {question.reply_id}."
+        )
+
+
+async def take_input(reply: Reply, inputs: Input) -> None:
+    state = reply.state
+    if state.reply and not isinstance(inputs, list):
+        _resume(reply, state.reply, inputs)
+        return
+    # Open calls mean that a process died. Whoever watched its events is gone too.
+    answers_them = isinstance(inputs, list) and inputs[0]["role"] == "tool"
+    orphans = [] if answers_them else unanswered_calls(state.messages)
+    if orphans:
+        dead = replace(reply, emit=lambda _: None)
+        dead.open = state.reply or OpenReply("", 0, 0)
+        await abandon(dead)
+    assert not isinstance(inputs, Answer)
+    state.messages += inputs or []
+    state.status, state.trace_id = "interrupted", new_id("trace")
+    schema = reply.schema.__name__ if reply.schema else None
+    reply.open = state.reply = OpenReply(
+        new_id("reply"), len(state.messages), len(state.steps), schema=schema
+    )
+    reply.emit = _traced(reply)
+    reply.emit(ReplyStartEvent(reply_id=reply.id, session_id=reply.setup.id, name=reply.agent.name))
+    if orphans:
+        names = ", ".join(call["function"]["name"] for call in orphans)
+        reply.announce(
+            "notice", text=f"The last reply was cut short at {names}, which is not run again."
+        )
+    if plan.is_planning(reply) and not reply.parent:
+        reply.hint("plan", plan.INSTRUCTIONS)
+
+
+def _resume(reply: Reply, open: OpenReply, answer: Answer | None) -> None:
+    reply.open, reply.answer = open, answer
+    reply.asked, reply.subagent = question_of(reply.state), open.subagent
+    open.question = open.subagent = None
+    reply.state.status = "interrupted"
+    reply.emit = _traced(reply)
+
+
+def _traced(reply: Reply) -> Emit:
+    setup, deliver = reply.setup, reply.emit
+    sinks = default_sinks() if setup.trace_sinks is None else setup.trace_sinks
+    if not sinks:
+        return deliver
+    feed = TraceFeed(
+        sinks,
+        reply.state,
+        model=reply.agent.model,
+        input=reply.input,
+        artifact_store=setup.artifact_store,
+    )
+
+    def emit(event: Event) -> None:
+        feed.observe(event)
+        deliver(event)
+
+    return emit

@@ -1,0 +1,134 @@
+"""The one loop. Every way of running an agent goes through `run`."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from ..core.errors import AisuiteError
+from ..core.events import (
+    Emit,
+    ErrorInfo,
+    ExceedMaxItersEvent,
+    FinishedReason,
+    Question,
+    ReplyEndEvent,
+    UserInterruptEvent,
+)
+from ..core.messages import text_of
+from ..core.stamps import now
+from ..core.state import RunStep, Status
+from . import structured
+from .calls import abandon, settle
+from .inputs import check_input, take_input
+from .reasoning import reason
+from .reply import Reply
+from .toolset import equipped
+
+STATUSES: dict[FinishedReason, Status] = {
+    "completed": "completed",
+    "interrupted": "interrupted",
+    "exceed_max_iters": "max_turns_exceeded",
+    "error": "failed",
+}
+
+
+async def run(template: Reply, inputs: Any) -> None:
+    """Take one input, and work until the reply ends or pauses."""
+
+    async def work(emit: Emit, inputs: Any, structured_schema: Any) -> None:
+        reply = replace(template, emit=emit, schema=structured_schema, input=inputs)
+        inputs = check_input(reply, inputs)
+        if isinstance(inputs, UserInterruptEvent):
+            if reply.state.reply:
+                await take_input(reply, inputs)
+                await _end(reply, "interrupted")
+            return
+        async with equipped(reply):
+            await take_input(reply, inputs)
+            await _conclude(reply)
+
+    await template.hooks.around(
+        "on_reply", work, template.emit, inputs=inputs, structured_schema=template.schema
+    )
+
+
+async def _work(reply: Reply) -> Question | FinishedReason:
+    await reply.save()
+    while True:
+        if reply.setup._manual:
+            await reason(reply)
+            return "completed"
+        if question := await settle(reply):
+            return question
+        if _is_answered(reply):
+            return "completed"
+        if reply.open.turns >= reply.state.max_turns:
+            reply.emit(ExceedMaxItersEvent(reply_id=reply.id, name=reply.agent.name))
+            return "exceed_max_iters"
+        await reason(reply)
+
+
+def _is_answered(reply: Reply) -> bool:
+    spoke = reply.open.turns > 0 and reply.state.messages[-1]["role"] == "assistant"
+    return structured.is_answered(reply, spoke) if reply.schema else spoke
+
+
+async def _conclude(reply: Reply) -> None:
+    try:
+        outcome = await _work(reply)
+        if not isinstance(outcome, str):
+            await _pause(reply, outcome)
+            return
+    except asyncio.CancelledError:
+        if not reply.open.question:
+            await _end(reply, "interrupted")
+        raise
+    except Exception as error:
+        if not reply.open.question:
+            await _end(reply, "error", error)
+        raise
+    await _end(reply, outcome)
+
+
+async def _pause(reply: Reply, question: Question) -> None:
+    reply.state.status = "requires_input"
+    reply.open.question = question.to_dict()
+    try:
+        await reply.save()
+    finally:
+        reply.emit(question)
+
+
+async def _end(reply: Reply, finished: FinishedReason, error: Exception | None = None) -> None:
+    state, open = reply.state, reply.open
+    if finished != "completed":
+        await abandon(reply)
+    state.status, state.reply = STATUSES[finished], None
+    prompt = text_of(state.messages[open.first_message - 1])[:200] if open.first_message else ""
+    data = {
+        "status": state.status,
+        "prompt": prompt,
+        "first_message": open.first_message,
+        "first_step": open.first_step,
+    }
+    state.steps.append(
+        RunStep(
+            "agent", state.agent_name, state.trace_id, open.id, None, open.started_at, now(), data
+        )
+    )
+    event = ReplyEndEvent(reply_id=open.id, session_id=reply.setup.id, finished_reason=finished)
+    if reply.schema and finished == "completed":
+        output = structured.find(reply.schema, state.messages[open.first_message :])
+        event.metadata["structured_output"] = output.model_dump(mode="json")
+    try:
+        await reply.save()
+    except Exception as unsaved:
+        if error is None:  # otherwise the first failure is the one to report
+            error, event.finished_reason = unsaved, "error"
+            raise
+    finally:
+        if error:
+            kind = error.type if isinstance(error, AisuiteError) else "internal"
+            event.error = ErrorInfo(kind, reply.setup.client.redact(str(error) or repr(error)))
+            event.metadata["error_type"] = type(error).__name__
+        reply.emit(event)

@@ -1,0 +1,148 @@
+"""What a reply came to."""
+
+import json
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TextIO
+
+from ..core.completion import ChatCompletion, Record, as_record, completion_of
+from ..core.events import Question
+from ..core.messages import Message, text_of
+from ..core.state import RunState, RunStep, Status
+from ..core.usage import Usage
+from ..providers import prices
+from ..providers.router import Router
+from ..tracing.feed import run_record
+from . import structured
+from .agent import Agent
+from .budget import cost_of, usage_of
+from .inputs import question_of
+
+
+def _start_of_reply(state: RunState) -> tuple[int, int]:
+    """Where the latest reply begins among the messages and the steps."""
+    if state.reply:
+        return state.reply.first_message, state.reply.first_step
+    for step in reversed(state.steps):
+        if step.type == "agent" and "first_step" in step.data:
+            return step.data["first_message"], step.data["first_step"]
+    return len(state.messages), len(state.steps)
+
+
+class RunResult:
+    """`messages` and `steps` cover the whole thread; the rest is about its latest reply.
+
+    `str()` gives the answer's text, and a notebook shows the reply's transcript.
+    """
+
+    def __init__(
+        self, agent: Agent, state: RunState, input: Any, client: Router, schema: Any = None
+    ) -> None:
+        self.agent = self.last_agent = agent
+        self.input = input
+        self.status: Status = state.status
+        self.run_name = state.run_name
+        self.trace_id = state.trace_id
+        self.parent_run_id = state.parent_run_id
+        self.group_id = state.group_id
+        self.tags = list(state.tags)
+        self.metadata = dict(state.metadata)
+        self.max_turns = state.max_turns
+        # True while the transcript is already on the screen, so that it is not drawn twice.
+        self.shown = False
+        self._state, self._client, self._schema = state.snapshot(), client, schema
+        first_message, first_step = _start_of_reply(state)
+        self._new: list[Message] = state.messages[first_message:]
+        self._new_steps = state.steps[first_step:]
+
+    @cached_property
+    def messages(self) -> list[Record]:
+        return [as_record(message) for message in self._state.messages]
+
+    @cached_property
+    def new_items(self) -> list[Record]:
+        return [as_record(message) for message in self._new]
+
+    @cached_property
+    def raw_responses(self) -> list[ChatCompletion]:
+        return [completion_of(message) for message in self._new if message["role"] == "assistant"]
+
+    @cached_property
+    def steps(self) -> list[RunStep]:
+        """In the order in which they began."""
+        return sorted(self._state.steps, key=lambda step: (step.started_at, step.type != "agent"))
+
+    @cached_property
+    def structured_output(self) -> Any:
+        """The validated object, if there was a schema and the reply completed."""
+        if self._schema and self.status == "completed":
+            return structured.find(self._schema, self._new)
+        return None
+
+    @property
+    def final_output(self) -> Any:
+        """The structured output, or else the last text that the model wrote, or None."""
+        if self.structured_output is not None:
+            return self.structured_output
+        answers = (m for m in reversed(self._new) if m["role"] == "assistant")
+        return next((text_of(m) or m.get("refusal") for m in answers), None)
+
+    @property
+    def question(self) -> Question | None:
+        """What the reply waits for, when its status is `requires_input`."""
+        return question_of(self._state)
+
+    @property
+    def usage(self) -> Usage:
+        return usage_of(self._new_steps)
+
+    @property
+    def cost(self) -> float | None:
+        """Dollars, or None when a price is unknown."""
+        return cost_of(self._new_steps)
+
+    def to_state(self) -> RunState:
+        return RunState.from_dict(self._state.to_dict())
+
+    def trace_to_dict(self) -> dict[str, Any]:
+        return run_record(
+            self._state, input=self.input, final_output=str(self), new_items=self.new_items
+        )
+
+    def write_trace_jsonl(self, path: str | Path) -> None:
+        """Add this run to a JSON Lines file."""
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(json.dumps(self.trace_to_dict(), default=str) + "\n")
+
+    def print_trace(self, file: TextIO | None = None) -> None:
+        lines = [f"{self.run_name or self.agent.name} ({self.trace_id}): {self.status}"]
+        for step in self.steps:
+            data = step.data
+            decided = {True: "allowed", False: "denied"}.get(data.get("allowed", ""))
+            outcome = (
+                decided or data.get("status") or data.get("finish_reason") or data.get("error")
+            )
+            indent = "  " if step.type == "agent" else "    "
+            lines.append(f"{indent}{step.type} {step.name}: {outcome}")
+        print(*lines, f"  output: {self}", sep="\n", file=file or sys.stdout)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        from ..render import bundle, transcript_of
+
+        return bundle(transcript_of(self._new, status=self.status, price=prices.cost))
+
+    @property
+    def _ipython_display_(self) -> Any:
+        """IPython calls this in place of drawing, but only while it exists."""
+        if not self.shown:
+            raise AttributeError("_ipython_display_")
+        return lambda: setattr(self, "shown", False)
+
+    def __str__(self) -> str:
+        output = self.final_output
+        return output.model_dump_json() if hasattr(output, "model_dump_json") else output or ""
+
+    def __repr__(self) -> str:
+        return f"RunResult(status={self.status!r}, final_output={self.final_output!r})"

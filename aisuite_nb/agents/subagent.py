@@ -1,0 +1,166 @@
+"""An agent as another's tool. It passes the same gate, and its pause pauses its caller."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..core.errors import ProviderError, StructuredOutputError
+from ..core.events import (
+    Event,
+    ModelCallEndEvent,
+    ModelCallStartEvent,
+    Question,
+    UserInterruptEvent,
+)
+from ..core.messages import Message, text_of
+from ..core.state import RunState
+from ..tools.context import ToolError
+from ..tools.tool import Tool, ToolMetadata, legal_name
+from . import structured
+from .agent import Agent
+from .output import Returned
+from .reply import Reply
+from .results import Result
+
+MAX_DEPTH = 8
+
+
+@dataclass
+class SubAgent:
+    """With a `schema` its result is that object. `memory` gives the messages it starts from."""
+
+    agent: Agent
+    schema: Any = None
+    memory: Callable[[], list[Message]] = list
+
+    def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
+        def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+            if not isinstance(arguments.get("input"), str):
+                raise ValueError("input: give the task as text")
+            return {"input": arguments["input"]}
+
+        task = {"type": "string", "description": "The whole task. The agent sees nothing else."}
+        return Tool(
+            legal_name(name or self.agent.name),
+            description or f"Hand a task to the agent {self.agent.name}, and get its answer.",
+            {"type": "object", "properties": {"input": task}, "required": ["input"]},
+            self.as_tool,  # never called: the loop runs `subagent`
+            validate,
+            # Handing over a task changes nothing. What the agent then does passes the gate.
+            ToolMetadata(category="agent", read_only=True),
+            subagent=self,
+        )
+
+
+async def start(result: Result) -> Question | None:
+    reply = result.reply
+    sub: SubAgent = reply.tools[result.call.name].subagent
+    state = RunState(
+        sub.agent.name,
+        sub.memory(),
+        parent_run_id=reply.state.trace_id,
+        group_id=reply.state.group_id,
+        tags=list(dict.fromkeys([*reply.state.tags, *sub.agent.tags])),
+        metadata=reply.state.metadata | sub.agent.metadata,
+        max_turns=reply.setup.max_turns,
+    )
+    return await _attend(result, sub, state, result.verdict.keywords["input"])
+
+
+async def resume(result: Result) -> Question | None:
+    reply = result.reply
+    tool = reply.tools.get(result.call.name)
+    if not (tool and tool.subagent):
+        await interrupt(result)
+        result.fail(ToolError(f"The agent {result.call.name} is no longer among the tools."))
+        await result.finish("error")
+        return None
+    answer, state = reply.answer, _take_state(reply)
+    assert state.reply
+    return await _attend(
+        result, tool.subagent, state, answer and replace(answer, reply_id=state.reply.id)
+    )
+
+
+async def interrupt(result: Result) -> None:
+    """Close the calls of the paused sub-agent, if there is one. That needs no tool or model."""
+    if result.reply.subagent:
+        state = _take_state(result.reply)
+        sub = SubAgent(Agent(name=state.agent_name, model=result.reply.agent.model))
+        await _delegate(result, sub, state, UserInterruptEvent())
+
+
+def _take_state(reply: Reply) -> RunState:
+    assert reply.subagent
+    state = RunState.from_dict(reply.subagent["state"])
+    reply.subagent = reply.asked = reply.answer = None
+    return state
+
+
+async def _attend(result: Result, sub: SubAgent, state: RunState, inputs: Any) -> Question | None:
+    reply = result.reply
+    try:
+        question = await _delegate(result, sub, state, inputs)
+    except (ToolError, StructuredOutputError) as error:
+        result.fail(error)
+    except ProviderError as error:
+        if not reply.tools[result.call.name].gated:  # no model stands above it to cope
+            result.fail(error)
+            reply.emit(result.close("error"))
+            raise
+        result.fail(error)
+    except BaseException:
+        result.add("Interrupted before it finished. It may have partly run.")
+        reply.emit(result.close("interrupted"))
+        raise
+    else:
+        if question:
+            reply.open.subagent = {"call_id": result.call.id, "state": state.to_dict()}
+            return replace(question, reply_id=reply.id)
+        if state.status == "completed":
+            output = sub.schema and structured.find(sub.schema, state.messages)
+            result.add(
+                output.model_dump_json() if output else Returned(text_of(state.messages[-1]))
+            )
+            await result.finish("success")
+            return None
+        result.fail(
+            ToolError(f"{sub.agent.name} used its {state.max_turns} turns without finishing.")
+        )
+    await result.finish("error")
+    return None
+
+
+async def _delegate(result: Result, sub: SubAgent, state: RunState, inputs: Any) -> Question | None:
+    parent = result.reply
+    questions: list[Question] = []
+
+    def forward(event: Event) -> None:
+        if isinstance(event, Question):
+            questions.append(event)
+        elif isinstance(event, ModelCallStartEvent):  # left bare, so that every ledger counts it
+            parent.emit(replace(event, reply_id=parent.id, metadata={"purpose": "subagent"}))
+        elif isinstance(event, ModelCallEndEvent):
+            parent.emit(replace(event, reply_id=parent.id))
+        else:
+            parent.announce("subagent", tool_call_id=result.call.id, event=event.to_dict())
+
+    async def keep() -> None:
+        """Its state is saved as part of its caller's."""
+
+    if _depth(parent) >= MAX_DEPTH:
+        raise ToolError(f"Agents are nested {MAX_DEPTH} deep already. Do this task yourself.")
+    child = Reply(parent.setup, sub.agent, state, forward, keep, parent.run, sub.schema, parent)
+    remembered = len(sub.memory())
+    try:
+        await parent.run(child, inputs)
+    finally:
+        result.notes["subagent"] = {
+            "name": state.agent_name,
+            "messages": state.messages[remembered:],
+        }
+    return questions[0] if questions else None
+
+
+def _depth(reply: Reply) -> int:
+    return 1 + _depth(reply.parent) if reply.parent else 0

@@ -1,0 +1,223 @@
+"""A conversation that can be streamed, paused, stored and taken up again."""
+
+import asyncio
+import functools
+import threading
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from ..core.bridge import at_home, on_worker, run_blocking, uninterrupted
+from ..core.errors import ThreadAlreadyExistsError, ThreadBusyError
+from ..core.events import Answer, Emit, Event, Question
+from ..core.stamps import new_id
+from ..core.state import RunState
+from ..core.streams import stream
+from ..permissions.engine import PermissionEngine
+from ..permissions.policies import ToolPolicy
+from ..providers.router import Router
+from ..stores.journal import Journal
+from . import loop, turns
+from .agent import Agent
+from .budget import Budget
+from .inputs import question_of
+from .middleware import MiddlewareBase
+from .reply import Reply, Setup
+from .result import RunResult
+
+T = TypeVar("T")
+
+# A reply holds its thread for a moment after its last event, and an answer can be quicker.
+GRACE_SECONDS = 0.5
+
+
+class Thread(Setup):
+    """Opens the thread `thread_id` in `state_store`, or begins it. With no store it is in memory.
+
+    Without `tool_policy` or `permissions`, every tool runs. `middleware` wraps sub-agents too.
+    The options are attributes, which can be changed between replies.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        thread_id: str | None = None,
+        *,
+        state_store: Any = None,
+        client: Router | None = None,
+        tool_policy: ToolPolicy | None = None,
+        permissions: PermissionEngine | None = None,
+        max_turns: int = 5,
+        budget: Budget | None = None,
+        middleware: Sequence[MiddlewareBase] = (),
+        artifact_store: Any = None,
+        trace_sinks: Sequence[Any] | None = None,
+        before_write: Callable[[Path], None] | None = None,
+    ) -> None:
+        super().__init__(
+            new_id("thread") if thread_id is None else thread_id,
+            client or Router(),
+            tool_policy,
+            permissions,
+            max_turns,
+            budget,
+            middleware,
+            artifact_store,
+            trace_sinks,
+            before_write,
+        )
+        self.agent = agent
+        self.state_store = state_store
+        self._journal = (
+            None if state_store is None else Journal(state_store, self.id, artifact_store)
+        )
+        self._state: RunState | None = None
+        self._input: Any = None
+        self._schema: Any = None
+        self._busy = threading.Lock()
+        self._saving = asyncio.Lock()
+
+    def __repr__(self) -> str:
+        return f"Thread({self.id!r}, agent={self.agent.name!r})"
+
+    @property
+    def state(self) -> RunState:
+        """Read from the store when it is first needed."""
+        if self._state is None:
+            self._state = self._adopt(self._journal.load() if self._journal else None)
+        return self._state
+
+    @property
+    def question(self) -> Question | None:
+        """The REQUIRE_* event on which the thread is paused."""
+        return question_of(self.state)
+
+    def result(self) -> RunResult:
+        """The latest reply, also one that failed or was interrupted."""
+        return RunResult(self.agent, self.state, self._input, self.client, self._schema)
+
+    async def reply(
+        self, input: Any = None, *, structured_schema: Any = None, on_event: Emit | None = None
+    ) -> RunResult:
+        """Work until the reply ends or pauses.
+
+        `input` is a prompt, messages, the answer to `question`, or None to carry on. Cancel the
+        task to interrupt. `on_event` gets each event, and must not block.
+        """
+        held = ExitStack()
+        try:
+            deadline = time.monotonic() + GRACE_SECONDS
+            while not await self._with_store(lambda: self._claim(held, deadline)):
+                await asyncio.sleep(0.02)
+            self._saving = asyncio.Lock()  # a lock is tied to one loop
+            resuming = self.state.reply and (input is None or isinstance(input, Answer))
+            if not resuming:
+                self._input, self._schema = input, None
+            self._schema = structured_schema or self._schema
+            self._stamp(self.state)
+            emit = on_event or (lambda _: None)
+            reply = Reply(self, self.agent, self.state, emit, self._save, loop.run, self._schema)
+            await loop.run(reply, input)
+            return self.result()
+        finally:
+            await self._with_store(held.close)
+
+    def reply_stream(
+        self, input: Any = None, *, structured_schema: Any = None
+    ) -> AsyncGenerator[Event, None]:
+        """As `reply`, yielding the events. Closing the stream early interrupts the reply."""
+        work = functools.partial(self.reply, input, structured_schema=structured_schema)
+        return stream(lambda emit: work(on_event=emit))
+
+    def reply_sync(
+        self, input: Any = None, *, structured_schema: Any = None, on_event: Emit | None = None
+    ) -> RunResult:
+        """As `reply`, from blocking code. Plain tools and policies run on the calling thread."""
+        return run_blocking(
+            self.reply(input, structured_schema=structured_schema, on_event=on_event)
+        )
+
+    def refresh(self) -> None:
+        """Read the thread again, if someone else has written to it. Each reply does so."""
+        if self._state is None or (self._journal and self._journal.is_stale()):
+            self._state = None
+            _ = self.state
+
+    def rewind(self, message_index: int) -> None:
+        """Take back the messages from this index on. They stay in the store."""
+        with self._editing() as state:
+            turns.rewind(state, message_index)
+
+    def restore(self) -> None:
+        """Bring back what the last `rewind` took, in place of whatever has followed since."""
+        with self._editing() as state:
+            turns.restore(state)
+
+    def fork(self, thread_id: str | None = None) -> Self:
+        """A copy that goes its own way, without this thread's grants. It is saved in the same
+        store if it has a name, and otherwise lives in memory."""
+        self.refresh()
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin.id, twin.grants, twin._busy = thread_id or new_id("thread"), [], threading.Lock()
+        twin._state, twin._journal, twin.state_store = self.state.snapshot(), None, None
+        twin._state.rules = []
+        if thread_id and self.state_store is not None:
+            twin.state_store = self.state_store
+            twin._journal = Journal(self.state_store, thread_id, self.artifact_store)
+            if twin._journal.load():
+                raise ThreadAlreadyExistsError(
+                    f"There is a thread {thread_id!r}. Pick another name."
+                )
+            twin._journal.save(twin._state)
+        return twin
+
+    def _adopt(self, stored: RunState | None) -> RunState:
+        return stored or RunState(self.agent.name)
+
+    def _stamp(self, state: RunState) -> None:
+        state.agent_name, state.max_turns = self.agent.name, self.max_turns
+        state.tags = list(dict.fromkeys([*self.agent.tags, *state.tags]))
+        state.metadata = self.agent.metadata | state.metadata
+
+    def _claim(self, held: ExitStack, deadline: float) -> bool:
+        """Take the thread for ourselves until `held` closes, and read what others wrote."""
+        if self._busy.acquire(blocking=False):
+            held.callback(self._busy.release)
+            if self._journal is None or self._journal.claim():
+                if self._journal:
+                    held.callback(self._journal.release)
+                self.refresh()
+                return True
+            held.close()
+        if time.monotonic() > deadline:
+            raise ThreadBusyError(
+                f"Another reply is running on the thread {self.id!r}. Wait for it, or stop it."
+            )
+        return False
+
+    @contextmanager
+    def _editing(self) -> Iterator[RunState]:
+        with ExitStack() as held:
+            self._claim(held, deadline=0)
+            yield self.state
+            if self._journal:
+                self._journal.save(self.state)
+
+    async def _save(self) -> None:
+        if journal := self._journal:
+            await uninterrupted(self._write(journal))
+
+    async def _write(self, journal: Journal) -> None:
+        async with self._saving:
+            await self._with_store(lambda: journal.save(self.state))
+
+    async def _with_store(self, job: Callable[[], T]) -> T:
+        """Our own stores work from any thread; a user's may be tied to the one that made it."""
+        if self._journal is None:
+            return job()
+        if self._journal.thread_safe:
+            return await uninterrupted(on_worker(job))
+        return await uninterrupted(asyncio.wrap_future(at_home(job)))

@@ -1,0 +1,200 @@
+"""Chat completions for any provider, in the shape of OpenAI's client."""
+
+import difflib
+import warnings
+from collections.abc import AsyncGenerator, Generator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+from .agents.agent import Agent, ModelConfig
+from .agents.chunks import ChatCompletionChunk, Chunker
+from .agents.result import RunResult
+from .agents.thread import Thread
+from .core.bridge import run_blocking
+from .core.completion import ChatCompletion
+from .core.streams import batches
+from .providers.router import Router, split_model
+
+Chunks = Generator[ChatCompletionChunk, None, None]
+AsyncChunks = AsyncGenerator[ChatCompletionChunk, None]
+
+_CONTEXT_KEYS = """agent_name run_name trace_id parent_run_id group_id tags metadata
+    messages""".split()  # noqa: SIM905
+_SETTINGS = """extra_body frequency_penalty logit_bias max_completion_tokens max_tokens metadata
+    parallel_tool_calls presence_penalty reasoning_effort response_format seed service_tier stop
+    store stream_options temperature thinking tool_choice top_k top_p user verbosity""".split()  # noqa: SIM905
+
+
+class Client(Router):
+    """`provider_configs` maps a provider's name to its `base_url`, `api_key` and the like.
+
+    Keywords that `create` does not know go to the provider. `extra_param_mode` says what happens
+    first: "warn" warns if one looks misspelt, "strict" refuses it, "permissive" does neither.
+    """
+
+    def __init__(
+        self,
+        provider_configs: Mapping[str, Mapping[str, Any]] | None = None,
+        extra_param_mode: Literal["strict", "warn", "permissive"] = "warn",
+    ) -> None:
+        if extra_param_mode not in ("strict", "warn", "permissive"):
+            raise ValueError(
+                f"extra_param_mode is strict, warn or permissive, not {extra_param_mode!r}."
+            )
+        super().__init__(provider_configs)
+        self.extra_param_mode = extra_param_mode
+        self.chat = Chat(Completions(self))
+
+
+@dataclass
+class Chat:
+    completions: "Completions"
+
+
+class Completions:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    @overload
+    def create(
+        self, model: str, messages: Any, *, stream: Literal[True], **kwargs: Any
+    ) -> Chunks: ...
+    @overload
+    def create(
+        self, model: str, messages: Any, *, stream: Literal[False] = False, **kwargs: Any
+    ) -> ChatCompletion: ...
+    def create(self, model: str, messages: Any, *, stream: bool = False, **kwargs: Any) -> Any:
+        """One answer, or with `stream=True` its chunks.
+
+        `tools` alone are only offered to the model. With `max_turns` they are also run, subject to
+        `tool_policy` and `permissions`, for at most that many model calls. `model_config` sets
+        retries and a fallback. Other keywords are the model's settings.
+        """
+        thread = self._thread(model, stream, **kwargs)
+        if not stream:
+            return _completion(thread.reply_sync(messages))
+        source = _chunks(thread, messages)
+
+        async def fetch() -> list[ChatCompletionChunk]:
+            return await anext(source, [])
+
+        def chunks(batch: list[ChatCompletionChunk]) -> Chunks:
+            try:
+                while batch:
+                    yield from batch
+                    batch = run_blocking(fetch())
+            except GeneratorExit:
+                run_blocking(_close(source))
+                raise
+
+        return chunks(run_blocking(fetch()))  # so that a refused request raises here
+
+    @overload
+    async def acreate(
+        self, model: str, messages: Any, *, stream: Literal[True], **kwargs: Any
+    ) -> AsyncChunks: ...
+    @overload
+    async def acreate(
+        self, model: str, messages: Any, *, stream: Literal[False] = False, **kwargs: Any
+    ) -> ChatCompletion: ...
+    async def acreate(
+        self, model: str, messages: Any, *, stream: bool = False, **kwargs: Any
+    ) -> Any:
+        """As `create`. With `stream=True`, await it and then use `async for`."""
+        thread = self._thread(model, stream, **kwargs)
+        if not stream:
+            return _completion(await thread.reply(messages))
+        source = _chunks(thread, messages)
+
+        async def chunks(batch: list[ChatCompletionChunk]) -> AsyncChunks:
+            async with aclosing(source):
+                while batch:
+                    for chunk in batch:
+                        yield chunk
+                    batch = await anext(source, [])
+
+        return chunks(await anext(source, []))
+
+    def _thread(
+        self,
+        model: str,
+        stream: bool,
+        *,
+        tools: list[Any] | None = None,
+        max_turns: int | None = None,
+        tool_policy: Any = None,
+        tool_policy_context: Mapping[str, Any] | None = None,
+        permissions: Any = None,
+        model_config: ModelConfig | None = None,
+        **settings: Any,
+    ) -> Thread:
+        split_model(model)
+        tools = list(tools or ())
+        has_mcp = any(isinstance(tool, dict) and tool.get("type") == "mcp" for tool in tools)
+        if stream and (max_turns is not None or has_mcp):
+            raise ValueError(
+                "stream=True cannot be used with max_turns or MCP configs. To stream a tool loop, "
+                "use Thread.reply_stream."
+            )
+        if settings.pop("n", 1) != 1:
+            raise ValueError("n is not supported: each call gives one choice. Call create again.")
+        self._check_settings(settings)
+        context = dict(tool_policy_context or {})
+        if unknown := context.keys() - _CONTEXT_KEYS:
+            raise ValueError(
+                f"tool_policy_context has no {min(unknown)!r}. Put your own values in its metadata."
+            )
+        agent = Agent(
+            name=context.get("agent_name", ""),
+            model=model,
+            tools=tools,
+            model_settings=settings,
+            model_config=model_config or ModelConfig(),
+        )
+        thread = Thread(
+            agent,
+            client=self._client,
+            tool_policy=tool_policy,
+            permissions=permissions,
+            max_turns=1 if max_turns is None else max_turns,
+            trace_sinks=(),
+        )
+        thread._manual = max_turns is None
+        thread._policy_context = context
+        return thread
+
+    def _check_settings(self, settings: dict[str, Any]) -> None:
+        mode = self._client.extra_param_mode
+        for name in settings.keys() - _SETTINGS if mode != "permissive" else ():
+            near = difflib.get_close_matches(name, [*_SETTINGS, "max_turns", "tools"], 1, 0.8)
+            words = f"{name} is not a known setting." + (
+                f" Did you mean {near[0]}?" if near else ""
+            )
+            if mode == "strict":
+                raise ValueError(f"{words} To send it anyway, use extra_param_mode='permissive'.")
+            if near:
+                warnings.warn(words, stacklevel=4)
+
+
+def _completion(result: RunResult) -> ChatCompletion:
+    *earlier, last = result.raw_responses
+    steps = [step for step in result._new_steps if step.trace_id == result.trace_id]
+    last.intermediate_responses = earlier
+    if result.max_turns > 1 or len(result.new_items) > 1:
+        last.choices[0].intermediate_messages = result.new_items
+    for step in steps:
+        if step.type in ("tool_call", "tool_result"):
+            last.tool_events.append({k: v for k, v in step.data.items() if k != "tool_metadata"})
+        if "tool_metadata" in step.data:  # it is there when a policy was asked
+            keys = ("tool_name", "allowed", "reason", "metadata", "tool_metadata")
+            last.tool_policy_events.append({key: step.data[key] for key in keys})
+    return last
+
+
+def _chunks(thread: Thread, messages: Any) -> AsyncGenerator[list[ChatCompletionChunk], None]:
+    return batches(lambda emit: thread.reply(messages, on_event=Chunker(thread.state, emit).feed))
+
+
+async def _close(source: AsyncGenerator[Any, None]) -> None:
+    await source.aclose()

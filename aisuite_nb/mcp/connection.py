@@ -1,0 +1,190 @@
+"""One connection to a server. Everything here runs on the background loop."""
+
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import urlsplit
+
+from ..core.errors import AisuiteError
+from .config import Config
+
+MAX_PAGES = 1000
+STDERR_BYTES = 2000
+
+
+class MCPConnectionError(AisuiteError, ConnectionError):
+    """An MCP server could not be reached, or went away."""
+
+
+class Connection:
+    """The SDK must be closed by the task that opened it, so one task owns it throughout."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.tools: list[Any] = []
+        self.was_opened = False
+        self._session: Any = None
+        self._owner: asyncio.Task[None] | None = None
+        self._opened = asyncio.Event()
+        self._closing = asyncio.Event()
+        self._turn = asyncio.Lock()
+        self._stderr: IO[Any] | None = None
+        self._failure: BaseException | None = None
+        self._status: int | None = None
+
+    async def open(self) -> None:
+        """Connect, unless connected. A server that has died is started again."""
+        async with self._turn:
+            if self._session:
+                return
+            await self._end()
+            import mcp  # noqa: F401  (slow, and not to count against the timeout)
+
+            self._opened, self._closing, self._failure = asyncio.Event(), asyncio.Event(), None
+            self._owner = asyncio.create_task(self._own(self._command()))
+            try:
+                await asyncio.wait_for(self._opened.wait(), self.config.timeout)
+            except TimeoutError:
+                raise self._error(f"did not answer within {self.config.timeout:g} s") from None
+            else:
+                if not self._session:
+                    cause = f"HTTP {self._status}" if self._status else self._failure
+                    raise self._error(f"could not be opened ({cause})") from self._failure
+            finally:
+                if not self._session:
+                    await self._end()
+
+    async def close(self) -> None:
+        async with self._turn:
+            await self._end()
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        from mcp import ConnectionClosedError, RequestTimeoutError
+
+        await self.open()
+        session, seconds = self._session, self.config.timeout_seconds
+        try:
+            return await session.call_tool(name, arguments, read_timeout_seconds=seconds)
+        except RequestTimeoutError:
+            raise TimeoutError(
+                f"{name} gave no result within {seconds:g} s, and may still have run. For slow "
+                "tools, raise the MCP server's timeout_seconds."
+            ) from None
+        except ConnectionClosedError as error:
+            if self._session is session:
+                self._session = None
+                self._closing.set()
+            raise self._error(f"went away during {name}, which may have run") from error
+
+    async def _end(self) -> None:
+        owner, self._owner = self._owner, None
+        if owner:
+            self._closing.set()
+            if not self._opened.is_set():
+                owner.cancel()
+            await asyncio.wait([owner])
+        if self._stderr:
+            self._stderr.close()
+            self._stderr = None
+
+    async def _own(self, command: list[str]) -> None:
+        from mcp import Client
+
+        try:
+            async with AsyncExitStack() as stack:
+                transport = self._stdio(command) if command else await self._http(stack)
+                session = await stack.enter_async_context(Client(transport))
+                self.tools = await _all_tools(session)
+                self._session, self.was_opened = session, True
+                self._opened.set()
+                await self._closing.wait()
+        except Exception as error:
+            self._failure = _innermost(error)
+        finally:
+            self._session = None
+            self._opened.set()
+
+    def _command(self) -> list[str]:
+        config = self.config
+        if not config.command:
+            return []
+        name = os.path.expanduser(config.command)
+        name = os.path.join(config.cwd or "", name) if os.path.dirname(name) else name
+        found = shutil.which(name, path=(config.env or {}).get("PATH"))
+        if not found:
+            raise FileNotFoundError(
+                f"The MCP server {config.name!r} needs the program {config.command!r}, which was "
+                "not found. Install it or give its full path; its arguments go in args."
+            )
+        command = [os.path.abspath(found), *map(str, config.args or ())]
+        tether = [sys.executable, "-IS", str(Path(__file__).with_name("tether.py"))]
+        # On Windows the SDK puts the server in a job that ends with us.
+        return [*tether, str(os.getpid()), *command] if os.name == "posix" else command
+
+    def _stdio(self, command: list[str]) -> Any:
+        from mcp import StdioServerParameters, stdio_client
+
+        # A real file: in some kernels sys.stderr has no descriptor to hand on.
+        self._stderr = errlog = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        server = StdioServerParameters(
+            command=command[0],
+            args=command[1:],
+            env={name: str(value) for name, value in (self.config.env or {}).items()},
+            cwd=self.config.cwd and os.fspath(self.config.cwd),
+        )
+        return stdio_client(server, errlog=errlog)
+
+    async def _http(self, stack: AsyncExitStack) -> Any:
+        import httpx2
+        from mcp.client.streamable_http import streamable_http_client
+
+        async def note(response: httpx2.Response) -> None:
+            self._status = response.status_code if response.is_error else None
+
+        config, url = self.config, str(self.config.server_url)
+        headers = {name: str(value).strip() for name, value in (config.headers or {}).items()}
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()):  # the library's error would quote it
+                raise ValueError(f"the header {name} has a character that HTTP does not allow")
+        client = httpx2.AsyncClient(
+            headers=headers,
+            timeout=httpx2.Timeout(config.timeout, read=None),
+            trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
+            event_hooks={"response": [note]},
+        )
+        await stack.enter_async_context(client)
+        # Room for base64, so that it is our own cap that refuses, with its own words.
+        return streamable_http_client(
+            url, http_client=client, max_sse_event_size=2 * config.response_bytes_cap + 2**20
+        )
+
+    def _error(self, what: str) -> MCPConnectionError:
+        words = f"The MCP server {self.config.name!r} {what}."
+        if not self._stderr:
+            return MCPConnectionError(f"{words} Check that it runs, its server_url and headers.")
+        with open(self._stderr.fileno(), "rb", closefd=False) as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - STDERR_BYTES))
+            said = log.read().decode(errors="replace").strip()
+        for value in map(str, (self.config.env or {}).values()):
+            said = said.replace(value, "…") if len(value) >= 8 else said
+        advice = f"It said:\n{said}" if said else "Check that its command runs in a terminal."
+        return MCPConnectionError(f"{words} {advice}")
+
+
+async def _all_tools(session: Any) -> list[Any]:
+    tools, cursor = [], None
+    for _ in range(MAX_PAGES):
+        page = await session.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return tools
+    raise ValueError(f"its list of tools has more than {MAX_PAGES} pages")
+
+
+def _innermost(error: BaseException) -> BaseException:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

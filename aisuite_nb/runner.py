@@ -1,0 +1,202 @@
+"""Run an agent once, or continue an earlier run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .agents.agent import Agent
+from .agents.budget import Budget
+from .agents.result import RunResult
+from .agents.subagent import SubAgent
+from .agents.thread import Thread
+from .core.bridge import run_blocking
+from .core.errors import StateConflictError, StateNotFoundError, ThreadAlreadyExistsError
+from .core.messages import as_messages
+from .core.state import RunState
+from .permissions.engine import PermissionEngine
+from .permissions.policies import ToolPolicy
+from .providers.router import Router
+from .tools.tool import equip
+
+# From what the store holds, if anything, to the state that the run starts with.
+Opening = Callable[[RunState | None], RunState]
+
+
+class Runner:
+    """Keywords that these methods do not know override the agent's `model_settings`."""
+
+    @staticmethod
+    async def run(
+        agent: Agent,
+        input: Any,
+        *,
+        client: Router | None = None,
+        max_turns: int = 5,
+        run_name: str | None = None,
+        parent_run_id: str | None = None,
+        group_id: str | None = None,
+        tags: list[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        tool_policy: ToolPolicy | None = None,
+        trace_sinks: Sequence[Any] | None = None,
+        tracing_disabled: bool = False,
+        state_store: Any = None,
+        thread_id: str | None = None,
+        artifact_store: Any = None,
+        permissions: PermissionEngine | None = None,
+        structured_schema: Any = None,
+        budget: Budget | None = None,
+        **kwargs: Any,
+    ) -> RunResult:
+        """Run `agent` on a prompt, a list of messages or a RunState.
+
+        With `state_store` and `thread_id` the run is saved as it goes, as a new thread: one that
+        exists raises ThreadAlreadyExistsError.
+        """
+        _check_pair(state_store, thread_id)
+        is_state = isinstance(input, RunState)
+
+        def opening(stored: RunState | None) -> RunState:
+            if stored:
+                raise ThreadAlreadyExistsError(
+                    f"There is a thread {thread_id!r} already. Go on with it through "
+                    "Runner.continue_sync or continue_run, or pick another thread_id."
+                )
+            state = RunState.from_dict(input.to_dict()) if is_state else RunState(agent.name)
+            first = (state.messages or as_messages([] if is_state else input))[:1]
+            led = first and first[0]["role"] in ("system", "developer")
+            # Other states hold indexes into their messages, and get the instructions all the same.
+            if agent.instructions and not (led or state.steps or state.reply):
+                state.messages.insert(0, {"role": "system", "content": agent.instructions})
+            return state
+
+        return await _start(
+            agent,
+            None if is_state else input,
+            opening,
+            shown_input=input,
+            client=client,
+            max_turns=max_turns,
+            run_name=run_name,
+            parent_run_id=parent_run_id,
+            group_id=group_id,
+            tags=tags,
+            metadata=metadata,
+            tool_policy=tool_policy,
+            trace_sinks=trace_sinks,
+            tracing_disabled=tracing_disabled,
+            state_store=state_store,
+            thread_id=thread_id,
+            artifact_store=artifact_store,
+            permissions=permissions,
+            structured_schema=structured_schema,
+            budget=budget,
+            **kwargs,
+        )
+
+    @staticmethod
+    def run_sync(agent: Agent, input: Any, **options: Any) -> RunResult:
+        """As `run`, from blocking code, a notebook cell included."""
+        return run_blocking(Runner.run(agent, input, **options))
+
+    @staticmethod
+    async def continue_run(target: RunResult | Agent, input: Any, **overrides: Any) -> RunResult:
+        """Go on from a result, or from an agent's stored thread. Takes the options of `run`.
+
+        `input` may also be the answer to a paused run's question. Policies and permissions are not
+        remembered: give them again.
+        """
+        thread_id = overrides.get("thread_id")
+        _check_pair(overrides.get("state_store"), thread_id)
+        if isinstance(target, Agent) and thread_id is None:
+            raise ValueError(
+                "To continue an Agent, give state_store and thread_id. Or give a RunResult."
+            )
+
+        def opening(stored: RunState | None) -> RunState:
+            if isinstance(target, Agent):
+                if stored is None:
+                    raise StateNotFoundError(
+                        f"There is no thread {thread_id!r} in this store. Check the store's folder "
+                        "or DSN, or begin the thread with Runner.run_sync."
+                    )
+                return stored
+            if stored and stored.messages != target._state.messages:
+                raise StateConflictError(
+                    f"The thread {thread_id!r} has moved on since this result. To go on from where "
+                    "it is now, give the Agent in place of the result."
+                )
+            return stored or target._state.snapshot()
+
+        if isinstance(target, Agent):
+            return await _start(target, input, opening, shown_input=input, **overrides)
+        overrides["client"] = overrides.get("client") or target._client
+        if target.status == "requires_input":
+            overrides.setdefault("structured_schema", target._schema)
+        return await _start(target.agent, input, opening, shown_input=input, **overrides)
+
+    @staticmethod
+    def continue_sync(target: RunResult | Agent, input: Any, **overrides: Any) -> RunResult:
+        """As `continue_run`, from blocking code."""
+        return run_blocking(Runner.continue_run(target, input, **overrides))
+
+
+def agent_tool(
+    agent: Agent, *, name: str | None = None, description: str | None = None
+) -> Callable[[str], str]:
+    """`agent` as another agent's tool. It shares that run's client, policy, permissions, budget,
+    trace sinks and artifact store, and its questions reach the user."""
+    tool = SubAgent(agent).as_tool(name, description)
+
+    def run(input: str) -> str:
+        return str(Runner.run_sync(agent, input))
+
+    run.__name__, run.__doc__ = tool.name, tool.description
+    return equip(run, **vars(tool))
+
+
+def _check_pair(state_store: Any, thread_id: str | None) -> None:
+    if (state_store is None) != (thread_id is None):
+        raise ValueError("state_store and thread_id go together. Give both, or neither.")
+
+
+class _Run(Thread):
+    """A thread that is checked and opened while it is held, so that no one can come between."""
+
+    opening: Opening
+
+    def _adopt(self, stored: RunState | None) -> RunState:
+        return self.opening(stored)
+
+
+async def _start(
+    agent: Agent, input: Any, opening: Opening, /, *, shown_input: Any, **options: Any
+) -> RunResult:
+    def take(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := options.pop(name, None)) is not None}
+
+    labels = take("run_name", "parent_run_id", "group_id", "max_turns")
+    tags, metadata = options.pop("tags", None) or [], options.pop("metadata", None) or {}
+    schema = options.pop("structured_schema", None)
+    given = take("thread_id", "state_store", "client", "tool_policy", "permissions", "budget")
+    given |= take("artifact_store", "trace_sinks")
+    if options.pop("tracing_disabled", False):
+        given["trace_sinks"] = ()
+    for name in options.keys() & {"stream", "tools", "model"}:
+        raise TypeError(
+            f"Runner does not take {name}=. Put tools and the model in the Agent, and stream with "
+            "Thread.reply_stream."
+        )
+
+    def labelled(stored: RunState | None) -> RunState:
+        state = opening(stored)
+        vars(state).update(labels, tags=[*state.tags, *tags], metadata=state.metadata | metadata)
+        thread.max_turns = state.max_turns
+        return state
+
+    thread = _Run(replace(agent, model_settings=agent.model_settings | options), **given)
+    thread.opening = labelled
+    result = await thread.reply(input, structured_schema=schema)
+    result.agent = result.last_agent = agent
+    result.input = shown_input
+    return result
