@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ..core import events as ev
 from ..core.messages import Message, is_prompt, meta_of, parts_of, split_data_url, text_of
 from ..core.state import RunState, Status
+from . import words
 from .items import Checklist, Note, ReplyStatus
 from .spend import Price, charges_of
 from .transcript import Transcript
@@ -22,14 +23,19 @@ def transcript_of(
 ) -> Transcript:
     """A thread with its prompts. `status` is how its last reply ended, where that is known."""
     transcript = Transcript(price=price, thread=thread)
+    # A hint that leads up to a prompt belongs to that prompt's turn.
+    pending: list[ev.Event] = []
     for message in messages:
         if is_prompt(message):
             transcript.add_prompt(message)
         elif message["role"] in ("system", "developer"):
             transcript.add(Note("Instructions", detail=text_of(message)))
-        else:
-            for event in _events(message):
+        pending += _events(message)
+        if "hint" not in meta_of(message) or message is messages[-1]:
+            for event in pending:
                 transcript.apply(event)
+            pending = []
+        if message["role"] in ("assistant", "tool"):
             transcript.reply.status = _status_after(message)
     if status:
         transcript.reply.status = status
@@ -46,8 +52,7 @@ def thread_of(
     if state.reply and state.reply.question:
         for event in _paused_subagent(state):
             transcript.apply(event)
-        transcript.apply(ev.Event.from_dict(state.reply.question))
-        transcript.reply.seconds = None
+        transcript.apply(ev.Event.from_dict(state.reply.question | {"created_at": ""}))
     return transcript
 
 
@@ -63,9 +68,10 @@ def reply_so_far(
     first_step = len(state.steps)
     if state.reply and state.status == "requires_input":
         first_step = state.reply.first_step
-        for message in state.messages[state.reply.first_message :]:
-            if is_prompt(message):
-                transcript.add_chips(message)
+        first = state.reply.first_message
+        if first and is_prompt(state.messages[first - 1]):
+            transcript.add_chips(state.messages[first - 1])
+        for message in state.messages[first:]:
             for event in _events(message):
                 transcript.apply(event)
         for event in _paused_subagent(state):
@@ -134,7 +140,12 @@ def _result(message: Message) -> Iterator[ev.Event]:
             fields = _image(part) | {"block_id": str(index)}
             yield _make(ev.ToolResultDataDeltaEvent, tool_call_id=id, **fields)
         else:
-            yield _make(ev.ToolResultTextDeltaEvent, tool_call_id=id, delta=part.get("text", ""))
+            text = part.get("text", "")
+            if meta.get("quoted"):
+                text = str(words.parse(text))
+            elif index == 0 and "input" in meta:  # the card shows the edit in its own way
+                text = text.split(f"{meta['input']}\n", 1)[-1]
+            yield _make(ev.ToolResultTextDeltaEvent, tool_call_id=id, delta=text)
     yield _make(ev.ToolResultEndEvent, tool_call_id=id, state=meta.get("state", "success"))
 
 

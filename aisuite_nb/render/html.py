@@ -30,7 +30,14 @@ LONG_LINES, LONG_CHARS = 24, 3000
 _GAP = "margin:0 0 8px"
 _ROW = f"border:{LINE};border-top:0;padding:6px 10px"
 _ASIDE = f"border-left:2px solid rgba({RGB['quiet']},0.3);padding:2px 0 0 10px;margin:4px 0 0 3px"
-_MARKS = {"success": "✓", "error": "✕", "denied": "⊘", "interrupted": "■", "running": "●"}
+_MARKS = {
+    "approved": "✓",
+    "success": "✓",
+    "error": "✕",
+    "denied": "⊘",
+    "interrupted": "■",
+    "running": "●",
+}
 
 
 def page(transcript: Transcript) -> str:
@@ -153,8 +160,8 @@ def _card(card: Card, live: bool) -> Iterator[str]:
     streaming = live and not card.ended
     yield _card_head(card)
     if asked := parts.questions(card):
-        # A live view has its own controls for the options.
-        yield div("".join(_question(each, not (live and card.waits)) for each in asked), _ROW)
+        if not (live and card.state == "external"):  # a live view's own controls show them
+            yield div("".join(map(_question, asked)), _ROW)
     elif given := parts.arguments(card):
         html = _fields(given, streaming and card.state == "writing", card.waits)
         yield div(markup.mark_revealed(html), _ROW)
@@ -237,12 +244,12 @@ def _printed(printed: Printed, streaming: bool, keep_end: bool = False) -> str:
     return _fields(parts.result(str(printed)), keep_end=keep_end)
 
 
-def _question(question: parts.Question, with_options: bool) -> str:
+def _question(question: parts.Question) -> str:
     html = div(escape(question.text), "font-weight:600")
     if question.context:
         html += div(muted(question.context))
     options = question.options + ([(question.other, "", True)] if question.other else [])
-    for label, description, chosen in options if with_options else ():
+    for label, description, chosen in options:
         mark = markup.coloured("✓", "good") if chosen else muted("○")
         text = span(escape(label), "font-weight:600") if chosen else escape(label)
         detail = markup.facts([description] if description else [])

@@ -4,12 +4,11 @@ import io
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..core.calls import ResultState
 from ..core.messages import Part
 from .spend import Charge
 
-CardState = Literal[
-    "writing", "queued", "asking", "external", "running", "success", "error", "denied", "interrupted"
-]  # fmt: skip
+CardState = ResultState | Literal["writing", "queued", "asking", "external", "approved"]
 ReplyStatus = Literal[
     "running", "requires_input", "completed", "interrupted", "max_turns_exceeded", "failed"
 ]
@@ -116,6 +115,7 @@ class Data(Item):
 class Card(Item):
     """One tool call. `facts` gathers the metadata of its events and the tool's notes."""
 
+    id: str
     name: str
     state: CardState = "writing"
     arguments: Buffer = field(default_factory=Buffer)

@@ -35,6 +35,8 @@ MATHS = "mathjax_process tex2jax_process"
 MAX_HIGHLIGHTED = 200_000
 _PRE = "margin:0;padding:0;border:0;background:transparent;white-space:pre-wrap;line-height:1.4"
 _REVEALED = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
+_STAND_IN = "\ue000"
+_KEPT_WHOLE = re.compile(f"{_REVEALED.pattern}|{_STAND_IN}")
 
 
 def escape(text: object) -> str:
@@ -114,14 +116,15 @@ def _lexer(language: str) -> "Lexer | None":
 def _highlight(source: str, lexer: "Lexer") -> str:
     from pygments.token import STANDARD_TYPES
 
+    # The name of a revealed character passes the lexer as one stand-in, and so stays in one piece.
+    names = iter(_KEPT_WHOLE.findall(source))
     html = []
-    for kind, text in lexer.get_tokens(source):
+    for kind, text in lexer.get_tokens(_KEPT_WHOLE.sub(_STAND_IN, source)):
         name, text = STANDARD_TYPES.get(kind, ""), entities.escape(text, quote=False)
         # Names and punctuation are most of any code, and themes leave them nearly plain.
-        html.append(
-            text if name in ("", "n", "p", "w", "err") else f"<span class={name}>{text}</span>"
-        )
-    return "".join(html)
+        plain = name in ("", "n", "p", "w", "err")
+        html.append(text if plain else f'<span class="{name}">{text}</span>')
+    return re.sub(_STAND_IN, lambda _: next(names, ""), "".join(html))
 
 
 def diff(patch: str) -> str:

@@ -6,7 +6,7 @@ from .transcript import Transcript
 
 
 class Printer:
-    """Print what `flush` returns after each event or frame, and what `finish` returns at the end."""
+    """Print what `flush` returns after each frame, and what `finish` returns at the end."""
 
     def __init__(self, transcript: Transcript) -> None:
         self.transcript = transcript

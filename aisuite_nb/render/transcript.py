@@ -1,5 +1,6 @@
 """The one reducer: events go in, and a list of items to draw comes out."""
 
+import itertools
 import json
 from collections.abc import Iterable
 from datetime import datetime
@@ -82,10 +83,10 @@ class Transcript:
         self.add_chips(message)
 
     def add_chips(self, message: Message) -> None:
-        """Show what is attached to a prompt. A chip's parts run up to the next chip's."""
+        """Show what is attached to a prompt."""
         parts, chips = parts_of(message), meta_of(message).get("chips") or []
-        ends = [chip["part"] for chip in chips[1:]] + [len(parts)]
-        found = [(c["label"], parts[c["part"] : end]) for c, end in zip(chips, ends, strict=False)]
+        groups = itertools.groupby(chips, lambda chip: chip["label"])
+        found = [(label, [parts[chip["part"]] for chip in group]) for label, group in groups]
         found = found or [("image", [part]) for part in parts if part.get("type") == "image_url"]
         if found:
             self.add(Chips(found))
@@ -129,7 +130,9 @@ class Transcript:
 
     def _on_call(self, event: ev.CallEvent) -> None:
         if isinstance(event, ev.ToolCallStartEvent):
-            self._cards[event.tool_call_id] = self.add(Card(event.tool_call_name))
+            self._cards[event.tool_call_id] = self.add(
+                Card(event.tool_call_id, event.tool_call_name)
+            )
             return
         card = self._card(event.tool_call_id, getattr(event, "tool_call_name", ""))
         match event:
@@ -167,7 +170,7 @@ class Transcript:
     def _card(self, call_id: str, name: str) -> Card:
         """The call's card. A view that joins a resumed reply has not seen the call being made."""
         if call_id not in self._cards:
-            self._cards[call_id] = self.add(Card(name, "queued"))
+            self._cards[call_id] = self.add(Card(call_id, name, "queued"))
         card: Card = self._touch(self._cards[call_id])
         return card
 

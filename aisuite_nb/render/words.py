@@ -24,6 +24,7 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "queued": ("waiting", "quiet"),
     "asking": ("waiting for approval", "warn"),
     "external": ("waiting for an answer", "warn"),
+    "approved": ("approved", "good"),
     "running": ("running", "info"),
     "success": ("done", "good"),
     "error": ("failed", "bad"),
@@ -125,10 +126,11 @@ def card_state(card: Card) -> tuple[str, Tone]:
 def card_facts(card: Card) -> list[str]:
     """How long a call took and who decided that it should run."""
     facts, by = [], card.facts.get("by")
+    by = None if by == "no permissions" else by
     seconds = card.facts.get("seconds")
     if isinstance(seconds, int | float) and card.state != "denied":
         facts.append(duration(seconds))
-    if by == "read-only" or (by and card.state == "denied"):
+    if by == "read-only" or (by and card.state in ("denied", "approved")):
         facts.append(by if by == "read-only" else f"by {by}")
     elif by == "user" and not card.waits:
         facts.append("approved by user" if card.edited is None else "edited and approved by user")

@@ -1,0 +1,152 @@
+"""The latest reply from the inside: its timeline, its requests and responses, and its context."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from ...agents.reply import UNKNOWN_WINDOW
+from ...agents.thread import Thread
+from ...core.messages import Message
+from ...core.state import RunState, RunStep
+from ...render import markup, words
+from ...render.spend import charge_of
+from ...tools.tool import by_name
+from .capture import Capture, Exchange
+from .report import COLOURS, Report, excerpt, heading, remark, table, text_table
+from .request import as_sent, json_fold, message_text, messages_html, options_html, request_report
+from .window import window_section
+
+__all__ = ["Capture", "inspect_report", "request_report"]
+
+_NOT_KEPT = "Requests are kept in memory only, and this kernel did not send those of this reply."
+
+
+@dataclass(repr=False)
+class InspectReport(Report):
+    """`exchanges` holds each request and response whole."""
+
+    exchanges: list[Exchange]
+
+
+def inspect_report(thread: Thread, capture: Capture | None = None) -> InspectReport:
+    began, steps = _latest_reply(thread.state)
+    if not steps:
+        text = "This thread has no reply to inspect yet."
+        return InspectReport(markup.div(remark(text)), text, [])
+    exchanges = [each for each in (capture.exchanges if capture else ()) if each.at >= began]
+    sections = [
+        _timeline(began, steps),
+        _exchanges(exchanges, thread.client.redact),
+        _window(thread, exchanges),
+    ]
+    html, text = "".join(s[0] for s in sections), "\n\n".join(s[1] for s in sections)
+    return InspectReport(thread.client.redact(html), thread.client.redact(text), exchanges)
+
+
+def _latest_reply(state: RunState) -> tuple[str, list[RunStep]]:
+    """When it began, and its steps."""
+    reply = state.reply or next((s for s in reversed(state.steps) if s.type == "agent"), None)
+    if reply is None:
+        return "", []
+    return reply.started_at, [step for step in state.steps if step.parent_id == reply.id]
+
+
+def _describe(step: RunStep) -> tuple[str, str, str] | None:
+    """A step's label, its outcome and its colour."""
+    data, failed = step.data, f"rgb({markup.RGB['bad']})"
+    if step.type == "model_response":
+        purpose = data.get("purpose", "reply")
+        label = words.model_label(step.name or "") + ("" if purpose == "reply" else f" ({purpose})")
+        if "error" in data:
+            return label, excerpt(data["error"]), failed
+        usage = charge_of(step, None).usage
+        outcome = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        return label, outcome + ", recorded" * bool(data.get("recorded")), COLOURS[0]
+    if step.type == "tool_result" and data.get("status") == "success":
+        return step.name or "", excerpt(data.get("result_preview", "")) or "done", COLOURS[2]
+    if step.type == "tool_result":
+        last_line = str(data.get("error", "")).strip().rpartition("\n")[2]
+        return step.name or "", excerpt(last_line) or "failed", failed
+    if step.type == "tool_call" and (not data.get("allowed") or data.get("by") == "user"):
+        verb = "approved" if data.get("allowed") else "denied"
+        return step.name or "", f"{verb} by {data.get('by')}", COLOURS[1]
+    return None
+
+
+def _timeline(began: str, steps: list[RunStep]) -> tuple[str, str]:
+    def since(stamp: str) -> float:
+        return (datetime.fromisoformat(stamp) - datetime.fromisoformat(began)).total_seconds()
+
+    spans, end = [], 0.0
+    for step in sorted(steps, key=lambda step: step.started_at):
+        if described := _describe(step):
+            # A person's decision took all the time since whatever came before it.
+            waited = step.type == "tool_call" and step.data.get("by") == "user"
+            start = min(end, since(step.started_at)) if waited else since(step.started_at)
+            end = since(step.ended_at or step.started_at)
+            spans.append((start, end, *described))
+    total = max([0.001, *(span[1] for span in spans)])
+    lines, rows = [], []
+    for start, end, label, outcome, colour in spans:
+        lines.append([label, words.duration(end - start), outcome])
+        width = max((end - start) / total, 0.01)
+        shares = [(min(start / total, 1 - width), "transparent"), (width, colour)]
+        bar = markup.div(markup.bar(shares, 12, track=False), "width:240px")
+        rows.append([markup.escape(label), bar, markup.escape(lines[-1][1]), markup.muted(outcome)])
+    html = heading("Timeline", [words.duration(total)])
+    html += table(["Step", "", "Time", "Outcome"], rows, "<<><")
+    text = text_table([["Step", "Time", "Outcome"], *lines], "<><")
+    return html, f"Timeline · {words.duration(total)}\n{text}"
+
+
+def _exchanges(exchanges: list[Exchange], redact: Callable[[str], str]) -> tuple[str, str]:
+    title = "Requests and responses"
+    html, lines = heading(title), [title]
+    before: list[Message] = []
+    for number, exchange in enumerate(exchanges, 1):
+        # Each request repeats the one before it, so only what is new is drawn.
+        same = len(before) if exchange.messages[: len(before)] == before else 0
+        new, before = exchange.messages[same:], exchange.messages
+        response = exchange.response
+        ending = response.finish_reason if response else exchange.error or "stopped"
+        facts = [words.model_label(exchange.model), words.count(len(before), "message"), ending]
+        repeated = f"The {words.count(same, 'message')} of call {number - 1}" if same else ""
+        repeated += ", then:" if repeated and new else ""
+        request: dict[str, Any] = {"model": exchange.model, **exchange.settings}
+        request["messages"] = [*filter(None, [repeated]), *map(as_sent, new)]
+        body = (remark(repeated) if same else "") + messages_html(new)
+        body += options_html(exchange.tools, exchange.settings)
+        body += json_fold("Request as JSON", request, redact)
+        lines += [" · ".join([f"Call {number}", *facts]), repeated, *map(message_text, new)]
+        if response:
+            answer = {"message": as_sent(response.message), "finish_reason": ending}
+            body += heading("Response") + messages_html([response.message])
+            body += json_fold(
+                "Response as JSON", answer | {"usage": response.usage.to_dict()}, redact
+            )
+            lines.append(f"Response: {message_text(response.message)}")
+        summary = markup.span(f"Call {number}", "font-weight:600") + markup.facts(facts)
+        html += markup.fold(summary, markup.div(body, "padding:4px 0 4px 14px"), "margin:0 0 4px")
+    if not exchanges:
+        html, lines = html + remark(_NOT_KEPT), [title, _NOT_KEPT]
+    return markup.div(html, "margin:0 0 8px"), "\n".join(filter(None, lines))
+
+
+def _window(thread: Thread, exchanges: list[Exchange]) -> tuple[str, str]:
+    agent, state = thread.agent, thread.state
+    if last := next((each for each in reversed(exchanges) if each.agent == agent.name), None):
+        model, tools = last.model, last.tools
+        messages = last.messages + ([last.response.message] if last.response else [])
+    else:
+        model = agent.model
+        tools = [tool.spec for tool in by_name(filter(callable, agent.tools)).values()]
+        messages = [{"role": "system", "content": agent.instructions}] if agent.instructions else []
+        if summary := state.summary:
+            messages.append(
+                {"role": "user", "content": summary["text"], "meta": {"hint": "summary"}}
+            )
+        messages += state.messages[summary["boundary"] if summary else 0 :]
+    given = agent.context_config.context_size if agent.context_config else None
+    window = given or thread.client.context_size(model)
+    return window_section(messages, tools, window or UNKNOWN_WINDOW, assumed=not window)

@@ -1,0 +1,101 @@
+"""A request to a model, message by message."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...agents.context import IMAGE_TOKENS, size_of, tokens_in
+from ...core.messages import Message, meta_of, parts_of, split_data_url, without_meta
+from ...render import markup, media, words
+from ...render.markup import LINE, SMALL, div, escape, fold, muted
+from .report import Report, heading
+
+# A window in which every image is estimated at its full size.
+_WIDE = IMAGE_TOKENS * 16
+_ROW = f"border-top:{LINE};padding:5px 0"
+# Earlier messages are folded, so that the newest are in sight.
+_OPEN_MESSAGES = 6
+
+
+def request_report(
+    model: str,
+    messages: Sequence[Message],
+    tools: Sequence[dict[str, Any]] = (),
+    settings: dict[str, Any] | None = None,
+) -> Report:
+    tokens = sum(size_of(message, _WIDE) for message in messages)
+    tokens += tokens_in(json.dumps(tools)) if tools else 0
+    title = f"Request to {words.model_label(model)}"
+    facts = [words.count(len(messages), "message"), f"about {words.count(tokens, 'token')}"]
+    html = heading(title, facts) + messages_html(messages) + options_html(tools, settings)
+    lines = [" · ".join([title, *facts]), *map(message_text, messages)]
+    lines += [f"[tool] {as_json(tool.get('function', tool), None)}" for tool in tools]
+    lines += [f"[settings] {as_json(settings, None)}"] if settings else []
+    return Report(html, "\n".join(lines))
+
+
+def as_json(value: Any, indent: int | None = 2) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False, default=repr)
+
+
+def json_fold(label: str, value: Any, redact: Callable[[str], str] = str) -> str:
+    return fold(muted(label), markup.scroll(markup.code(redact(as_json(value)), "json")), _ROW)
+
+
+def options_html(tools: Sequence[dict[str, Any]], settings: dict[str, Any] | None) -> str:
+    names = ", ".join(tool.get("function", tool).get("name", "") for tool in tools)
+    html = json_fold(f"{words.count(len(tools), 'tool')}: {names}", tools) if tools else ""
+    if settings:
+        html += div(f"{muted('Settings:')} {escape(as_json(settings, None))}", f"{_ROW};{SMALL}")
+    return html
+
+
+def messages_html(messages: Sequence[Message]) -> str:
+    rows = [_message_html(message) for message in messages]
+    if len(rows) > _OPEN_MESSAGES + 2:
+        earlier = rows[:-_OPEN_MESSAGES]
+        label = muted(words.count(len(earlier), "earlier message"))
+        rows[:-_OPEN_MESSAGES] = [fold(label, "".join(earlier), _ROW)]
+    return "".join(rows)
+
+
+def message_text(message: Message) -> str:
+    return f"[{message['role']}] " + "\n".join(
+        piece if isinstance(piece, str) else "[image]" for piece in _pieces(message)
+    )
+
+
+def as_sent(message: Message) -> Message:
+    """The message without what stays behind, and with the size of each image for its data."""
+
+    def short(part: dict[str, Any]) -> dict[str, Any]:
+        found = split_data_url(part.get("image_url", {}).get("url", ""))
+        note = found and f"data:{found[0]};base64,… ({len(found[1]):,} characters)"
+        return part | {"image_url": {"url": note}} if note else part
+
+    message = without_meta(message)
+    if isinstance(message.get("content"), list):
+        message["content"] = [short(part) for part in message["content"]]
+    return message
+
+
+def _pieces(message: Message) -> list[str | dict[str, Any]]:
+    pieces: list[str | dict[str, Any]] = []
+    if thinking := message.get("reasoning_content"):
+        pieces.append(f"(thinking) {thinking}")
+    for part in parts_of(message):
+        pieces.append(part if part.get("type") == "image_url" else part.get("text", as_json(part)))
+    for call in message.get("tool_calls") or ():
+        pieces.append(f"→ {call['function']['name']}({call['function'].get('arguments', '')})")
+    return pieces
+
+
+def _message_html(message: Message) -> str:
+    body = "".join(
+        markup.pre(escape(piece)) if isinstance(piece, str) else media.to_html(media.data_of(piece))
+        for piece in _pieces(message)
+    )
+    role = markup.span(escape(message["role"]), "font-weight:600")
+    role += div(muted("hint")) if "hint" in meta_of(message) else ""
+    content = div(markup.scroll(body or muted("(empty)")), "margin-left:76px")
+    return div(div(role, f"float:left;width:72px;{SMALL}") + content, f"{_ROW};overflow:hidden")

@@ -1,0 +1,136 @@
+"""Tokens and dollars of a thread, by turn and by model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.messages import is_prompt, text_of
+from ...core.state import RunState
+from ...providers import prices
+from ...render import markup, words
+from ...render.spend import Charge, charge_of, total_usage
+from .report import COLOURS, Report, excerpt, heading, remark, swatch, table, text_table
+
+# The report draws the latest rows of a longer thread; `rows` and the totals cover them all.
+MAX_DRAWN = 50
+_FIGURES = ["Calls", "Input", "Cached", "Output", "Cost"]
+
+
+@dataclass(repr=False)
+class UsageReport(Report):
+    """`rows` has one dict for each turn and model. Its `cost` is None if the price is unknown."""
+
+    rows: list[dict[str, Any]]
+
+
+@dataclass
+class _Turn:
+    number: int
+    prompt: str
+    model: str
+    charges: list[Charge]
+
+
+def usage_report(state: RunState, thread: str | None = None) -> UsageReport:
+    turns = _turns(state)
+    if not turns:
+        text = "No model has been called in this thread yet."
+        return UsageReport(remark(text), text, [])
+    by_model: dict[str, list[Charge]] = {}
+    for turn in turns:
+        by_model.setdefault(turn.model, []).extend(turn.charges)
+    charges = [charge for turn in turns for charge in turn.charges]
+    title, cost = f"Usage of thread {thread}" if thread else "Usage", words.cost(charges)
+    facts = [words.count(total_usage(charges).total_tokens, "token")]
+    facts.append("cost unknown" if cost == "unknown" else cost)
+    notes = _notes(state, turns, by_model)
+    colours = {model: COLOURS[index % len(COLOURS)] for index, model in enumerate(by_model)}
+    html = heading(title, facts) + _by_model(by_model, colours) + _by_turn(turns, colours)
+    lines = [["Turn", "Prompt", "Model", *_FIGURES]]
+    for turn in turns[-MAX_DRAWN:]:
+        model = words.model_label(turn.model)
+        lines.append([str(turn.number), excerpt(turn.prompt, 24), model, *_figures(turn.charges)])
+    lines.append(["", "Total", "", *_figures(charges)])
+    text = "\n".join([" · ".join([title, *facts]), text_table(lines, "><<>>>>>"), *notes])
+    html += remark(" ".join(["Bars show tokens: input pale, output solid.", *notes]))
+    return UsageReport(html, text, [_row(turn) for turn in turns])
+
+
+def _turns(state: RunState) -> list[_Turn]:
+    """From the ledger, which also holds the turns that were taken back: they were paid for."""
+    prompts = {step.id: step.data.get("prompt", "") for step in state.steps if step.type == "agent"}
+    latest = next((text_of(m)[:200] for m in reversed(state.messages) if is_prompt(m)), "")
+    numbers: dict[str | None, int] = {}
+    turns: dict[tuple[int, str], _Turn] = {}
+    for step in state.steps:
+        if step.type == "model_response":
+            charge = charge_of(step, prices.cost)
+            number = numbers.setdefault(step.parent_id, len(numbers) + 1)
+            turn = _Turn(number, prompts.get(step.parent_id or "", latest), charge.model, [])
+            turns.setdefault((number, charge.model), turn).charges.append(charge)
+    return list(turns.values())
+
+
+def _row(turn: _Turn) -> dict[str, Any]:
+    dollars = [charge.dollars for charge in turn.charges]
+    return {
+        "turn": turn.number,
+        "prompt": turn.prompt,
+        "model": turn.model,
+        "calls": len(turn.charges),
+        **total_usage(turn.charges).to_dict(),
+        "cost": None if None in dollars else sum(each or 0.0 for each in dollars),
+        "recorded": all(charge.recorded for charge in turn.charges),
+    }
+
+
+def _figures(charges: list[Charge]) -> list[str]:
+    usage = total_usage(charges)
+    counts = (len(charges), usage.input_tokens, usage.cache_input_tokens, usage.output_tokens)
+    recorded = all(charge.recorded for charge in charges)
+    return [*(f"{count:,}" for count in counts), "recorded" if recorded else words.cost(charges)]
+
+
+def _notes(state: RunState, turns: list[_Turn], by_model: dict[str, list[Charge]]) -> list[str]:
+    notes = []
+    if len(turns) > MAX_DRAWN:
+        notes.append(f"These are the last {MAX_DRAWN} of {len(turns):,} rows; totals cover all.")
+    if state.dropped:
+        notes.append("Turns that were taken back are counted, since they were paid for.")
+    if unknown := [m for m, each in by_model.items() if any(c.dollars is None for c in each)]:
+        notes.append(f"No price is known for {', '.join(unknown)}: aisuite_nb.set_price gives one.")
+    return notes
+
+
+def _bar(charges: list[Charge], most: int, colour: str) -> str:
+    usage, most = total_usage(charges), max(most, 1)
+    red, green, blue = bytes.fromhex(colour[1:])
+    pale = f"rgba({red},{green},{blue},0.45)"
+    shares = [(usage.input_tokens / most, pale), (usage.output_tokens / most, colour)]
+    return markup.div(markup.bar(shares, 12, track=False), "width:160px")
+
+
+def _model(model: str, colour: str) -> str:
+    label = swatch(colour) + markup.escape(words.model_label(model))
+    return markup.span(label, "white-space:nowrap")
+
+
+def _by_model(by_model: dict[str, list[Charge]], colours: dict[str, str]) -> str:
+    most = max(total_usage(charges).total_tokens for charges in by_model.values())
+    rows = [
+        [_model(m, colours[m]), *map(markup.escape, _figures(each)), _bar(each, most, colours[m])]
+        for m, each in by_model.items()
+    ]
+    return table(["Model", *_FIGURES, ""], rows, "<>>>>><")
+
+
+def _by_turn(turns: list[_Turn], colours: dict[str, str]) -> str:
+    turns = turns[-MAX_DRAWN:]
+    most = max(total_usage(turn.charges).total_tokens for turn in turns)
+    rows = []
+    for turn in turns:
+        colour = colours[turn.model]
+        prompt = markup.escape(excerpt(turn.prompt, 32))
+        cells = [str(turn.number), prompt, _model(turn.model, colour)]
+        cells += map(markup.escape, _figures(turn.charges))
+        rows.append([*cells, _bar(turn.charges, most, colour)])
+    return table(["Turn", "Prompt", "Model", *_FIGURES, ""], rows, "><<>>>>><")
