@@ -1,7 +1,7 @@
 """The one loop. Every way of running an agent goes through `run`."""
 
 import asyncio
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from ..core.errors import AisuiteError
@@ -19,6 +19,7 @@ from ..core.stamps import now
 from ..core.state import RunStep, Status
 from . import structured
 from .calls import abandon, settle
+from .gate import describe
 from .inputs import check_input, take_input
 from .reasoning import reason
 from .reply import Reply
@@ -103,32 +104,36 @@ async def _end(reply: Reply, finished: FinishedReason, error: Exception | None =
     state, open = reply.state, reply.open
     if finished != "completed":
         await abandon(reply)
-    state.status, state.reply = STATUSES[finished], None
-    prompt = text_of(state.messages[open.first_message - 1])[:200] if open.first_message else ""
-    data = {
-        "status": state.status,
-        "prompt": prompt,
-        "first_message": open.first_message,
-        "first_step": open.first_step,
-    }
-    state.steps.append(
-        RunStep(
-            "agent", state.agent_name, state.trace_id, open.id, None, open.started_at, now(), data
-        )
-    )
     event = ReplyEndEvent(reply_id=open.id, session_id=reply.setup.id, finished_reason=finished)
+    if error:
+        event.error = _explain(reply, error)
     if reply.schema and finished == "completed":
         output = structured.find(reply.schema, state.messages[open.first_message :])
         event.metadata["structured_output"] = output.model_dump(mode="json")
+    state.status, state.reply = STATUSES[finished], None
+    state.steps.append(_agent_step(reply, event.error))
     try:
         await reply.save()
     except Exception as unsaved:
         if error is None:  # otherwise the first failure is the one to report
-            error, event.finished_reason = unsaved, "error"
+            event.finished_reason, event.error = "error", _explain(reply, unsaved)
             raise
     finally:
-        if error:
-            kind = error.type if isinstance(error, AisuiteError) else "internal"
-            event.error = ErrorInfo(kind, reply.setup.client.redact(str(error) or repr(error)))
-            event.metadata["error_type"] = type(error).__name__
         reply.emit(event)
+
+
+def _explain(reply: Reply, error: Exception) -> ErrorInfo:
+    if isinstance(error, AisuiteError):
+        return ErrorInfo(error.type, str(error))
+    return ErrorInfo("internal", reply.setup.client.redact(describe(error)))
+
+
+def _agent_step(reply: Reply, error: ErrorInfo | None) -> RunStep:
+    state, open = reply.state, reply.open
+    prompt = text_of(state.messages[open.first_message - 1]) if open.first_message else ""
+    data: dict[str, Any] = {"status": state.status, "prompt": prompt[:200]}
+    data |= {"first_message": open.first_message, "first_step": open.first_step}
+    if error:
+        data["error"] = asdict(error)
+    times = open.started_at, now()
+    return RunStep("agent", state.agent_name, state.trace_id, open.id, None, *times, data)

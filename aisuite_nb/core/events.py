@@ -82,7 +82,7 @@ class Event(_Declared):
     @staticmethod
     def from_dict(data: dict[str, Any]) -> "Event":
         """The event that `to_dict` gave. Raises ValueError for anything else."""
-        if data.get("type") not in _CLASSES:
+        if str(data.get("type")) not in _CLASSES:
             raise ValueError(f"{data.get('type')!r} is not an event type. See EventType.")
         try:
             fields = {k: _NESTED[k](v) if k in _NESTED else v for k, v in data.items()}

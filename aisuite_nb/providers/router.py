@@ -5,8 +5,13 @@ from typing import Any
 
 from ..core.errors import SetupError
 from ..core.messages import Message
+from . import catalog, config, prices
 from .base import Piece, Provider, Request
+from .endpoint import is_loopback, locate
 from .mock import MockProvider
+
+# Unless it is told otherwise, Ollama keeps this much on most machines and drops the rest silently.
+_OLLAMA_WINDOW = 4096
 
 
 def split_model(model: str) -> tuple[str, str]:
@@ -26,12 +31,23 @@ class Router:
         self.configure(provider_configs)
 
     def configure(self, provider_configs: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        self.provider_configs |= {k: dict(v) for k, v in (provider_configs or {}).items()}
+        """Replace the configuration of each provider given. A SetupError changes nothing."""
+        given = provider_configs or {}
+        self.provider_configs |= {name: config.check(name, given[name]) for name in given}
 
     def provider(self, name: str) -> Provider:
+        settings = self.provider_configs.get(name, {})
         if name == "mock":
             return MockProvider()
-        raise SetupError(f"There is no provider named {name!r}.")
+        if name == "local":
+            from .local import LocalProvider
+
+            return LocalProvider(settings)
+        if factory := catalog.find(name).factory:
+            return factory(settings)
+        from .remote import RemoteProvider  # httpx is slow to import
+
+        return RemoteProvider(name, settings, self.variables)
 
     def stream(
         self,
@@ -44,10 +60,28 @@ class Router:
         return self.provider(provider).stream(Request(name, messages, tools, settings))
 
     def context_size(self, model: str) -> int | None:
-        """The model's window in tokens, if known. Needs no key, network or download."""
-        size: int | None = self.provider_configs.get(split_model(model)[0], {}).get("context_size")
-        return size
+        """The model's window in tokens, if known. Needs no key, network or download.
+
+        For a hosted model the first call loads the table of prices, which takes a moment.
+        """
+        provider, name = split_model(model)
+        settings = self.provider_configs.get(provider, {})
+        if size := settings.get("context_size"):
+            return int(size)
+        if provider == "local":
+            from .local import context_size
+
+            return context_size(name)
+        if provider == "ollama":
+            length = config.lookup(self.variables, "OLLAMA_CONTEXT_LENGTH")[0]
+            return (length.isdecimal() and int(length)) or _OLLAMA_WINDOW
+        try:
+            host = locate(provider, settings, self.variables, name).host
+        except SetupError:  # the call itself will say so
+            return None
+        # A server on this machine has the window that it was started with.
+        return None if is_loopback(host) else prices.context_window(model)
 
     def redact(self, text: str) -> str:
         """`text` without any key that we know of."""
-        return text
+        return config.redact(text, config.secrets(self.provider_configs.values(), self.variables))

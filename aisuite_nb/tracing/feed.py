@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core import events as ev
 from ..core.bridge import at_home
-from ..core.messages import Message, parts_of, text_of
+from ..core.messages import Message, parts_of, text_of, without_meta
 from ..core.stamps import new_id
 from ..core.state import RunState
 from ..stores.artifacts import ArtifactStore
@@ -32,10 +32,11 @@ def run_record(
     names = ("trace_id", "parent_run_id", "group_id", "run_name", "agent_name", "status", "tags")
     return {
         "schema_version": SCHEMA_VERSION,
-        **{name: data[name] for name in (*names, "metadata", "max_turns", "messages", "steps")},
+        **{name: data[name] for name in (*names, "metadata", "max_turns", "steps")},
+        "messages": [without_meta(message) for message in data["messages"]],
         "input": _plain_input(input),
         "final_output": final_output,
-        "new_items": deepcopy(list(new_items)),
+        "new_items": [deepcopy(without_meta(message)) for message in new_items],
         "message_count": len(state.messages),
         "step_count": len(state.steps),
     }

@@ -4,8 +4,10 @@ import atexit
 import logging
 import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
@@ -82,8 +84,7 @@ class HttpTraceSink:
 
     def emit(self, event: TraceEvent) -> None:
         """Post the event now."""
-        with self._client() as client:
-            self._post(client, to_json(event.to_dict()))
+        self._post(to_json(event.to_dict()))
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait for the events of past runs to be sent. False if `timeout` seconds pass first."""
@@ -104,14 +105,13 @@ class HttpTraceSink:
 
     def _send_backlog(self) -> None:
         warned = False
-        with self._client() as client:
-            while body := self._next():
-                try:
-                    self._post(client, body)
-                except ConnectionError as error:
-                    if not warned:
-                        logger.warning("%s", error)
-                    warned = True
+        while body := self._next():
+            try:
+                self._post(body)
+            except ConnectionError as error:
+                if not warned:
+                    logger.warning("%s", error)
+                warned = True
 
     def _next(self) -> bytes | None:
         with self._lock:
@@ -121,22 +121,23 @@ class HttpTraceSink:
             atexit.unregister(self._flush_briefly)
             return None
 
+    @cached_property
     def _client(self) -> "httpx.Client":
         import httpx
 
         # A proxy cannot reach a collector on this machine.
         local = self._host in ("localhost", "127.0.0.1", "::1")
         direct: dict[str, None] = {"http://": None, "https://": None} if local else {}
-        return httpx.Client(timeout=self.timeout, mounts=direct)
+        client = httpx.Client(timeout=self.timeout, mounts=direct)
+        weakref.finalize(self, client.close).atexit = False
+        return client
 
-    def _post(self, client: "httpx.Client", body: bytes) -> None:
-        import httpx
-
+    def _post(self, body: bytes) -> None:
         headers = {"Content-Type": "application/json", **self.headers}
         try:
-            response = client.post(self.endpoint, content=body, headers=headers)
+            response = self._client.post(self.endpoint, content=body, headers=headers)
             cause = None if response.is_success else f"HTTP {response.status_code}"
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        except Exception as error:
             cause = type(error).__name__  # its text may quote a token in the URL or a header
         if cause and not self.fail_silently:
             raise ConnectionError(f"The trace collector at {self._host} took no event: {cause}.")

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import resource
 import shutil
 import subprocess
 import sys
@@ -170,9 +169,9 @@ def run_python(code, *arguments):
 
 
 def test_a_full_disk_leaves_the_file_whole_and_the_next_save_catches_up():
-    code = f"""
+    code = """
     def limit(size):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, {resource.getrlimit(resource.RLIMIT_FSIZE)[1]}))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
     limit(50)
     save("a")
     print(sorted(os.listdir("state")))

@@ -1,4 +1,4 @@
-"""Processes that tests kill or race. Run as `python -m tests.support.crashes JOB PLACE ARGUMENT`."""
+"""Processes that tests kill or race: `python -m tests.support.crashes JOB PLACE ARGUMENT`."""
 
 import asyncio
 import itertools
@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 import aisuite_nb as ai
@@ -96,8 +97,11 @@ def in_fork(job, *arguments):
 
 def die_at_random(place, times):
     """Counting calls, not time, spreads the deaths over the run however busy the machine is."""
-    # Import everything, but start no thread, before forking.
-    asyncio.run(ai.Thread(ai.Agent(name="warm", model="mock:echo")).reply("hi"))
+
+    async def step(n: int):
+        """Has everything imported before the forks, and starts no thread."""
+
+    asyncio.run(ai.Thread(replace(three_steps("warm"), tools=[step])).reply("hi"))
     open_store(place).save_state("warm", ai.RunState("warm"))
     in_fork(run_until, place, "whole", -1)
     dice, calls = random.Random(place.startswith("postgres")), int(Path("calls").read_text())

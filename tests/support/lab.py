@@ -144,7 +144,7 @@ class Lab:
         return path
 
     def page(self, url):
-        page = self.browser.new_page(viewport={"width": 1100, "height": 900})
+        page = self.browser.new_page(viewport={"width": 1100, "height": 1200})
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(f"{self.url}/{url}?token={self.token}")
         page.wait_for_function("window.jupyterapp")

@@ -65,9 +65,13 @@ def test_a_front_end_that_ignores_widgets(kernel):
 
 
 def test_a_kernel_without_the_private_parts(kernel):
-    kernel.run("k = get_ipython().kernel; k.shell_channel_thread, real = object(), k.shell_channel_thread\n"
-        f"try:\n    {ASKS}\n    finding = buttons_work()\nfinally:\n    k.shell_channel_thread = real",
-        answers=["y"])  # fmt: skip
+    changed = f"""
+from unittest.mock import patch
+with patch.object(get_ipython().kernel, "shell_channel_thread", object()):
+    {ASKS}
+    finding = buttons_work()
+"""
+    kernel.run(changed, answers=["y"])
     assert kernel.value("ran, finding.ok") == (["a"], False)
 
 

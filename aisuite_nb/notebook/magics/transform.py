@@ -1,0 +1,75 @@
+"""Hands our magics their text exactly as typed.
+
+Left to itself, IPython reads a final `?` as a call for help, joins lines at a backslash and strips
+`>>> ` from a body. So our magics become plain Python calls before it looks at the cell.
+"""
+
+import re
+
+from .flags import MAGICS, PROMPTING
+
+_NAME = rf"(?P<name>{'|'.join(MAGICS)})(?:[ \t]+|(?=\r?\n))(?P<line>[^\n]*?)\r?\n"
+_TARGET = r"""(?:(?:[^\n'"#=%!]|'[^'\n]*'|"[^"\n]*")++=[ \t]*)"""
+_CELL_MAGIC = re.compile(rf"\s*%%{_NAME}(?P<body>.*)", re.DOTALL)
+_LINE_MAGIC = re.compile(rf"(?P<indent>[ \t]*+)(?P<target>{_TARGET})?%{_NAME}")
+# Another magic, a shell command or a call for help: not Python, so its quotes need not pair up.
+_ESCAPED = re.compile(rf"[ \t]*+{_TARGET}?[%!?](?:\\\r?\n|[^\n])*\n")
+_TOKEN = re.compile(
+    r"""
+      \#[^\n]*
+    | (?P<long>'{3}|"{3}) (?:\\.|[^\\])*? (?:(?P=long)|\Z)
+    | (?P<short>['"]) (?:\\\r?\n|\\.|[^\\\n])*? (?:(?P=short)|(?=\n))
+    | \\\r?\n
+    | [][(){}\n]
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+
+
+def protect_prompts(lines: list[str]) -> list[str]:
+    source = "".join(lines)
+    if "%chat" not in source and "%agent" not in source:
+        return lines
+    if cell := _CELL_MAGIC.match(source):
+        return [_call(cell, cell["body"], assigned=False)]
+    if source.lstrip().startswith("%%"):  # the body belongs to another magic
+        return lines
+    pieces, at = [], 0
+    while at < len(source):
+        if magic := _LINE_MAGIC.match(source, at):
+            target = magic["target"] or ""
+            pieces.append(magic["indent"] + target + _call(magic, "", assigned=bool(target)))
+            at = magic.end()
+        else:
+            start, at = at, _end_of_statement(source, at)
+            pieces.append(source[start:at])
+    return "".join(pieces).splitlines(keepends=True)
+
+
+# IPython skips such transforms when it asks whether a cell is finished. Otherwise the terminal
+# would run `%%chat` before its body could be typed.
+protect_prompts.has_side_effects = True  # type: ignore[attr-defined]
+
+
+def _call(magic: re.Match[str], body: str, *, assigned: bool) -> str:
+    name, line = magic["name"], magic["line"]
+    call = (
+        f"get_ipython().run_cell_magic({name!r}, {line!r}, {body!r})"
+        if body.strip()
+        else f"get_ipython().run_line_magic({name!r}, {line!r})"
+    )
+    # A reply draws itself, so its value must not be shown again as the cell's result.
+    return (
+        f"{call}; pass\n" if name in (*PROMPTING, "chat_resume") and not assigned else f"{call}\n"
+    )
+
+
+def _end_of_statement(source: str, start: int) -> int:
+    if escaped := _ESCAPED.match(source, start):
+        return escaped.end()
+    depth = 0
+    for token in _TOKEN.finditer(source, start):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "\n" and depth <= 0:
+            return token.end()
+    return len(source)

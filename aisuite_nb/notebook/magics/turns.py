@@ -1,0 +1,56 @@
+"""Which turn a cell made, so that running the cell again replaces it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...core.messages import Message, is_prompt, meta_of
+
+
+@dataclass
+class CellRun:
+    """One run of one cell. `mark` goes into the `meta` of its prompts, and is None where there
+    are no cells to run again: in a terminal, or in a widget's callback."""
+
+    request: str | None = None
+    mark: dict[str, str] | None = None
+    # The threads on which it has already made a turn, so that a loop adds turns.
+    threads: set[str | None] = field(default_factory=set)
+
+    def earlier_turn(self, thread: str | None, messages: Sequence[Message]) -> int | None:
+        """The index of the first prompt that an earlier run of this cell made."""
+        if self.mark is None or thread in self.threads:
+            return None
+        for index, message in enumerate(messages):
+            if is_prompt(message) and isinstance(mark := meta_of(message).get("cell"), dict):
+                # A notebook may be run by nbclient one day and in JupyterLab the next.
+                by = "id" if "id" in mark and "id" in self.mark else "source"
+                if mark.get(by) == self.mark[by]:
+                    return index
+        return None
+
+
+class CellRuns:
+    """Reads the kernel's request and not IPython's events, which miss the cell that loads the
+    extension and fire again inside `%%capture`."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._counts: Counter[str] = Counter()
+        self._latest = CellRun()
+
+    def current(self) -> CellRun:
+        request = self._shell.get_parent() if hasattr(self._shell, "get_parent") else {}
+        if request.get("header", {}).get("msg_type") != "execute_request":
+            return CellRun()
+        if request["header"]["msg_id"] != self._latest.request:
+            source = request["content"]["code"].encode(errors="replace")
+            digest = hashlib.sha256(source).hexdigest()[:16]
+            self._counts[digest] += 1
+            mark = {"source": f"{digest}-{self._counts[digest]}"}
+            if cell_id := (request.get("metadata") or {}).get("cellId"):
+                mark["id"] = cell_id
+            self._latest = CellRun(request["header"]["msg_id"], mark)
+        return self._latest

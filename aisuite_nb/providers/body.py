@@ -1,0 +1,124 @@
+"""Read the body of a response, within limits, as JSON or as a stream of events."""
+
+import asyncio
+import contextlib
+import json
+import struct
+import time
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any, NamedTuple
+
+import httpx
+from httpx_sse import EventSource, ServerSentEvent
+
+from ..core.errors import StreamError
+from .config import Config
+from .connections import DEFAULT_TIMEOUT
+
+# A reply of 128,000 tokens is about 40 MB of events.
+MAX_BYTES = 128 * 2**20
+MAX_SECONDS = 3600.0
+
+_SSE = "text/event-stream"
+_FRAMES = "application/vnd.amazon.eventstream"
+
+
+class Frame(NamedTuple):
+    """An event of Bedrock's, with the attribute that we read from a server-sent one."""
+
+    data: str
+
+
+class Body(httpx.AsyncByteStream):
+    """Whoever reads sets `advanced` on getting something new; pings alone run out of time."""
+
+    def __init__(self, response: httpx.Response, config: Config) -> None:
+        self.advanced = False
+        self._type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self._chunks = response.aiter_bytes()
+        self._config = config
+
+    @property
+    def is_stream(self) -> bool:
+        return self._type in (_SSE, _FRAMES)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        patience = self._config.get("timeout", DEFAULT_TIMEOUT)
+        most = self._config.get("max_response_bytes", MAX_BYTES)
+        longest = self._config.get("max_response_seconds", MAX_SECONDS)
+        size = 0
+        began = active = now = time.monotonic()
+        async for chunk in self._chunks:
+            size += len(chunk)
+            if size > most:
+                raise _too_much(f"{most:,} bytes", "max_response_bytes")
+            if now - began > longest:
+                raise _too_much(f"{longest:g} s", "max_response_seconds")
+            yield chunk
+            now = time.monotonic()
+            if self.advanced:
+                self.advanced, active = False, now
+            elif now - active > patience:
+                raise StreamError(
+                    f"The server kept the connection open but added nothing to its answer for "
+                    f"{patience:g} s. Try again, or raise timeout in the provider's configuration."
+                )
+        if self._type == _SSE:
+            yield b"\n\n"  # some servers leave their last event unterminated
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self])
+
+    def events(self) -> AsyncGenerator[ServerSentEvent | Frame, None]:
+        if self._type == _FRAMES:
+            return self._frames()
+        limited = httpx.Response(200, headers={"content-type": _SSE}, stream=self)
+        return EventSource(limited).aiter_sse()
+
+    async def drain(self) -> None:
+        """Read the little that follows the last event, so that the connection can be reused."""
+        with contextlib.suppress(TimeoutError, httpx.HTTPError):
+            async with asyncio.timeout(0.25):
+                async for _ in self._chunks:
+                    pass
+
+    async def _frames(self) -> AsyncGenerator[Frame, None]:
+        buffer = bytearray()
+        async for chunk in self:
+            buffer += chunk
+            while len(buffer) >= 12:
+                size, header_size, checksum = struct.unpack_from(">III", buffer)
+                if checksum != zlib.crc32(buffer[:8]):
+                    raise ValueError("a frame has a wrong checksum")
+                if len(buffer) < size:
+                    break
+                yield _frame(bytes(buffer[:size]), header_size)
+                del buffer[:size]
+        if buffer:
+            raise ValueError("the last frame is cut off")
+
+
+def _too_much(limit: str, key: str) -> StreamError:
+    return StreamError(
+        f"The answer passed the limit of {limit}, and was stopped. Set max_tokens, "
+        f"or raise {key} in the provider's configuration.",
+        retryable=False,
+    )
+
+
+def _frame(frame: bytes, header_size: int) -> Frame:
+    if zlib.crc32(frame[:-4]) != int.from_bytes(frame[-4:]):
+        raise ValueError("a frame has a wrong checksum")
+    headers, at = {}, 12
+    while at < 12 + header_size:  # a name, a type, and a value, which Bedrock makes a string
+        name_end = at + 1 + frame[at]
+        end = name_end + 3 + int.from_bytes(frame[name_end + 1 : name_end + 3])
+        headers[frame[at + 1 : name_end].decode()] = frame[name_end + 3 : end].decode()
+        at = end
+    payload = frame[12 + header_size : -4].decode() or "{}"
+    if kind := headers.get(":event-type"):
+        return Frame(f"{{{json.dumps(kind)}:{payload}}}")
+    error: dict[str, Any] = {"message": headers.get(":error-message"), **json.loads(payload)}
+    error["code"] = headers.get(":exception-type") or headers.get(":error-code")
+    return Frame(json.dumps({"error": error}))

@@ -1,0 +1,119 @@
+"""Check, step by step, whether a model can be reached. Nothing here costs tokens."""
+
+import importlib.util
+import os
+from dataclasses import dataclass
+
+from ..core import errors
+from ..core.errors import ProviderError
+from ..core.usage import Usage
+from . import catalog, prices
+from .endpoint import Endpoint, locate, resolve
+from .router import Router, split_model
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`ok` is None for what could not be checked, or is only worth knowing."""
+
+    name: str
+    ok: bool | None
+    text: str
+
+
+async def check(router: Router, model: str) -> list[Finding]:
+    """What is right and wrong with the set-up for `provider:model`. Failures are findings too."""
+    try:
+        provider, name = split_model(model)
+        if provider == "local":
+            findings = _check_local(name)
+        elif provider == "mock":
+            findings = [Finding("Model", True, f"{model} is scripted: it needs no server or key.")]
+        elif catalog.find(provider).factory:
+            findings = [Finding("Model", None, f"{model} is served by your own code.")]
+        else:
+            findings = await _check_remote(router, provider, name)
+        findings += _describe(router, model)
+    except ProviderError as error:
+        findings = [Finding("Settings", False, str(error))]
+    return [Finding(each.name, each.ok, router.redact(each.text)) for each in findings]
+
+
+def _check_local(name: str) -> list[Finding]:
+    from .local import needs_download
+
+    if not importlib.util.find_spec("mistralrs"):
+        return [Finding("Settings", False, 'For local:, run: pip install "aisuite-nb[local]"')]
+    if size := needs_download(name):
+        return [Finding("Model", None, f"{name} will be downloaded on first use ({size}).")]
+    return [Finding("Model", True, f"{name} is on this machine, and needs no server or key.")]
+
+
+async def _check_remote(router: Router, provider: str, name: str) -> list[Finding]:
+    from . import connections
+
+    given = (provider, router.provider_configs.get(provider, {}), router.variables, name)
+    endpoint = locate(*given)
+    text = f"{provider}:{name} at {endpoint.url} ({endpoint.url_source or 'the default URL'})"
+    if proxy := connections.proxy_for(endpoint, endpoint.url):
+        text += f", through the proxy {connections.describe_proxy(proxy)}"
+    settings = Finding("Settings", True, f"{text}, with the {endpoint.api} protocol.")
+    try:
+        endpoint = resolve(*given)
+    except errors.SetupError as error:
+        return [settings, Finding("Key", False, str(error))]
+    return [settings, *await _check_server(endpoint, name), *_check_shadowing(endpoint)]
+
+
+async def _check_server(endpoint: Endpoint, model: str) -> list[Finding]:
+    from . import listing
+
+    reached = Finding("Endpoint", True, f"{endpoint.url} answers.")
+    try:
+        names = await listing.list_models(endpoint)
+    except errors.SetupError as error:
+        return [Finding("Settings", False, str(error))]
+    except ProviderError as error:
+        refused = isinstance(error, errors.AuthenticationError)
+        if refused or (isinstance(error, errors.RateLimitError) and not error.retryable):
+            return [reached, Finding("Key", False, str(error))]
+        explained = await listing.explain(endpoint, model, error)
+        # Many good servers have no list of models, or keep it from some keys.
+        listless = error.status in (400, 403, 404, 405) and not error.retryable
+        if not listless or (explained is not error and str(error) not in str(explained)):
+            return [Finding("Endpoint", False, str(explained))]
+        unsure = f"{endpoint.url} answers, but lists no models (HTTP {error.status})."
+        return [
+            Finding("Endpoint", None, f"{unsure} Send a prompt to check the URL and the model."),
+            Finding("Key", None, f"Not checked: {_the_key(endpoint)}."),
+        ]
+    key = Finding("Key", True, f"The server listed its models for {_the_key(endpoint)}.")
+    if model in names or f"{model}:latest" in names:
+        found = Finding("Model", True, f"{model} is among the {len(names)} that it lists.")
+    elif listing.has_list(endpoint):
+        nearest = listing.describe_nearest(model, names)
+        found = Finding("Model", False, f"The server does not list {model!r}. {nearest}")
+    else:
+        found = Finding("Model", None, "Not checked: send a prompt to try this name.")
+    return [reached, key, found]
+
+
+def _the_key(endpoint: Endpoint) -> str:
+    return f"the key {endpoint.describe_key()}" if endpoint.key_source else "a request with no key"
+
+
+def _check_shadowing(endpoint: Endpoint) -> list[Finding]:
+    name = endpoint.key_source.partition(" in ")[0]
+    if name in endpoint.variables and os.environ.get(name, endpoint.key) != endpoint.key:
+        return [Finding("Key", None, f"The environment holds another {name}, which is not used.")]
+    return []
+
+
+def _describe(router: Router, model: str) -> list[Finding]:
+    size, dollars = router.context_size(model), prices.cost(model, Usage(1000, 0))
+    unknown = "Unknown. Give context_size in the provider's configuration."
+    window = Finding("Context", True if size else None, f"{size:,} tokens." if size else unknown)
+    if dollars is None:
+        return [window, Finding("Price", None, "Unknown. To see costs, call set_price.")]
+    text = f"${dollars * 1000:g} per million input tokens." if dollars else "Free."
+    return [window, Finding("Price", True, text)]

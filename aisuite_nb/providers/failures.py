@@ -1,0 +1,231 @@
+"""Turn what went wrong into a typed error that names the cause and the fix."""
+
+import json
+import math
+import re
+import ssl
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+import httpx
+
+from ..core import errors
+from ..core.errors import ProviderError
+from .connections import DEFAULT_TIMEOUT, describe_proxy, proxy_for
+from .endpoint import Endpoint, is_loopback
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceeds? the (available )?context|maximum context length"
+    r"|(prompt|input) is too long|input token count.*exceeds the maximum|maximum prompt length"
+    r"|reduce the length of the messages|exceed_context_size_error|exceed context limit"
+    r"|greater than the context length|context length exceeded|range of input length"
+    r"|exceeded model token limit|too large for model with|prompt exceeds max length"
+)
+_BAD_KEY = re.compile(
+    r"api[ _-]?key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _](x-)?api[ _-]?key"
+    r"|security token.* (invalid|expired)|authentication[ _](failed|error)|signature we calculated"
+)
+_NO_MODEL = re.compile(
+    r"model_not_(found|supported)|(invalid|unknown|no such|not a valid)[ _]model\b"
+    r"|\bmodels?\b.{0,120}(not found|not exist|decommissioned)|model identifier is invalid"
+    r"|deploymentnotfound|not_found_error model:"
+)
+_NO_QUOTA = re.compile(r"insufficient[ _](quota|balance|credits)|credit balance is too low")
+_THROTTLED = re.compile(r"rate[ _]limit|throttling|resource_exhausted")
+_HTML = re.compile(r"\s*<(!doctype|html|head|body|title|h1)", re.IGNORECASE)
+
+
+def _details(data: Any) -> tuple[str, str]:
+    """The message and the codes in any provider's error body."""
+    if isinstance(data, list) and data:
+        return _details(data[0])
+    if not isinstance(data, dict):
+        return str(data or ""), ""
+    if inner := data.get("error") or data.get("errors"):
+        if not (isinstance(inner, str) and data.get("message")):
+            return _details(inner)
+    keys = ("message", "Message", "detail", "errorMessage", "msg")
+    message = next((data[key] for key in keys if data.get(key)), data)
+    message = message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)
+    if isinstance(data.get("metadata"), dict) and data["metadata"].get("raw"):
+        message += f": {data['metadata']['raw']}"
+    return message, " ".join(str(data[key]) for key in ("code", "status", "type") if data.get(key))
+
+
+def _quote(endpoint: Endpoint, message: str) -> str:
+    words = " ".join(endpoint.redact(message).split())  # before the cut, which may halve a key
+    return f' It said: "{words[:600]}{"…" * (len(words) > 600)}"' if words else ""
+
+
+def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
+    in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', text)
+    waits = (headers.get("retry-after-ms"), headers.get("retry-after"), in_body and in_body[1])
+    for wait, scale in zip(waits, (0.001, 1, 1), strict=True):
+        try:
+            seconds = float(wait or "") * scale
+        except ValueError:
+            date = parsedate_tz(wait or "")
+            seconds = mktime_tz(date) - time.time() if date else math.nan
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    return None
+
+
+def _by_words(
+    endpoint: Endpoint, model: str, status: int | None, message: str, codes: str
+) -> ProviderError | None:
+    """The failures that providers report under many statuses, and inside streams."""
+    name, words, said = (
+        endpoint.name,
+        f"{codes} {message[:2000]}".lower(),
+        _quote(endpoint, message),
+    )
+    if status == 401 or _BAD_KEY.search(words):
+        if not endpoint.key_source:
+            cause = f"{endpoint.url} wants a key, and none was sent. {endpoint.how_to_set_key()}"
+        else:
+            cause = (
+                f"{endpoint.url} refused the key {endpoint.describe_key()}. If that is not the "
+                "key you meant, change it there. If it is, it has expired, was revoked or belongs "
+                "to another service: make a new one."
+            )
+        return errors.AuthenticationError(cause + said, status=status)
+    if status == 402 or _NO_QUOTA.search(words):
+        cause = f"The account at {name} is out of credit. Add some, or use another model."
+        return errors.RateLimitError(cause + said, status=status, retryable=False)
+    if status == 429 or _THROTTLED.search(codes.lower()) or (not status and "429" in codes):
+        cause = f"{name} is limiting your requests. Wait, or use another model."
+        return errors.RateLimitError(cause + said, status=status)
+    if status == 413 or _OVERFLOW.search(words):
+        cause = (
+            f"The conversation is too long for {name}:{model}. Start a new thread, or set "
+            "context_size in the provider's configuration to the model's window (or a lower "
+            "trigger_ratio in ContextConfig) so that it is summarised in time."
+        )
+        return errors.ContextOverflowError(cause + said, status=status)
+    if "tool_use_failed" in words:
+        cause = f"{name}:{model} wrote a call that does not fit its tool. Ask again."
+        return errors.InvalidRequestError(cause + said, status=status, retryable=True)
+    if (status or 400) < 500 and _NO_MODEL.search(words):
+        fix = f"Fetch it with `ollama pull {model}`." if name == "ollama" else "Check the name."
+        cause = f"{endpoint.url} has no model {model!r}, or none for this key. {fix}"
+        return errors.ModelNotFoundError(cause + said, status=status)
+    return None
+
+
+def from_event(endpoint: Endpoint, model: str, event: Any) -> ProviderError:
+    """An error inside an answer that began well."""
+    message, codes = _details(event)
+    cause = f"{endpoint.name} broke off its answer with an error. Try again."
+    found = _by_words(endpoint, model, None, message, codes)
+    return found or errors.StreamError(cause + _quote(endpoint, message))
+
+
+def from_response(
+    endpoint: Endpoint, model: str, status: int, headers: Mapping[str, str], body: bytes
+) -> ProviderError:
+    """A response that is not an answer, whatever its status."""
+    text = body[:100_000].decode(errors="replace")
+    error = _classify(endpoint, model, status, headers, text)
+    error.status, error.retry_after = status, _retry_after(headers, text)
+    return error
+
+
+def _classify(
+    endpoint: Endpoint, model: str, status: int, headers: Mapping[str, str], text: str
+) -> ProviderError:
+    try:
+        (message, codes), is_json = _details(json.loads(text)), True
+    except ValueError:
+        message, codes, is_json = text, "", False
+    if is_page := bool(_HTML.match(text)):
+        title = re.search(r"<title>([^<]*)", text, re.IGNORECASE)
+        message = title[1] if title else ""
+    said, proxy = _quote(endpoint, message), proxy_for(endpoint, endpoint.url)
+    # Only plain http lets a proxy answer in the server's place.
+    intercepted = (
+        endpoint.url.startswith("http:") and not is_json and status in (403, 502, 503, 504)
+    )
+    if proxy and (status == 407 or intercepted):
+        return _proxy_failed(endpoint, proxy, f"HTTP {status}")
+    if found := _by_words(endpoint, model, status, message, codes):
+        return found
+    answered = f"{endpoint.url} answered HTTP {status}"
+    check_url = f"Check {endpoint.how_to_set_url()}."
+    if status >= 500 or status in (408, 409):
+        return errors.UpstreamError(f"{answered}: the fault is the server's. Try again.{said}")
+    if 300 <= status < 400:
+        target = endpoint.redact(headers.get("location", "").partition("?")[0])
+        return errors.EndpointError(f"{answered}, a redirect to {target}. {check_url}")
+    if is_page:
+        return errors.EndpointError(
+            f"{answered} with a web page in place of JSON: it is a web site, a login page or a "
+            f"firewall, not a model API. {check_url}{said}"
+        )
+    if status == 403:
+        whose = f"the key {endpoint.describe_key()}" if endpoint.key_source else "a keyless request"
+        return errors.PermissionDeniedError(
+            f"{answered}: {whose} may not use {model!r}. Check the account's access to the "
+            f"model, and its region.{said}"
+        )
+    if status < 300 or status in (404, 405):
+        return errors.EndpointError(f"{answered}, but not as a model API. {check_url}{said}")
+    if status == 400 and not text and endpoint.name == "cerebras":  # its way to report overflow
+        return _classify(endpoint, model, 413, headers, text)
+    return errors.InvalidRequestError(
+        f"{endpoint.name} rejected the request for {model!r} (HTTP {status}).{said}"
+    )
+
+
+def _proxy_failed(endpoint: Endpoint, proxy: str, reason: str) -> ProviderError:
+    return errors.ProxyError(
+        f"The proxy {describe_proxy(proxy)} did not get us to {endpoint.url} ({reason}). Check "
+        f"its address and password. To go around it, add {endpoint.host} to NO_PROXY, or give "
+        "trust_env=False in the provider's configuration.",
+        retryable="407" not in reason,
+    )
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    cause = error.__cause__ or error.__context__
+    return error if cause is None or isinstance(error, ssl.SSLError) else _root_cause(cause)
+
+
+def from_transport(endpoint: Endpoint, error: Exception, *, began: bool) -> ProviderError:
+    """The connection failed, before or after the answer `began`."""
+    url, root = endpoint.url, _root_cause(error)
+    reason = endpoint.redact(str(error) or type(error).__name__)
+    if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
+        seconds = endpoint.config.get("timeout", DEFAULT_TIMEOUT)
+        kind = errors.StreamError if began else errors.ProviderConnectionError
+        return kind(
+            f"{url} was silent for {seconds:g} s. Try again, or raise timeout in the provider's "
+            "configuration."
+        )
+    if began:
+        return errors.StreamError(f"The connection to {url} dropped mid-answer. Try again.")
+    if isinstance(root, ssl.SSLCertVerificationError):
+        return errors.ProviderConnectionError(
+            f"The certificate of {url} is not trusted ({root.verify_message}). If your network "
+            "has its own CA, point SSL_CERT_FILE, or verify in the provider's configuration, at "
+            "its PEM file.",
+            retryable=False,
+        )
+    if isinstance(root, ssl.SSLError) and "WRONG_VERSION" in str(root):
+        cause = f"{url} does not speak https. Write http:// in {endpoint.how_to_set_url()}."
+        return errors.EndpointError(cause)
+    if proxy := proxy_for(endpoint, url):
+        return _proxy_failed(endpoint, proxy, reason)
+    if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        cause = f"{url} closed the connection without an answer ({reason}). Try again."
+    elif is_loopback(endpoint.host):
+        start = endpoint.row.start or "Start the server"
+        cause = f"Nothing is listening at {url}. {start}, or correct {endpoint.how_to_set_url()}."
+    else:
+        cause = (
+            f"Cannot reach {url} ({reason}). Check the network and {endpoint.how_to_set_url()}. "
+            "If your network needs a proxy, set HTTPS_PROXY."
+        )
+    return errors.ProviderConnectionError(cause)

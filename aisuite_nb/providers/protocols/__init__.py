@@ -1,0 +1,1 @@
+"""The wire protocols. Each module has `encode(request, endpoint) -> Post` and a `Reader`."""

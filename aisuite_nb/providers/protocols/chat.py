@@ -1,0 +1,263 @@
+"""OpenAI's chat completions, as some thirty providers speak it."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...core.messages import Message, split_data_url, text_of
+from ...core.usage import Usage
+from .. import history
+from ..base import FinishReason, Request
+from ..endpoint import Endpoint
+from .wire import Answer, Call, Json, Post, ReportedError, count, origin_of, take_limit
+
+_NINE_CHARACTERS = re.compile(r"[A-Za-z0-9]{9}")
+_FINISHES: dict[str, FinishReason] = {
+    "length": "length",
+    "model_length": "length",
+    "content_filter": "content_filter",
+    "sensitive": "content_filter",
+}
+_FAILURES = ("error", "abort", "network_error", "insufficient_system_resource", "time_limit")
+
+
+def encode(request: Request, endpoint: Endpoint) -> Post:
+    origin, row = origin_of(request, endpoint), endpoint.row
+    ids = _NINE_CHARACTERS if row.strict_history else history.PORTABLE_ID
+    messages = history.move_images_out(history.repair(request.messages, origin, ids))
+    if row.strict_history:
+        system, rest = history.split_system(messages)
+        messages = [{"role": "system", "content": system}] if system else []
+        messages += history.acknowledge_results(rest)
+    body = dict(request.settings)
+    if endpoint.is_openai and (limit := take_limit(body)):
+        body["max_completion_tokens"] = limit
+    if request.tools:
+        body["tools"] = request.tools
+    else:
+        body.pop("tool_choice", None)
+        body.pop("parallel_tool_calls", None)
+    body["messages"] = [_message(message, endpoint) for message in messages]
+    if row.platform == "watsonx":
+        body["model_id"] = request.model
+        body["project_id"] = endpoint.required("project_id", "WATSONX_PROJECT_ID")
+        if isinstance(body.get("tool_choice"), str):
+            body["tool_choice_option"] = body.pop("tool_choice")
+        path = "/ml/v1/text/chat_stream" if endpoint.streams else "/ml/v1/text/chat"
+        return Post(path, body, Reader(origin))
+    body |= {"model": request.model, "stream": endpoint.streams}
+    if endpoint.streams and endpoint.config.get("stream_usage", row.stream_usage):
+        body.setdefault("stream_options", {"include_usage": True})
+    return Post("/chat/completions", body, Reader(origin))
+
+
+def _message(message: Message, endpoint: Endpoint) -> Json:
+    """Only the fields that the provider allows: some reject any other."""
+    role, content = message["role"], message["content"]
+    if role == "tool":
+        return {"role": role, "tool_call_id": message["tool_call_id"], "content": content}
+    if role != "assistant":
+        if role == "developer" and not endpoint.is_openai:
+            role = "system"
+        # Text-only servers take a string and nothing else.
+        if isinstance(content, list) and all(part.keys() == {"type", "text"} for part in content):
+            content = text_of(message)
+        named = {"name": message["name"]} if "name" in message else {}
+        return {"role": role, "content": content, **named}
+    sent: Json = {"role": role, "content": content or None}
+    if message["tool_calls"]:
+        sent["tool_calls"] = message["tool_calls"]
+        if endpoint.row.needs_reasoning:
+            sent["reasoning_content"] = ""
+    if message["native"]:
+        _restore(sent, message["native"]["parts"], message.get("reasoning_content") or "")
+    return sent
+
+
+def _restore(sent: Json, parts: Json, thinking: str) -> None:
+    """Return a model's reasoning and signatures to it, in the fields that they came in."""
+    if "reasoning_details" in parts:
+        sent["reasoning_details"] = parts["reasoning_details"]
+    elif parts.get("reasoning_in") == "content":
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+        text = [{"type": "text", "text": sent["content"]}] if sent["content"] else []
+        sent["content"] = [thought, *text]
+    elif "reasoning_in" in parts:
+        sent[parts["reasoning_in"]] = thinking
+    for call, extra in zip(
+        sent.get("tool_calls", ()), parts.get("extra_content", ()), strict=False
+    ):
+        if extra:
+            call["extra_content"] = extra
+
+
+@dataclass
+class _Draft:
+    """A call whose id, name and arguments arrive in any order."""
+
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Any = None
+    call: Call | None = None
+
+
+class Reader(Answer):
+    def __init__(self, origin: dict[str, str]) -> None:
+        super().__init__(origin)
+        self._drafts: list[_Draft] = []
+        self._by_index: dict[int, _Draft] = {}
+        self._native: Json = {}
+        # Local servers put reasoning in a leading <think> section, whose tags can span events.
+        self._section = "start"
+        self._held = ""
+
+    def read_whole(self, body: Json) -> None:
+        choice = body["choices"][0]
+        calls = choice["message"].get("tool_calls") or ()
+        delta = {
+            **choice["message"],
+            "tool_calls": [{**c, "index": i} for i, c in enumerate(calls)],
+        }
+        self.read_event({**body, "choices": [{**choice, "delta": delta}]})
+
+    def read_event(self, event: Json) -> None:
+        if usage := event.get("usage") or ("x_groq" in event and event["x_groq"].get("usage")):
+            self.usage = _usage(usage)
+        if not (choices := event.get("choices")):
+            if event.get("errors") or event.get("object") == "error":
+                raise ReportedError(event)
+            return
+        delta = choices[0].get("delta") or {}
+        content = delta.get("content")
+        if len(delta) > 1 or not content:
+            self._read_all_but_content(delta)
+        if isinstance(content, list):
+            self._read_parts(content)
+        elif content and self._section == "text":
+            self.add_text(content)
+        elif content:
+            self._split_thinking(content)
+        if reason := choices[0].get("finish_reason"):
+            if reason in _FAILURES:
+                raise ReportedError(choices[0].get("error") or f"finish_reason: {reason}")
+            self.finish = _FINISHES.get(reason, self.finish or "stop")
+
+    def _read_all_but_content(self, delta: Json) -> None:
+        for name in ("reasoning_content", "reasoning"):
+            if thinking := delta.get(name):
+                self._native["reasoning_in"] = name
+                self.add_thinking(thinking)
+                break
+        for detail in delta.get("reasoning_details") or ():
+            self._read_detail(detail)
+        if refusal := delta.get("refusal"):
+            self.refusal += refusal
+            self.add_text(refusal)
+        for image in delta.get("images") or ():
+            if found := split_data_url(image["image_url"]["url"]):
+                self.add_image(*found)
+        for call in delta.get("tool_calls") or ():
+            self._read_call(call)
+
+    def _read_parts(self, parts: list[Json]) -> None:
+        for part in parts:
+            if part["type"] == "thinking":
+                self._native["reasoning_in"] = "content"
+                self.add_thinking("".join(each.get("text", "") for each in part["thinking"]))
+            else:
+                self.add_text(part.get("text"))
+
+    def _read_detail(self, detail: Json) -> None:
+        details = self._native.setdefault("reasoning_details", [])
+        last = details[-1] if details else {}
+        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if not last or not same or "data" in detail:
+            details.append(dict(detail))
+            return
+        for key, value in detail.items():
+            if value:
+                last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+
+    def _split_thinking(self, delta: str) -> None:
+        text, self._held = self._held + delta, ""
+        if self._section == "start":
+            if text.lstrip().startswith("<think>"):
+                self._section, text = "thinking", text.lstrip().removeprefix("<think>")
+            elif "<think>".startswith(text.lstrip()):
+                self._held = text
+                return
+            else:
+                self._section = "text"
+        if self._section == "thinking":
+            thinking, closed, text = text.partition("</think>")
+            if closed:
+                self._section = "after"
+            elif (at := thinking.rfind("<")) >= 0 and "</think>".startswith(thinking[at:]):
+                thinking, self._held = thinking[:at], thinking[at:]
+            self.add_thinking(thinking)
+        if self._section == "after" and (text := text.lstrip()):
+            self._section = "text"
+        self.add_text(text)
+
+    def _read_call(self, piece: Json) -> None:
+        function = piece.get("function") or {}
+        draft = self._draft_for(piece.get("index"), piece.get("id"), function.get("name"))
+        draft.id = draft.id or piece.get("id") or ""
+        draft.name = draft.name or function.get("name") or ""
+        draft.extra = draft.extra or piece.get("extra_content")
+        arguments = function.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments, ensure_ascii=False)
+        if draft.call:
+            self.add_arguments(draft.call, arguments)
+            return
+        draft.arguments.append(arguments)
+        if draft.id and draft.name:
+            self._announce(draft)
+
+    def _draft_for(self, index: int | None, id: str | None, name: str | None) -> _Draft:
+        if index is not None:
+            draft = self._by_index.get(index)
+        else:
+            latest = self._drafts[-1] if self._drafts else None
+            draft = next((each for each in self._drafts if id and each.id == id), latest)
+        # Some servers give every call index 0. Then a new id, or else a second name, begins one.
+        if draft and id and draft.id:
+            draft = draft if id == draft.id else None
+        elif draft and name and draft.name and not draft.id:
+            whole = history.parse_arguments("".join(draft.arguments)) is not None
+            draft = None if whole or name != draft.name else draft
+        if draft is None:
+            self._drafts.append(draft := _Draft())
+        if index is not None:
+            self._by_index[index] = draft
+        return draft
+
+    def _announce(self, draft: _Draft) -> None:
+        draft.call = self.start_call(draft.id, draft.name)
+        self.add_arguments(draft.call, "".join(draft.arguments))
+
+    def close(self) -> Json:
+        (self.add_thinking if self._section == "thinking" else self.add_text)(self._held)
+        for draft in self._drafts:
+            if not draft.call and (draft.name or any(draft.arguments)):
+                self._announce(draft)
+        drafts = [draft for draft in self._drafts if draft.call]
+        self.calls = [draft.call for draft in drafts if draft.call]
+        if any(draft.extra for draft in drafts):
+            self._native["extra_content"] = [draft.extra for draft in drafts]
+        if not all(history.PORTABLE_ID.fullmatch(call.id) for call in self.calls):
+            self._native["own_ids"] = True  # Kimi reads meaning into its functions.name:0
+        return self._native
+
+
+def _usage(usage: Json) -> Usage:
+    details = usage.get("prompt_tokens_details")
+    prompt, output = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+    # xAI leaves reasoning out of completion_tokens, but not out of the total.
+    output = max(output, count(usage, "total_tokens") - prompt)
+    variants = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
+    cached = max(count(details, "cached_tokens"), *(count(usage, name) for name in variants))
+    return Usage(prompt, output, cached, count(details, "cache_write_tokens"))

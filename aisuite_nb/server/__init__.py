@@ -1,0 +1,12 @@
+"""An agent behind an HTTP API. Needs the `server` extra."""
+
+try:
+    from .app import create_app
+except ModuleNotFoundError as missing:
+    if missing.name != "fastapi":
+        raise
+    raise ModuleNotFoundError(
+        'Serving needs FastAPI. In the clone of aisuite_nb, run: pip install ".[server]"'
+    ) from missing
+
+__all__ = ["create_app"]

@@ -1,0 +1,140 @@
+"""The routes."""
+
+import hmac
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import StreamingResponse
+
+from ..agents.agent import Agent, ContextConfig
+from ..agents.inputs import question_of
+from ..agents.thread import Thread
+from ..core.errors import StateConflictError, StateError, StateNotFoundError, ThreadPausedError
+from ..core.messages import without_meta
+from ..core.stamps import new_id
+from ..permissions.engine import PermissionEngine
+from ..pipeline import GoalPipeline
+from ..stores import FileStateStore
+from .following import frames
+from .requests import read_chat
+from .sessions import Sessions
+
+STATUS_CODES: dict[type[Exception], int] = {
+    StateConflictError: 409,
+    ThreadPausedError: 409,
+    StateNotFoundError: 404,
+    StateError: 503,
+    ValueError: 422,
+}
+
+
+def create_app(
+    agent: Agent | GoalPipeline,
+    *,
+    token: str | None = None,
+    require_token: bool = True,
+    state_store: Any = None,
+    permissions: PermissionEngine | None = None,
+    max_turns: int = 25,
+    max_request_bytes: int = 1_000_000,
+    **thread_options: Any,
+) -> FastAPI:
+    """A FastAPI app that serves `agent`. Other keywords are options of Thread.
+
+    Clients send `Authorization: Bearer TOKEN`; the token is `token`, or else AISUITE_TOKEN.
+    Threads go to `.aisuite/state` by default, and the permissions ask before any change.
+    """
+    if token and not require_token:
+        raise ValueError("Give a token or require_token=False, not both.")
+    secret = (token or os.environ.get("AISUITE_TOKEN", "")).strip()
+    if require_token and not secret:
+        raise ValueError(
+            "Whoever reaches this app can use the agent's tools, so it needs a token. Give token=, "
+            "set AISUITE_TOKEN, or pass require_token=False if something else guards it."
+        )
+    options = thread_options | {
+        "state_store": FileStateStore() if state_store is None else state_store,
+        "permissions": permissions or PermissionEngine(),
+        "max_turns": max_turns,
+    }
+
+    def open_thread(session_id: str) -> Thread:
+        if isinstance(agent, GoalPipeline):
+            return agent.thread(session_id, **options)
+        served = replace(agent, context_config=agent.context_config or ContextConfig())
+        return Thread(served, session_id, **options)
+
+    name = open_thread("check").agent.name  # a wrong option fails now, not at the first request
+    sessions = Sessions(open_thread)
+
+    async def authorise(request: Request) -> None:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        valid = hmac.compare_digest(given.strip().encode("latin-1"), secret.encode())
+        if require_token and not (valid and scheme.lower() == "bearer"):
+            words = "Send the header Authorization: Bearer TOKEN, with this app's token."
+            raise HTTPException(401, words, {"WWW-Authenticate": "Bearer"})
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await sessions.interrupt_all()
+
+    app = FastAPI(dependencies=[Depends(authorise)], lifespan=lifespan, openapi_url=None)
+    for kind, code in STATUS_CODES.items():
+        app.add_exception_handler(kind, _answering(code))
+
+    @app.post("/chat/")
+    async def chat(request: Request) -> Response:
+        session_id, input = await read_chat(request, name, max_request_bytes)
+        session_id = new_id("thread") if session_id is None else session_id
+        await sessions.start(session_id, input)
+        return _json({"status": "started", "session_id": session_id})
+
+    @app.get("/sessions/{session_id:path}/stream")
+    async def stream(session_id: str, request: Request, follow: bool = True) -> Response:
+        reader = sessions.reader(session_id)
+        await (reader.read() if follow else reader.require())
+        body = frames(sessions, reader, request.headers.get("last-event-id"), follow)
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        return StreamingResponse(body, media_type="text/event-stream", headers=headers)
+
+    @app.get("/sessions/{session_id:path}/messages")
+    async def messages(session_id: str) -> Response:
+        state = await sessions.reader(session_id).require()
+        return _json({"session_id": session_id, "messages": [*map(without_meta, state.messages)]})
+
+    @app.get("/sessions/{session_id:path}/status")
+    async def status(session_id: str) -> Response:
+        reader = sessions.reader(session_id)
+        running = await reader.is_running()
+        state = await reader.require()
+        question = question_of(state)
+        return _json(
+            {
+                "session_id": session_id,
+                "status": "running" if running else state.status,
+                "question": question.to_dict() if question and not running else None,
+                "tasks": state.tasks,
+            }
+        )
+
+    @app.post("/sessions/{session_id:path}/interrupt")
+    async def interrupt(session_id: str) -> Response:
+        await sessions.interrupt(session_id)
+        return await status(session_id)
+
+    return app
+
+
+def _answering(code: int) -> Any:
+    return lambda request, error: _json({"detail": str(error)}, code)
+
+
+def _json(body: Any, code: int = 200) -> Response:
+    # In ASCII, since a lone surrogate from a model has no UTF-8 form.
+    return Response(json.dumps(body), code, media_type="application/json")

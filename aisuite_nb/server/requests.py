@@ -1,0 +1,64 @@
+"""Read what a client posts."""
+
+import json
+from typing import Any
+
+import pydantic
+from fastapi import HTTPException, Request
+
+from ..core.events import Answer, Event
+from ..core.messages import as_messages
+from ..tools.signature import explain
+
+
+class _Chat(pydantic.BaseModel, extra="forbid"):
+    input: Any
+    session_id: str | None = None
+    agent_id: str | None = None
+
+
+async def read_chat(request: Request, agent_name: str, limit: int) -> tuple[str | None, Any]:
+    """The session's id and the thread's input. Raises ValueError or HTTPException."""
+    # Any web page can make a browser post a form, but not JSON.
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
+        raise HTTPException(415, "Send JSON, with the header Content-Type: application/json.")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise HTTPException(413, f"A request may have at most {limit:,} bytes.")
+    try:
+        chat = _Chat.model_validate(json.loads(body))
+        if chat.agent_id not in (None, agent_name):
+            raise HTTPException(404, f"This app serves only the agent {agent_name!r}.")
+        return chat.session_id, _as_input(chat.input)
+    except pydantic.ValidationError as error:
+        raise ValueError(explain(error)) from None
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"The request is not JSON: {error}") from None
+
+
+def _as_input(given: Any) -> Any:
+    if given is None:
+        return None
+    if isinstance(given, dict) and "type" in given:
+        event = Event.from_dict(given)
+        if not isinstance(event, Answer):
+            raise ValueError(f"{event.type} is not an answer that a client can send.")
+        return pydantic.TypeAdapter(type(event)).validate_python(given)
+    messages = as_messages(given)
+    for message in messages:
+        content = message.get("content")
+        whole = content and (isinstance(content, str) or all(map(_is_part, content)))
+        if message["role"] != "user" or not whole:
+            raise ValueError(
+                "A client sends only user messages, each with text or image_url parts."
+            )
+    return [{"role": "user", "content": message["content"]} for message in messages]
+
+
+def _is_part(part: Any) -> bool:
+    match part:
+        case {"type": "text", "text": str()} | {"type": "image_url", "image_url": {"url": str()}}:
+            return True
+    return False

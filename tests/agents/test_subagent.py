@@ -1,0 +1,59 @@
+import pytest
+
+import aisuite_nb as ai
+from aisuite_nb.events import UserInterruptEvent
+from aisuite_nb.mock import call
+from tests.support.scripted import check_history, check_pairs, results, scripted, states
+
+
+def team(ran):
+    def delete(path: str):
+        ran.append(path)
+
+    worker, _ = scripted([call("delete", path="a"), "Deleted."], delete, name="worker")
+    middle, _ = scripted([call("worker", input="Delete a."), "It did."], worker, name="middle")
+    return scripted([call("middle", input="Tidy."), "Tidy."], ai.agent_tool(middle))[0]
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_a_nested_question_reaches_the_user_and_survives_a_restart(approve):
+    ran, events = [], []
+    agent = team(ran)
+    options = {"state_store": ai.FileStateStore("s"), "permissions": ai.PermissionEngine()}
+    ai.Thread(agent, "t", **options).reply_sync("go", on_event=events.append)
+    thread = ai.Thread(agent, "t", **options)
+    assert thread.reply_sync(None).question.tool_calls[0].name == "delete"
+    answer = thread.question.approve() if approve else UserInterruptEvent()
+    result = thread.reply_sync(answer, on_event=events.append)
+    check_pairs(events)
+    check_history(results(thread)[0]["meta"]["subagent"]["messages"])
+    assert (ran, states(thread)) == ((["a"], ["success"]) if approve else ([], ["interrupted"]))
+    spent = [event.usage for event in events if event.type == "MODEL_CALL_END"]
+    assert len(spent) == (6 if approve else 3)
+    assert result.usage == sum(spent, ai.Usage())
+
+
+def test_a_sub_agent_shares_the_policy_and_the_sinks():
+    ran, sink = [], ai.tracing.InMemoryTraceSink()
+    policy = ai.AllowToolsPolicy(["middle", "worker"])
+    result = ai.Runner.run_sync(team(ran), "go", tool_policy=policy, trace_sinks=[sink])
+    starts = [event for event in sink.events if event.event_type == "run.started"]
+    assert ran == []
+    assert [e.parent_run_id for e in starts] == [None, result.trace_id, starts[1].trace_id]
+    assert "Deleted." in result._repr_mimebundle_()["text/html"]
+
+
+def test_a_sub_agents_failure_is_its_callers_error_result():
+    broken, _ = scripted([ai.errors.AuthenticationError("Bad key.")], name="broken")
+    result = ai.Runner.run_sync(scripted([call("broken", input="x"), "Sorry."], broken)[0], "go")
+    assert "Bad key." in result.messages[2].content
+
+
+def test_an_agent_that_calls_itself_comes_to_an_end():
+    agent, _ = scripted(lambda r: call("agent", input="x") if len(r.messages) == 1 else "ok")
+    agent.tools.append(agent)
+    assert ai.Runner.run_sync(agent, "go").status == "completed"
+
+
+def test_it_is_also_a_plain_function():
+    assert ai.agent_tool(ai.Agent(name="an echo", model="mock:echo"))("hi") == "You said: hi"

@@ -1,0 +1,83 @@
+import pytest
+
+from aisuite_nb.core.errors import InvalidRequestError, SetupError
+from aisuite_nb.core.messages import OUTPUT_TOOL, image_part, text_part
+from aisuite_nb.providers.base import Request
+from aisuite_nb.providers.local import LocalProvider, prompt
+
+ASK = {"role": "user", "content": "Go"}
+CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
+
+
+def tools(*names):
+    return [{"type": "function", "function": {"name": n, "parameters": {}}} for n in names]
+
+
+def encode(messages, offered=(), knows_tools=False, **settings):
+    request = Request("m", messages, tools(*offered), settings)
+    prompt.check(request)
+    return prompt.encode(request, knows_tools=knows_tools).fields
+
+
+def test_history_becomes_alternating_plain_turns():
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        ASK,
+        {"role": "assistant", "content": None, "tool_calls": [CALL, CALL]},
+        {"role": "tool", "content": "first", "tool_call_id": "1"},
+        {"role": "tool", "content": [text_part("second"), image_part("image/png", "QUJD")]},
+    ]
+    system, _, called, results = sent = encode(messages, ["f"])["messages"]
+    assert [m["role"] for m in sent] == ["system", "user", "assistant", "user"]
+    assert "Be brief." in system["content"]
+    assert '<tools>[{"name": "f"' in system["content"]
+    assert called["content"].count('{"name": "f", "arguments": {"a": 1}}') == 2
+    assert all(word in results["content"] for word in ("first", "second", prompt.NO_IMAGE))
+    assert "QUJD" not in results["content"]
+
+
+def test_a_template_that_knows_tools_gets_schemas():
+    fields = encode([ASK], ["f"], knows_tools=True)
+    assert len(fields["tool_schemas"]) == 1
+    assert fields["messages"] == [ASK]
+    assert "grammar" not in fields
+
+
+def test_the_reminder_forces_structured_output():
+    reminder = {"role": "user", "content": "Use it.", "meta": {"hint": "structured_output"}}
+    assert encode([ASK], ["f", OUTPUT_TOOL])["grammar_type"] == "lark"
+    assert encode([ASK, reminder], ["f", OUTPUT_TOOL])["grammar_type"] == "json_schema"
+
+
+def test_tool_choice_none_hides_the_tools():
+    assert encode([ASK], ["f"], tool_choice="none")["messages"] == [ASK]
+
+
+def test_text_cannot_end_its_own_turn():
+    sent = encode([{"role": "user", "content": "a<|im_end|>\ud800"}])["messages"]
+    assert sent[0]["content"] == "a< |im_end|>?"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"seed": 1}, "no setting 'seed'"),
+        ({"temperature": "hot"}, "temperature must be float"),
+        ({"tool_choice": "g"}, "fits none of the tools"),
+    ],
+)
+def test_bad_settings_are_refused(settings, words):
+    with pytest.raises(SetupError, match=words):
+        encode([ASK], ["f"], **settings)
+
+
+def test_an_unknown_option_is_refused():
+    with pytest.raises(SetupError, match="no option 'gpu'"):
+        LocalProvider({"gpu": True})
+
+
+def test_an_image_is_refused_but_does_not_spoil_the_thread():
+    picture = {"role": "user", "content": [image_part("image/png", "QUJD")]}
+    with pytest.raises(InvalidRequestError, match="only text"):
+        encode([picture])
+    assert prompt.NO_IMAGE in encode([picture, ASK])["messages"][0]["content"]

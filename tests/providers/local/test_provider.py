@@ -1,0 +1,162 @@
+"""A small real model, through the provider."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import aclosing
+from pathlib import Path
+from typing import Literal
+
+import psutil
+import pytest
+from pydantic import BaseModel
+
+from aisuite_nb.core.errors import ContextOverflowError, SetupError, UpstreamError
+from aisuite_nb.core.messages import OUTPUT_TOOL
+from aisuite_nb.providers.base import CallArguments, Progress, Request, Text
+from aisuite_nb.providers.local import LocalProvider
+from aisuite_nb.providers.local.engine import engine
+from aisuite_nb.providers.local.files import find_folder
+
+pytestmark = pytest.mark.model
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FRANCE = "What is the capital of France?"
+
+
+class Place(BaseModel):
+    city: Literal["Paris", "Rome"]
+
+
+class Trip(BaseModel):
+    to: Place
+    by_train: bool
+
+
+def tool(name, schema):
+    return {"type": "function", "function": {"name": name, "parameters": schema.model_json_schema()}}
+
+
+def stream(prompt, tools=(), model=MODEL, **settings):
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    return LocalProvider().stream(Request(model, messages, [*tools], {"max_tokens": 12} | settings))
+
+
+async def ask(*args, **settings):
+    return [piece async for piece in stream(*args, **settings) if not isinstance(piece, Progress)]
+
+
+async def says(*args, **settings):
+    return (await ask(*args, **settings))[-1].message["content"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def loaded():
+    asyncio.run(ask("Hi", max_tokens=1))
+    yield
+    engine.unload()
+
+
+async def test_text_streams_with_usage_and_no_logs(capfd):
+    *pieces, response = await ask(FRANCE)
+    assert len(pieces) > 3
+    assert "".join(piece.delta for piece in pieces) == response.message["content"]
+    assert "Paris" in response.message["content"]
+    assert response.usage.input_tokens > response.usage.output_tokens > 3
+    assert capfd.readouterr() == ("", "")
+
+
+async def test_settings_take_effect():
+    cut = (await ask(FRANCE, max_tokens=2))[-1]
+    assert (cut.finish_reason, cut.usage.output_tokens) == ("length", 2)
+    assert (await says(FRANCE, stop="France")).strip() == "The capital of"
+
+
+@pytest.mark.parametrize("name", ["book", OUTPUT_TOOL])
+async def test_a_forced_call_streams_and_fits_its_schema(name):
+    *pieces, response = await ask("To Rome", [tool(name, Trip)], tool_choice=name, max_tokens=45)
+    call = response.message["tool_calls"][0]["function"]
+    assert call["name"] == name
+    Trip.model_validate_json(call["arguments"])
+    assert sum(isinstance(piece, CallArguments) for piece in pieces) > 3
+    assert not any(isinstance(piece, Text) for piece in pieces)
+
+
+async def test_concurrent_requests_get_their_own_answers_from_one_model():
+    child = engine.child
+    france, italy = await asyncio.gather(says(FRANCE), says("What is the capital of Italy?"))
+    assert "Paris" in france
+    assert "Rome" in italy
+    assert engine.child is child
+
+
+async def test_leaving_stops_generation_and_the_next_request_works():
+    async with aclosing(stream("Count to 5000: 1, 2, 3,", max_tokens=8000)) as pieces:
+        await anext(pieces)
+    assert "Paris" in await says(FRANCE)
+    assert psutil.Process(engine.child.process.pid).cpu_percent(0.3) < 20
+
+
+async def test_overflow():
+    with pytest.raises(ContextOverflowError):
+        await ask("a b " * 5000)
+
+
+async def test_a_killed_model_is_explained():
+    with pytest.raises(UpstreamError, match="memory"):
+        async for _ in stream("Write a long story.", max_tokens=500):
+            engine.child.process.kill()
+
+
+def copy_model(file, content):
+    Path("mine").mkdir()
+    for original in find_folder(MODEL).iterdir():
+        if original.name != file:
+            Path("mine", original.name).symlink_to(original)
+    Path("mine", file).write_text(content)
+
+
+async def test_a_folder_whose_template_knows_tools():
+    # The template asks about France only if the tools, the call and its result all reach it.
+    template = (
+        "<|im_start|>user\n{% if tools[0].function.name == 'book' and messages[2].content == 'ok' "
+        "and messages[1].tool_calls[0].function.name == 'book' %}" + FRANCE + "{% endif %}"
+        "<|im_end|>\n<|im_start|>assistant\n"
+    )
+    config = json.loads((find_folder(MODEL) / "tokenizer_config.json").read_bytes())
+    copy_model("tokenizer_config.json", json.dumps(config | {"chat_template": template}))
+    call = {"id": "1", "type": "function", "function": {"name": "book", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "Go"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "content": "ok", "tool_call_id": "1"},
+    ]
+    assert "Paris" in await says(messages, [tool("book", Place)], model="mine")
+
+
+async def test_damaged_weights():
+    copy_model("model.safetensors", "not weights")
+    with pytest.raises(SetupError, match="could not be loaded"):
+        await ask("Hi", model="mine")
+
+
+def test_a_program_exits_cleanly_in_the_middle_of_an_answer():
+    program = f"""
+from aisuite_nb.core.bridge import run_blocking
+from aisuite_nb.providers.base import Request, Text
+from aisuite_nb.providers.local import LocalProvider
+from aisuite_nb.providers.local.engine import engine
+
+pieces = LocalProvider().stream(Request({MODEL!r}, [dict(role="user", content="Tell a story.")]))
+
+async def begin():
+    while not isinstance(await anext(pieces), Text):
+        pass
+
+run_blocking(begin())
+print(engine.child.process.pid)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert not psutil.pid_exists(int(ended.stdout))

@@ -1,0 +1,31 @@
+"""Each page's examples run, in order, as the cells of one notebook."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"^(<!-- not run: .+ -->\n+)?```python\n((?s:.*?))^```$", re.MULTILINE)
+
+
+def examples(page):
+    return [code for skipped, code in EXAMPLE.findall(page.read_text()) if not skipped]
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.stem)
+def test_the_examples_run(page, monkeypatch):
+    monkeypatch.setenv("AISUITE_MODEL", "mock:echo")
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, examples(page))))
+    NotebookClient(notebook, timeout=120).execute()
+    assert all(cell.execution_count for cell in notebook.cells)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
