@@ -137,6 +137,11 @@ class Completions:
                 "stream=True cannot be used with max_turns or MCP configs. To stream a tool loop, "
                 "use Thread.reply_stream."
             )
+        if tools and max_turns is None and (tool_policy or permissions):
+            raise ValueError(
+                "Without max_turns you run the tools yourself, so no policy would be asked. Give "
+                "max_turns, or leave out tool_policy and permissions."
+            )
         if settings.pop("n", 1) != 1:
             raise ValueError("n is not supported: each call gives one choice. Call create again.")
         self._check_settings(settings)

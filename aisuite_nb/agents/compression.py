@@ -78,7 +78,7 @@ def _find_boundary(reply: Reply, config: ContextConfig, start: int) -> int:
         if messages[index]["role"] == "tool":
             continue
         # The newest step, not yet seen by the model, gets more room: a prompt, all it needs.
-        unseen = all(message["role"] != "assistant" for message in messages[index + 1 :])
+        unseen = not any(m["role"] == "assistant" or is_prompt(m) for m in messages[index + 1 :])
         if (unseen and messages[index]["role"] == "user") or size <= room * (
             config.trigger_ratio / 2
             if unseen and messages[index].get("tool_calls")

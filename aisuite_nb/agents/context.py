@@ -104,7 +104,7 @@ def fit_result(reply: Reply, message: Message) -> Message:
 
 def _limit_images(messages: list[Message], room: int) -> list[Message]:
     """Only the newest images are sent, but all of those that the user has just attached."""
-    limited = []
+    limited: list[Message] = []
     for message in reversed(messages):
         if isinstance(message.get("content"), list):
             just_asked = not limited and message["role"] == "user"

@@ -41,7 +41,7 @@ def check_input(reply: Reply, inputs: Any) -> Input:
     split_model(reply.agent.model)
     if state.max_turns < 1:
         raise ValueError(f"max_turns must be 1 or more, not {state.max_turns}.")
-    if inputs is None or isinstance(inputs, Answer):
+    if inputs is None or isinstance(inputs, UserConfirmResultEvent | ExternalExecutionResultEvent):
         if inputs:
             check_answer(question, inputs)
         elif not state.messages:

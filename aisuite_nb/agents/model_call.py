@@ -133,6 +133,6 @@ class ModelCall:
                 reply_id=self.reply.id,
                 finished_reason="interrupted" if "error" in outcome else "completed",
                 metadata=outcome,
-                **data["usage"],
+                **usage.to_dict(),
             )
         )

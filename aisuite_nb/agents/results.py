@@ -117,6 +117,7 @@ class Result:
                 | {"state": state},
             }
         )
+        outcome: dict[str, Any]
         if state == "success":
             outcome = {"status": "success", "result_preview": text[:PREVIEW_CHARS]}
         else:
