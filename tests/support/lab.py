@@ -11,6 +11,7 @@ with Lab(folder) as lab:
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -38,7 +39,6 @@ QUIET = [
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
-    "notebook-extension/tracker": {"windowingMode": "none"},
 }
 APP = {
     "expose_app_in_browser": True,
@@ -246,7 +246,8 @@ class Notebook:
         return self.panel.locator(".jp-Cell").nth(index).locator(".jp-Cell-outputArea")
 
     def button(self, label):
-        return self.panel.locator(".jp-OutputArea").get_by_role("button", name=label, exact=True)
+        text = re.compile(rf"^\s*{re.escape(label)}$")
+        return self.panel.locator(".jp-OutputArea button").filter(has_text=text)
 
     def interrupt(self):
         self.page.evaluate("panel.sessionContext.session.kernel.interrupt()")

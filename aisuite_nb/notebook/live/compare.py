@@ -78,7 +78,7 @@ def _offer_choice(
 
     if buttons:
         actions = [Action(f"Continue with {model}", str(i)) for i, model in models.items()]
-        offer(Form("", actions, note=note), accept)
+        offer(Form("", actions), accept, note)
     else:
         shell: Any = get_ipython()
         shell.display_pub.publish(remark(note))

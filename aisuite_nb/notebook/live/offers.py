@@ -14,19 +14,19 @@ from .views import Output
 _standing: list[Callable[[str | None], None]] = []
 
 
-def offer(form: Form, accept: Callable[[Action], str]) -> None:
-    """Afterwards the output says what `accept` returned, or else the form's note."""
+def offer(form: Form, accept: Callable[[Action], str], instead: str) -> None:
+    """Afterwards the output says what `accept` returned, or else `instead`."""
 
     def answer(action: Action) -> None:
         try:
             outcome = accept(action)
         except Exception as error:  # raised in a widget's callback, it would reach only a log
-            outcome = f"{error}\n{form.note}"
+            outcome = f"{error}\n{instead}"
         _withdraw(outcome)
 
     def close(outcome: str | None) -> None:
         events.unregister("pre_run_cell", withdraw)
-        output.show(remark(outcome or form.note))
+        output.show(remark(outcome or instead))
         controls.close()
         kit.close()
 
@@ -34,7 +34,7 @@ def offer(form: Form, accept: Callable[[Action], str]) -> None:
     events, kit, output = shell.events, Kit(), Output()
     controls = Controls(form, answer, attached=False)
     controls.enable()
-    output.show_widget(kit.column([kit.html(STYLESHEET), controls.box], "live"), form.note)
+    output.show_widget(kit.column([kit.html(STYLESHEET), controls.box], "live"), instead)
     events.register("pre_run_cell", withdraw)
     _standing.append(close)
 

@@ -68,6 +68,7 @@ class Pump(Caller):
         previous = _KNOCK and signal.signal(_KNOCK, lambda *_: self._shell.collect())
         try:
             self._in_tool = True
+            self._shell.collect()  # ZeroMQ tells of no new message while an old one is unread
             yield
         finally:
             self._in_tool = False

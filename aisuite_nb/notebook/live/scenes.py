@@ -17,6 +17,9 @@ class Scene:
         """The item under which a form belongs."""
         return None
 
+    def set_waiting(self, waiting: bool) -> None:
+        """A person is being asked something, or no longer is."""
+
     def patches(self) -> list[tuple[int, int, str]]:
         """The item, chunk and HTML of all that has changed."""
         return []
@@ -40,6 +43,12 @@ class TranscriptScene(Scene):
     @property
     def asking(self) -> int | None:
         return self.transcript.asking
+
+    def set_waiting(self, waiting: bool) -> None:
+        # A question about a call pauses the reply itself. One from a middleware does not.
+        reply = self.transcript.reply
+        if self.asking is None and reply.status in ("running", "requires_input"):
+            reply.status = "requires_input" if waiting else "running"
 
     def patches(self) -> list[tuple[int, int, str]]:
         return self._painter.paint()

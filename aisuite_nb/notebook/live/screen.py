@@ -162,15 +162,19 @@ class Screen:
         async with self._asking:
             if not self.attended:
                 raise NobodyToAskError(form.unattended)
-            self._draw(asking=True)
-            if isinstance(self._view, WidgetView) and (
-                action := await self._click(self._view, form)
-            ):
-                return action
-            return await self._type(form)
+            for scene in self._scenes:
+                scene.set_waiting(True)
+            try:
+                self._draw(asking=True)
+                return await self._click(form) or await self._type(form)
+            finally:
+                for scene in self._scenes:
+                    scene.set_waiting(False)
 
-    async def _click(self, view: WidgetView, form: Form) -> Action | None:
-        """None if the front end turns out to show no widgets."""
+    async def _click(self, form: Form) -> Action | None:
+        """None if the front end has no widgets, or turns out to show none."""
+        if not isinstance(view := self._view, WidgetView):
+            return None
         loop = background_loop()
         answered: asyncio.Future[Action] = loop.create_future()
         controls = view.show_form(form, lambda a: loop.call_soon_threadsafe(answered.set_result, a))

@@ -66,10 +66,12 @@ def test_a_front_end_that_ignores_widgets(kernel):
 
 def test_a_kernel_without_the_private_parts(kernel):
     changed = f"""
-from unittest.mock import patch
-with patch.object(get_ipython().kernel, "shell_channel_thread", object()):
+handlers = vars(get_ipython().kernel).pop("shell_handlers")
+try:
     {ASKS}
     finding = buttons_work()
+finally:
+    get_ipython().kernel.shell_handlers = handlers
 """
     kernel.run(changed, answers=["y"])
     assert kernel.value("ran, finding.ok") == (["a"], False)
