@@ -133,8 +133,7 @@ _HOMES = {
     "client": "Client",
     "core.calls": "PermissionBehavior PermissionRule",
     "core.errors": (
-        "AisuiteError ProviderError StateConflictError StateNotFoundError "
-        "ThreadAlreadyExistsError"
+        "AisuiteError ProviderError StateConflictError StateNotFoundError ThreadAlreadyExistsError"
     ),
     "core.events": "EventType",
     "core.state": "RunState RunStep",

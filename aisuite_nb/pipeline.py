@@ -117,6 +117,10 @@ class _Director(MiddlewareBase):
         assert self.state.reply
         events: list[Event] = []
         if message := self._next(events.append):
+            told = [
+                {"name": e.name, "value": e.value} for e in events if isinstance(e, CustomEvent)
+            ]
+            message["meta"] = {"announced": told}
             blocks = Blocks(self.state.reply.id, events.append)
             blocks.feed(Response(message))
             blocks.close()

@@ -16,7 +16,7 @@ def examples(page):
     return [code for skipped, code in EXAMPLE.findall(page.read_text()) if not skipped]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.stem)
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.setenv("AISUITE_MODEL", "mock:echo")
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, examples(page))))

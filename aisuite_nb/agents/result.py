@@ -131,7 +131,8 @@ class RunResult:
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         from ..render import bundle, transcript_of
 
-        return bundle(transcript_of(self._new, status=self.status, price=prices.cost))
+        steps = self._new_steps
+        return bundle(transcript_of(self._new, steps=steps, status=self.status, price=prices.cost))
 
     @property
     def _ipython_display_(self) -> Any:

@@ -11,7 +11,8 @@ may have `reasoning_content`, `refusal` and `tool_calls`.
 
 - user: `hint` (the source, when the runtime and not a person wrote it), and whatever a front
   end notes there.
-- assistant: `model`, `usage`, `finish_reason`, `recorded`, `interrupted`.
+- assistant: `model`, `usage`, `finish_reason`, `recorded`, `interrupted`, `announced` (the
+  CUSTOM events that came just before it, if a view must show them again).
 - tool: `state`, `by` (who decided), `reason`, `seconds`, `input` (if the user edited it),
   `preview`, `quoted` (the content is one string in JSON), `subagent` (`name` and `messages`),
   and the tool's own notes.

@@ -71,6 +71,15 @@ class Hidden:
         self._matched |= found
         return bool(found)
 
+    def reshaped(self, data: Any) -> bool:
+        """Whether a hidden column of this pandas table now lies in its labels or along a row."""
+        pivoted = is_frame(data) and self.among(data.columns.names)
+        return pivoted or self.turned(data)
+
+    def turned(self, data: Any) -> bool:
+        """After a transpose, or in one row taken out of a frame, the index holds the columns."""
+        return len(data) <= 10_000 and self.among(data.index)
+
     def check(self) -> None:
         for folded, name in self._names.items():
             if folded in self._matched:

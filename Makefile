@@ -1,0 +1,30 @@
+# Each target makes its own environment in .venv. It needs only Python 3.11 or newer.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: tour test lint bench
+
+tour: .venv/lab.ready
+	$(BIN)/jupyter lab --ServerApp.root_dir=notebooks notebooks/01_tour.ipynb $(ARGS)
+
+test: .venv/dev.ready
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv/dev.ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev.ready
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/%.ready: pyproject.toml | .venv/bin/uv
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[$*]'
+	touch $@
+
+.venv/bin/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or newer is needed. Name one, as in: make tour PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
