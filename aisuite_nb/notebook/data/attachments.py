@@ -2,9 +2,10 @@
 
 import base64
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ...core.messages import Message, Part, image_part, text_part
 from ...core.tables import Hidden
@@ -41,15 +42,22 @@ def attach(
     Raises ValueError for a file that cannot be attached, and for a name in `hide` that hides
     nothing, unless it is also in `standing`.
     """
-    if rows is not None and rows < 0:
-        raise ValueError(f"--rows takes 0 or more, not {rows}.")
-    named, paths = mentions(prompt, namespaces), [Path(file).expanduser() for file in files]
+    view = View(rows, Hidden(hide, standing))
+    if found := attachments_of(mentions(prompt, namespaces), files, view):
+        view.hidden.check()
+    return found
+
+
+def attachments_of(
+    named: Mapping[str, Any], files: Iterable[str | os.PathLike[str]], view: View
+) -> list[Attachment]:
+    paths = [Path(file).expanduser() for file in files]
     if not named and not paths:
         return []
     from .files import describe_file, read  # these import narwhals
     from .values import describe
 
-    view, found = View(rows, Hidden(hide, standing)), []
+    found = []
     for name, value in named.items():
         # `@people.ssn` has left the column's name behind, if it came from a dict.
         if view.hidden.among(name.split(".")[1:]):
@@ -64,7 +72,6 @@ def attach(
             found.append(_pictured(path.name, title, data, view))
         else:
             found.append(_described(path.name, title, *describe_file(path, data, view), view))
-    view.hidden.check()
     return found
 
 

@@ -67,7 +67,7 @@ class CellLog:
         self._running: _Cell | None = None
         self._depth = 0
         self._taps: dict[tuple[int, str], Any] = {}
-        self._error: tuple[str, str] | None = None
+        self._error: tuple[str, str, str] | None = None
         # People load the extension because of the error that they have just had.
         self._note_error(shell.last_execution_result)
         shell.events.register("pre_run_cell", self._before)
@@ -96,10 +96,12 @@ class CellLog:
         parts += [image_part(kind, base64.b64encode(data).decode()) for kind, data in pictures]
         return Attachment(count(len(cells), "cell") + ("" if outputs else ", no outputs"), parts)
 
-    def last_error(self) -> Attachment:
+    def last_error(self, *, values: bool = True) -> Attachment:
+        """Without `values`, the exception's message stays out, since it can quote data."""
         if self._error is None:
             raise ValueError("No cell has failed yet, so there is nothing to fix.")
-        source, error = self._error
+        source, whole, bare = self._error
+        error = whole if values else bare
         text = f"The cell:\n{fenced(source, 'python')}\n\nIts error:\n{fenced(error)}"
         return Attachment("the failed cell and its error", [safe_text(text)])
 
@@ -139,7 +141,7 @@ class CellLog:
         in_magic = isinstance(error, UsageError) or any(f.startswith(PACKAGE) for f in files)
         if in_magic and _OURS.search(source):
             return ""
-        self._error = source, format_error(error)
+        self._error = source, format_error(error), format_error(error, message=False)
         return self._error[1]
 
     def _tap(self, owner: Any, name: str, record: Callable[[_Cell, Any], None]) -> None:

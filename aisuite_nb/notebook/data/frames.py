@@ -107,7 +107,7 @@ def _pandas_columns(frame: Any, view: View) -> list[_Column]:
     hidden, index = view.hidden, frame.index
     # After a pivot the labels are a column's values; after a transpose the rows are the columns.
     pivoted = hidden.among(frame.columns.names)
-    turned = len(index) <= 10_000 and hidden.among(index)
+    turned = hidden.turned(frame)
     from_values = not view.values and any(name is not None for name in frame.columns.names)
 
     def column(at: int, label: Any, dtype: Any) -> _Column:

@@ -30,14 +30,18 @@ def _last_lines(error: BaseException) -> str:
     return clip(text, 4000)
 
 
-def format_error(error: BaseException) -> str:
+def format_error(error: BaseException, *, message: bool = True) -> str:
     frames: list[Any] = [
         (_label(frame.filename), frame.lineno, frame.name, frame.line)
         for frame in traceback.extract_tb(error.__traceback__)
         if not _is_library(frame.filename)
     ]
     stack = clip("".join(traceback.format_list(frames)), 4000)
-    text = (stack and f"Traceback (most recent call last):\n{stack}") + _last_lines(error)
+    text = stack and f"Traceback (most recent call last):\n{stack}"
+    # These two quote only code.
+    if not message and not isinstance(error, SyntaxError | NameError):
+        return f"{text}{type(error).__name__} (the user withheld its message)"
+    text += _last_lines(error)
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     if cause and _last_lines(cause) != _last_lines(error):
         text += f"Caused by {_last_lines(cause)}"

@@ -1,0 +1,96 @@
+"""`--each`: a batch over one of the user's variables, under a progress bar."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ...agents.thread import Thread
+from ...batch.job import CONCURRENCY, Batch
+from ...batch.rows import count_rows
+from ...core.errors import AisuiteError
+from ...core.messages import parts_of
+from ...core.tables import Hidden, column_name, is_frame
+from ...render.words import count, dollars
+from ..live import Stopped, progress
+from .attachments import Attachment, attachments_of, user_message
+from .mentions import Namespaces, look_up, mentions
+from .text import listing
+from .view import View
+
+
+def prepare(
+    thread: Thread,
+    prompt: str,
+    name: str,
+    namespaces: Namespaces,
+    *,
+    files: Iterable[str | os.PathLike[str]] = (),
+    rows: int | None = None,
+    hide: Iterable[str] = (),
+    standing: Iterable[str] = (),
+    extra: Sequence[Attachment] = (),
+    schema: Any = None,
+    concurrency: int | None = None,
+) -> Batch:
+    """The batch over the variable `name`. What the prompt attaches goes with every row.
+
+    Raises ValueError or TypeError, and sends nothing.
+    """
+    name, view = name.removeprefix("@"), View(rows, Hidden(hide, standing))
+    source = _source(name, namespaces, view.hidden)
+    if rows is not None and rows < (total := count_rows(source)):
+        raise ValueError(
+            f"--each would send {count(total, 'row')}, and --rows allows {rows:,}. "
+            "Drop --rows, or give --each a shorter variable."
+        )
+    named = {key: value for key, value in mentions(prompt, namespaces).items() if key != name}
+    message = user_message(prompt, [*attachments_of(named, files, view), *extra])
+    batch = Batch(
+        thread,
+        parts_of(message),
+        source,
+        schema=schema,
+        concurrency=concurrency or CONCURRENCY,
+        hidden=view.hidden,
+    )
+    view.hidden.check()
+    return batch
+
+
+def run(batch: Batch) -> Any:
+    """Block the cell until every row is done, and return the frame."""
+    try:
+        progress(batch.run(), lambda: (batch.done, batch.total, _remark(batch)))
+    except (Stopped, AisuiteError) as error:
+        if batch.answered:
+            error.args = (f"{error} {batch.what_is_kept()}",)
+        raise
+    return batch.frame()
+
+
+def _source(name: str, namespaces: Namespaces, hidden: Hidden) -> Any:
+    found, value = look_up(name, namespaces)
+    if not found:
+        raise ValueError(
+            f"There is no variable {name.partition('.')[0]!r}. "
+            "Give --each a variable or one of its columns, such as reviews.text."
+        )
+    if found != name:
+        columns = [column_name(label) for label in value.columns] if is_frame(value) else []
+        hint = f" Its columns are: {listing(columns, 20)}." if columns else ""
+        raise ValueError(f"{found} has no {name.removeprefix(f'{found}.')!r}.{hint}")
+    owner, *parts = name.split(".")
+    if hidden.among(parts):
+        raise ValueError(f"{name} is hidden, so its rows cannot be sent.")
+    if is_frame(table := look_up(owner, namespaces)[1]):
+        hidden.among(table.columns)  # hiding one of its other columns is no typing mistake
+    return value
+
+
+def _remark(batch: Batch) -> str:
+    counts = {"failed": batch.failed, "empty": batch.empty, "kept from before": batch.reused}
+    said = [f"{number:,} {what}" for what, number in counts.items() if number]
+    if batch.tokens:
+        cost = "cost unknown" if batch.cost is None else dollars(batch.cost)
+        said += [count(batch.tokens, "token"), cost]
+    return " · ".join(said)
