@@ -1,1 +1,22 @@
-"""Models: how to reach each, what it costs, and how its failures read."""
+"""Models: how to reach each, what it costs, and how its failures read.
+
+A provider of your own takes a Request, yields pieces, and ends with a Response.
+"""
+
+from ..core.usage import Usage
+from .base import CallArguments, CallStart, Data, Piece, Provider, Request, Response, Text, Thinking
+from .catalog import register_provider
+
+__all__ = [
+    "CallArguments",
+    "CallStart",
+    "Data",
+    "Piece",
+    "Provider",
+    "Request",
+    "Response",
+    "Text",
+    "Thinking",
+    "Usage",
+    "register_provider",
+]

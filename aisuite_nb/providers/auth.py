@@ -72,7 +72,7 @@ async def _ibm_token(endpoint: Endpoint) -> str:
         await response.aclose()
     try:
         grant = json.loads(data)
-        token, expiry = grant["access_token"], time.time() + grant["expires_in"] - 60
+        token, expiry = str(grant["access_token"]), time.time() + grant["expires_in"] - 60
     except (ValueError, KeyError, TypeError):
         status = 401 if response.status_code == 400 else response.status_code
         raise failures.from_response(endpoint, "", status, response.headers, data) from None

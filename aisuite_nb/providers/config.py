@@ -95,7 +95,7 @@ def check(name: str, given: Mapping[str, Any]) -> Config:
 
 
 def _check_value(what: str, key: str, value: Any, kinds: tuple[type, ...]) -> None:
-    if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
+    if not issubclass(type(value), kinds) or (isinstance(value, bool) and bool not in kinds):
         expected = " or ".join(kind.__name__ for kind in kinds)
         raise SetupError(f"{what} must be {expected}, not {type(value).__name__}.")
     if int in kinds and not value > 0:

@@ -43,9 +43,9 @@ def _details(data: Any) -> tuple[str, str]:
         return _details(data[0])
     if not isinstance(data, dict):
         return str(data or ""), ""
-    if inner := data.get("error") or data.get("errors"):
-        if not (isinstance(inner, str) and data.get("message")):
-            return _details(inner)
+    inner = data.get("error") or data.get("errors")
+    if inner and not (isinstance(inner, str) and data.get("message")):
+        return _details(inner)
     keys = ("message", "Message", "detail", "errorMessage", "msg")
     message = next((data[key] for key in keys if data.get(key)), data)
     message = message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)

@@ -8,7 +8,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import SetupError
@@ -101,8 +101,6 @@ def _assistant(
         if id in taken or not (own or ids.fullmatch(id)):
             while id in taken or id == (call.get("id") or ""):
                 id = hashlib.sha256(f"{len(taken)}{id!a}".encode()).hexdigest()[:9]
-            if origin["api"] != "chat":  # the other protocols' native parts hold the old id
-                native = None
         taken.add(id)
         arguments = call["function"].get("arguments")
         if not isinstance(arguments, str):
@@ -111,6 +109,8 @@ def _assistant(
             "name": name if _NAME.fullmatch(name) else legal_name(name),
             "arguments": "{}" if parse_arguments(arguments) is None else arguments,
         }
+        if origin["api"] != "chat" and (id, function["name"]) != (call.get("id"), name):
+            native = None  # its parts hold the old id and name
         calls.append({"id": id, "type": "function", "function": function})
     text = message.get("content") or message.get("refusal") or ""
     if not isinstance(text, str):  # an image that a model made can go back only as a native part
@@ -235,33 +235,3 @@ def calls_as_text(history: list[Message]) -> Iterator[Message]:
             text = "\n".join([message["content"], *lines]).strip()
             message = {"role": "assistant", "content": text, "tool_calls": [], "native": None}
         yield message
-
-
-def bound_turns(
-    head: Any,
-    history: list[Message],
-    encode: Callable[[Message], list[Part]],
-    is_thinking: Callable[[Part], bool],
-) -> tuple[list[Message], str]:
-    """Alternating turns of blocks, and a digest of them with the `head` (system and tools).
-
-    Claude refuses thinking once anything before it has changed. So each answer keeps the digest
-    of its request, and its thinking goes back only while all that precedes it still has that one.
-    """
-    turns: list[Message] = []
-    digest = hashlib.sha256(json.dumps(head, sort_keys=True).encode())
-    for message in history:
-        role, native = "user", message.get("native")
-        if message["role"] == "assistant":
-            role = "assistant"
-        if native and role == "assistant":
-            intact = native.get("prefix") == digest.hexdigest()[:32]
-            blocks = [block for block in native["parts"] if intact or not is_thinking(block)]
-        else:
-            blocks = encode(message)
-        digest.update(json.dumps([role, blocks], sort_keys=True).encode())
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
-        else:
-            turns.append({"role": role, "content": blocks})
-    return turns, digest.hexdigest()[:32]

@@ -16,13 +16,15 @@ from ..core.errors import ProviderError, SetupError
 from . import auth, connections, failures, history, listing
 from .base import Piece, Request
 from .body import Body
-from .config import Config, Variables
+from .config import Config, Variables, check
 from .endpoint import Endpoint, resolve
 from .protocols.wire import Post, ReportedError
 
 # Models that refused a request with images and then took it without, by URL and name.
 _blind: set[tuple[str, str]] = set()
 
+# Where we would choose Responses, these settings need chat completions.
+_CHAT_ONLY = {"frequency_penalty", "logit_bias", "logprobs", "presence_penalty", "seed", "stop"}
 # What reading JSON of an unexpected shape raises.
 _MISREAD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
@@ -36,25 +38,29 @@ class RemoteProvider:
         self._config = config
         self._variables = variables
 
-    async def stream(self, request: Request) -> AsyncGenerator[Piece, None]:
-        config, settings = (
-            self._config,
-            {k: v for k, v in request.settings.items() if v is not None},
-        )
-        if "timeout" in settings:
-            config = {**config, "timeout": settings.pop("timeout")}
+    def _prepare(self, request: Request) -> tuple[Endpoint, Request]:
+        settings = {key: value for key, value in request.settings.items() if value is not None}
+        config = self._config | check(self.name, {"timeout": settings.pop("timeout", None)})
         if settings.pop("n", 1) != 1:
             raise SetupError("A request gets one answer. Remove n, and ask several times.")
         endpoint = resolve(self.name, config, self._variables, request.model)
-        post, response = await _negotiate(endpoint, replace(request, settings=settings))
-        answer, body, pieces = post.answer, Body(response, config), post.answer.pieces
+        if config.get("api", endpoint.row.api) == "chat" and settings.keys() & _CHAT_ONLY:
+            endpoint.api = "chat"
+        if endpoint.api != "chat" or not endpoint.streams:
+            settings.pop("stream_options", None)  # usage comes without asking
+        return endpoint, replace(request, settings=settings)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Piece, None]:
+        endpoint, request = self._prepare(request)
+        post, response = await _negotiate(endpoint, request)
+        answer, body, pieces = post.answer, Body(response, endpoint.config), post.answer.pieces
         try:
             if body.is_stream:
                 async with contextlib.aclosing(body.events()) as events:
                     async for event in events:
                         data = event.data
                         if data.startswith("[DONE]"):
-                            answer.finish, answer.ended = answer.finish or "stop", True
+                            answer.read_done()
                         elif data:
                             parsed = _parse(data)
                             if parsed.get("error"):
@@ -97,7 +103,10 @@ async def _read_whole(
     endpoint: Endpoint, model: str, post: Post, response: httpx.Response, data: bytes
 ) -> None:
     try:
-        post.answer.read_whole(json.loads(data))
+        whole = json.loads(data)
+        if isinstance(whole.get("error"), dict):
+            raise ReportedError(whole)
+        post.answer.read_whole(whole)
         return
     except _MISREAD:
         error = failures.from_response(

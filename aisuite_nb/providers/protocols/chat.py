@@ -144,6 +144,9 @@ class Reader(Answer):
                 raise ReportedError(choices[0].get("error") or f"finish_reason: {reason}")
             self.finish = _FINISHES.get(reason, self.finish or "stop")
 
+    def read_done(self) -> None:
+        self.finish, self.ended = self.finish or "stop", True  # some servers give no reason
+
     def _read_all_but_content(self, delta: Json) -> None:
         for name in ("reasoning_content", "reasoning"):
             if thinking := delta.get(name):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...core.errors import SetupError
 from ...core.messages import Message, Part, image_part, text_part
 from ...core.stamps import new_id
 from ...core.usage import Usage
@@ -61,6 +62,10 @@ class Answer(ABC):
     @abstractmethod
     def close(self) -> Any:
         """Give out what was held back. Return the parts that the provider needs again, if any."""
+
+    def read_done(self) -> None:
+        """Read `[DONE]`, which gateways add to any protocol, even after a broken answer."""
+        self.ended = True
 
     def add_text(self, delta: str | None) -> None:
         if delta:
@@ -147,6 +152,25 @@ def take_limit(settings: Json) -> int | None:
 def take_stops(settings: Json) -> list[str] | None:
     stop = settings.pop("stop", None)
     return [stop] if isinstance(stop, str) else stop
+
+
+def take_schema(settings: Json, endpoint: Endpoint) -> Json | None:
+    """Remove `response_format`, and return its schema, for protocols that take nothing else."""
+    format = settings.pop("response_format", {"type": "text"})
+    if format == {"type": "text"}:
+        return None
+    if not isinstance(format, dict) or "schema" not in format.get("json_schema", ()):
+        raise SetupError(
+            f"For {endpoint.name}, response_format needs a schema: "
+            "{'type': 'json_schema', 'json_schema': {'name': NAME, 'schema': SCHEMA}}."
+        )
+    return dict(format["json_schema"]["schema"])
+
+
+def allow_parallel_calls(settings: Json, endpoint: Endpoint) -> None:
+    """For protocols that have no switch for them."""
+    if not settings.pop("parallel_tool_calls", True):
+        raise SetupError(f"{endpoint.name} cannot switch off parallel_tool_calls. Remove it.")
 
 
 def forced_tool(choice: Any) -> str | None:

@@ -1,0 +1,190 @@
+"""Anthropic's Messages."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...core.messages import Message, Part, parts_of, split_data_url, text_part
+from ...core.usage import Usage
+from .. import history
+from ..base import FinishReason, Request
+from ..endpoint import Endpoint
+from . import claude
+from .wire import (
+    Answer,
+    Call,
+    Json,
+    Post,
+    count,
+    forced_tool,
+    origin_of,
+    present,
+    schema_of,
+    take_schema,
+    take_stops,
+)
+
+_FINISHES: dict[str, FinishReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "pause_turn": "length",
+    "refusal": "content_filter",
+    "schema_enforcement_failed": "invalid_calls",
+}
+
+
+def encode(request: Request, endpoint: Endpoint) -> Post:
+    origin, settings = origin_of(request, endpoint), dict(request.settings)
+    system, messages = history.split_system(history.repair(request.messages, origin))
+    tools = [_tool(tool["function"]) if "function" in tool else tool for tool in request.tools]
+    if not tools:
+        messages = list(history.calls_as_text(messages))
+    turns, prefix = claude.bound_turns([system, tools], messages, _blocks)
+    thinking, effort, limit = claude.take_thinking(settings, request.model)
+    schema, choice = take_schema(settings, endpoint), _take_choice(settings)
+    output = present(effort=effort, format=schema and {"type": "json_schema", "schema": schema})
+    cache = {"type": "ephemeral"} if endpoint.config.get("cache", True) else None
+    cache = settings.pop("cache_control", cache)
+    body = present(
+        model=request.model,
+        max_tokens=limit,
+        stream=endpoint.streams,
+        # The mark at the top follows the end of the thread; this one is shared between threads.
+        system=system and [text_part(system) | present(cache_control=cache)],
+        cache_control=cache,
+        tools=tools,
+        tool_choice=tools and choice,
+        messages=turns,
+        thinking=claude.allowed_thinking(thinking, turns),
+        output_config=output | settings.pop("output_config", {}),
+        stop_sequences=take_stops(settings),
+    )
+    return Post("/messages", body | settings, Reader(origin | {"prefix": prefix}))
+
+
+def _tool(function: Json) -> Json:
+    named = present(name=function["name"], description=function.get("description"))
+    return named | present(input_schema=schema_of(function), strict=function.get("strict"))
+
+
+def _take_choice(settings: Json) -> Any:
+    choice = settings.pop("tool_choice", None)
+    if name := forced_tool(choice):
+        choice = {"type": "tool", "name": name}
+    elif isinstance(choice, str):
+        choice = {"type": "any" if choice == "required" else choice}
+    if not settings.pop("parallel_tool_calls", True) and choice != {"type": "none"}:
+        choice = {"type": "auto", **(choice or {}), "disable_parallel_tool_use": True}
+    return choice
+
+
+def _blocks(message: Message) -> list[Part]:
+    blocks = [_block(part) for part in parts_of(message)]
+    if message["role"] == "tool":
+        result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": blocks}
+        return [result | {"is_error": True} if message["failed"] else result]
+    for call in message.get("tool_calls") or ():
+        name, input = call["function"]["name"], json.loads(call["function"]["arguments"])
+        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": input})
+    return blocks
+
+
+def _block(part: Part) -> Part:
+    if part.get("type") == "text":
+        return text_part(part["text"])
+    url = history.image_url(part)
+    source = {"type": "url", "url": url}
+    if inline := split_data_url(url):
+        source = {"type": "base64", "media_type": inline[0], "data": inline[1]}
+    return {"type": "image", "source": source}
+
+
+@dataclass
+class _Block:
+    """`deltas` add up to its text, its thinking or its input."""
+
+    start: Json
+    deltas: list[str] = field(default_factory=list)
+    call: Call | None = None
+
+    def whole(self) -> Part:
+        block, joined = dict(self.start), "".join(self.deltas)
+        if block["type"] in ("text", "thinking"):
+            block[block["type"]] = block.get(block["type"], "") + joined
+        elif joined:
+            block["input"] = history.parse_arguments(joined) or {}
+        return block | {"id": self.call.id} if self.call else block
+
+
+class Reader(Answer):
+    def __init__(self, origin: dict[str, str]) -> None:
+        super().__init__(origin)
+        self._blocks: dict[int, _Block] = {}
+        self._counts: Json = {}
+
+    def read_whole(self, body: Json) -> None:
+        for index, block in enumerate(body["content"]):
+            self._start(index, block)
+        self._count(body.get("usage"))
+        self.finish = _FINISHES.get(body["stop_reason"], "stop")
+
+    def read_event(self, event: Json) -> None:
+        kind = event["type"]
+        if kind == "content_block_delta":
+            self._read_delta(self._blocks[event["index"]], event["delta"])
+        elif kind == "content_block_start":
+            self._start(event["index"], event["content_block"])
+        elif kind == "message_start":
+            self._count(event["message"].get("usage"))
+        elif kind == "message_delta":
+            self._count(event.get("usage"))
+            if reason := event["delta"].get("stop_reason"):
+                self.finish = _FINISHES.get(reason, "stop")
+        elif kind == "message_stop":
+            self.ended = True
+
+    def _start(self, index: int, start: Json) -> None:
+        block = self._blocks[index] = _Block(start)
+        if start["type"] == "text":
+            self.add_text(start.get("text"))
+        elif start["type"] == "thinking":
+            self.add_thinking(start.get("thinking"))
+        elif start["type"] == "tool_use":  # the server runs a server_tool_use itself
+            block.call = self.start_call(start.get("id"), start["name"])
+            if start.get("input"):
+                self.add_arguments(block.call, json.dumps(start["input"], ensure_ascii=False))
+
+    def _read_delta(self, block: _Block, delta: Json) -> None:
+        kind = delta["type"]
+        if kind == "text_delta":
+            block.deltas.append(delta["text"])
+            self.add_text(delta["text"])
+        elif kind == "thinking_delta":
+            block.deltas.append(delta["thinking"])
+            self.add_thinking(delta["thinking"])
+        elif kind == "input_json_delta":
+            block.deltas.append(delta["partial_json"])
+            if block.call:
+                self.add_arguments(block.call, delta["partial_json"])
+        elif kind == "signature_delta":
+            block.start["signature"] = (block.start.get("signature") or "") + delta["signature"]
+        elif kind == "citations_delta":
+            block.start["citations"] = [*(block.start.get("citations") or ()), delta["citation"]]
+
+    def _count(self, usage: Json | None) -> None:
+        """A later count replaces an earlier one."""
+        counts = self._counts = self._counts | present(**usage or {})
+        read = count(counts, "cache_read_input_tokens")
+        written = count(counts, "cache_creation_input_tokens")
+        input = count(counts, "input_tokens") + read + written
+        self.usage = Usage(input, count(counts, "output_tokens"), read, written)
+
+    def close(self) -> list[Part] | None:
+        blocks = [
+            block
+            for block in (each.whole() for each in self._blocks.values())
+            if block["type"] != "text" or block["text"].strip()
+            if block["type"] != "thinking" or block.get("signature")
+        ]
+        plain = all(block["type"] in ("text", "tool_use") for block in blocks)
+        return None if plain else blocks

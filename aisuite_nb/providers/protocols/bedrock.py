@@ -1,0 +1,202 @@
+"""Bedrock's Converse. `body.py` turns its binary frames into `{kind: payload}` events."""
+
+import base64
+import json
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from ...core.messages import Message, Part, parts_of, split_data_url
+from ...core.usage import Usage
+from .. import history
+from ..base import FinishReason, Request
+from ..endpoint import Endpoint
+from . import claude
+from .wire import (
+    Answer,
+    Call,
+    Json,
+    Post,
+    ReportedError,
+    allow_parallel_calls,
+    count,
+    forced_tool,
+    origin_of,
+    present,
+    schema_of,
+    take_limit,
+    take_schema,
+    take_stops,
+)
+
+_FINISHES: dict[str, FinishReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "guardrail_intervened": "content_filter",
+    "content_filtered": "content_filter",
+    "refusal": "content_filter",
+}
+# Any other setting is the model's own.
+_TOP_LEVEL = ("guardrailConfig", "performanceConfig", "requestMetadata", "serviceTier")
+_CACHE_POINT = {"cachePoint": {"type": "default"}}
+
+
+def encode(request: Request, endpoint: Endpoint) -> Post:
+    origin, settings, model = origin_of(request, endpoint), dict(request.settings), request.model
+    release, is_nova = claude.version(model), "amazon.nova" in model
+    # The other models take results as bare text, and alone in their turn.
+    rich = bool(release) or is_nova
+    allow_parallel_calls(settings, endpoint)
+    choice = settings.pop("tool_choice", "auto")
+    tools = [] if choice == "none" else [_tool(tool) for tool in request.tools]
+    system, messages = history.split_system(history.repair(request.messages, origin))
+    if not tools:
+        messages = list(history.calls_as_text(messages))
+    elif not rich:
+        messages = list(history.acknowledge_results(history.move_images_out(messages)))
+    turns, prefix = claude.bound_turns([system, tools], messages, lambda m: _blocks(m, rich))
+    effort, limit = None, None
+    if release:
+        thinking, effort, limit = claude.take_thinking(settings, model)
+        settings |= present(thinking=claude.allowed_thinking(thinking, turns))
+    opening: list[Part] = [{"text": system}] if system else []
+    if endpoint.config.get("cache", is_nova or (release or (0, 0)) >= (3, 7)):
+        opening += [_CACHE_POINT] if system else []
+        if not is_nova or "text" in turns[-1]["content"][-1]:
+            turns[-1]["content"].append(_CACHE_POINT)
+    body = present(
+        system=opening,
+        messages=turns,
+        toolConfig=tools and present(tools=tools, toolChoice=_choice(choice)),
+        inferenceConfig=present(
+            maxTokens=limit or take_limit(settings),
+            temperature=settings.pop("temperature", None),
+            topP=settings.pop("top_p", None),
+            stopSequences=take_stops(settings),
+        ),
+        outputConfig=present(effort=effort, textFormat=_format(take_schema(settings, endpoint))),
+        **{name: settings.pop(name, None) for name in _TOP_LEVEL},
+    )
+    settings = settings.pop("additionalModelRequestFields", {}) | settings
+    body |= present(additionalModelRequestFields=settings)
+    path = f"/model/{quote(model, '')}/{'converse-stream' if endpoint.streams else 'converse'}"
+    return Post(path, body, Reader(origin | {"prefix": prefix}))
+
+
+def _tool(tool: Json) -> Json:
+    if not (function := tool.get("function")):
+        return tool
+    named = present(name=function["name"], description=function.get("description"))
+    return {"toolSpec": named | {"inputSchema": {"json": schema_of(function)}}}
+
+
+def _choice(choice: Any) -> Any:
+    if name := forced_tool(choice):
+        return {"tool": {"name": name}}
+    return {"any": {}} if choice == "required" else None if choice == "auto" else choice
+
+
+def _format(schema: Json | None) -> Json | None:
+    structure = {"jsonSchema": {"name": "answer", "schema": json.dumps(schema)}}
+    return schema and {"type": "json_schema", "structure": structure}
+
+
+def _blocks(message: Message, with_status: bool) -> list[Part]:
+    blocks = [_block(part) for part in parts_of(message)]
+    if message["role"] == "tool":
+        status = {"status": "error"} if with_status and message["failed"] else {}
+        return [{"toolResult": {"toolUseId": message["tool_call_id"], "content": blocks, **status}}]
+    for call in message.get("tool_calls") or ():
+        name, input = call["function"]["name"], json.loads(call["function"]["arguments"])
+        blocks.append({"toolUse": {"toolUseId": call["id"], "name": name, "input": input}})
+    return blocks
+
+
+def _block(part: Part) -> Part:
+    if part.get("type") == "text":
+        return {"text": part["text"]}
+    url = history.image_url(part)
+    if not (inline := split_data_url(url)):
+        return {"text": f"[An image at {url}, which this model cannot fetch.]"}
+    return {"image": {"format": inline[0].removeprefix("image/"), "source": {"bytes": inline[1]}}}
+
+
+@dataclass
+class _Block:
+    text: list[str] = field(default_factory=list)
+    thinking: list[str] = field(default_factory=list)
+    signature: str = ""
+    redacted: bytes = b""
+    call: Call | None = None
+
+    def whole(self) -> Part | None:
+        """The block as it is sent back. Blank text and unsigned thinking would be refused."""
+        if call := self.call:
+            input = history.parse_arguments("".join(call.arguments)) or {}
+            return {"toolUse": {"toolUseId": call.id, "name": call.name, "input": input}}
+        if self.signature:
+            signed = {"text": "".join(self.thinking), "signature": self.signature}
+            return {"reasoningContent": {"reasoningText": signed}}
+        if self.redacted:
+            data = base64.b64encode(self.redacted).decode()
+            return {"reasoningContent": {"redactedContent": data}}
+        return {"text": text} if (text := "".join(self.text)).strip() else None
+
+
+class Reader(Answer):
+    def __init__(self, origin: dict[str, str]) -> None:
+        super().__init__(origin)
+        self._blocks: dict[int, _Block] = {}
+
+    def read_whole(self, body: Json) -> None:
+        for index, block in enumerate(body["output"]["message"]["content"]):
+            if use := block.get("toolUse"):
+                self._start(index, use)
+                block = {"toolUse": {"input": json.dumps(use["input"], ensure_ascii=False)}}
+            elif reasoning := block.get("reasoningContent"):
+                block = {"reasoningContent": reasoning.get("reasoningText", reasoning)}
+            self._read_delta(index, block)
+        self._count(body.get("usage"))
+        self._stop(body["stopReason"])
+
+    def read_event(self, event: Json) -> None:
+        if part := event.get("contentBlockDelta"):
+            self._read_delta(part["contentBlockIndex"], part["delta"])
+        elif part := event.get("contentBlockStart"):
+            self._start(part["contentBlockIndex"], part["start"].get("toolUse"))
+        elif part := event.get("messageStop"):
+            self._stop(part["stopReason"])
+        elif part := event.get("metadata"):
+            self._count(part.get("usage"))
+            self.ended = bool(self.finish)
+
+    def _start(self, index: int, use: Json | None) -> None:
+        if use and use.get("type") != "server_tool_use":
+            self._blocks[index] = _Block(call=self.start_call(use["toolUseId"], use["name"]))
+
+    def _read_delta(self, index: int, delta: Json) -> None:
+        block = self._blocks.get(index) or self._blocks.setdefault(index, _Block())
+        if text := delta.get("text"):
+            block.text.append(text)
+            self.add_text(text)
+        elif block.call and "toolUse" in delta:
+            self.add_arguments(block.call, delta["toolUse"].get("input"))
+        elif reasoning := delta.get("reasoningContent"):
+            block.thinking.append(reasoning.get("text") or "")
+            block.signature += reasoning.get("signature") or ""
+            block.redacted += base64.b64decode(reasoning.get("redactedContent") or "")
+            self.add_thinking(reasoning.get("text"))
+
+    def _stop(self, reason: str) -> None:
+        if reason.startswith("malformed"):
+            raise ReportedError(f"stopReason: {reason}")
+        self.finish = _FINISHES.get(reason, "stop")
+
+    def _count(self, usage: Json | None) -> None:
+        read, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
+        input = count(usage, "inputTokens") + read + written
+        self.usage = Usage(input, count(usage, "outputTokens"), read, written)
+
+    def close(self) -> list[Part] | None:
+        blocks = [whole for block in self._blocks.values() if (whole := block.whole())]
+        return blocks if any(map(claude.is_thinking, blocks)) else None

@@ -1,0 +1,211 @@
+"""Gemini's generateContent, which Vertex serves too."""
+
+import base64
+import itertools
+import json
+import mimetypes
+import re
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from ...core.errors import SetupError
+from ...core.messages import Message, Part, parts_of, split_data_url
+from ...core.usage import Usage
+from .. import history
+from ..base import FinishReason, Request
+from ..endpoint import Endpoint
+from .wire import (
+    Answer,
+    Json,
+    Post,
+    ReportedError,
+    allow_parallel_calls,
+    count,
+    forced_tool,
+    origin_of,
+    present,
+    schema_of,
+    take_limit,
+    take_schema,
+    take_stops,
+)
+
+# Gemini 3 refuses a call without a signature, and takes this one for calls that others made.
+_NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
+_BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192, "high": 24576}
+_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
+# Any other setting belongs in generationConfig.
+_TOP_LEVEL = ("cachedContent", "labels", "safetySettings", "serviceTier")
+_FINISHES: dict[str, FinishReason] = {"STOP": "stop", "MAX_TOKENS": "length"}
+_FILTERED = re.compile(r"SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE|ARMOR")
+
+
+def encode(request: Request, endpoint: Endpoint) -> Post:
+    origin, settings = origin_of(request, endpoint), dict(request.settings)
+    repaired = history.repair(request.messages, origin)
+    system, messages = history.split_system(history.move_images_out(repaired))
+    allow_parallel_calls(settings, endpoint)
+    choice = settings.pop("tool_choice", None)
+    functions = [_function(tool["function"]) for tool in request.tools if "function" in tool]
+    tools = [{"functionDeclarations": functions}] if functions else []
+    config = _take_generation_config(settings, request.model, endpoint)
+    config |= {_camel_case(name): value for name, value in settings.items()}
+    body = present(
+        systemInstruction=system and {"parts": [{"text": system}]},
+        contents=_contents(messages),
+        tools=tools + [tool for tool in request.tools if "function" not in tool],
+        toolConfig=functions and choice and {"functionCallingConfig": _choice(choice)},
+        **{name: config.pop(name, None) for name in _TOP_LEVEL},
+    )
+    body |= present(generationConfig=config.pop("generationConfig", {}) | config)
+    path = f"/models/{quote(request.model.removeprefix('models/'), '')}"
+    if endpoint.streams:
+        return Post(f"{path}:streamGenerateContent", body, Reader(origin), {"alt": "sse"})
+    return Post(f"{path}:generateContent", body, Reader(origin))
+
+
+def _camel_case(name: str) -> str:
+    return re.sub(r"_([a-z])", lambda found: found[1].upper(), name)
+
+
+def _take_generation_config(settings: Json, model: str, endpoint: Endpoint) -> Json:
+    config = present(maxOutputTokens=take_limit(settings), stopSequences=take_stops(settings))
+    if settings.get("response_format") == {"type": "json_object"}:
+        del settings["response_format"]
+        config["responseMimeType"] = "application/json"
+    elif schema := take_schema(settings, endpoint):
+        config |= {"responseMimeType": "application/json", "responseJsonSchema": _schema(schema)}
+    if effort := settings.pop("reasoning_effort", None):
+        if effort not in _BUDGETS:
+            raise SetupError(f"reasoning_effort for {model} is one of {', '.join(_BUDGETS)}.")
+        by_budget = "gemini-2" in model or effort == "none"
+        size = {"thinkingBudget": _BUDGETS[effort]} if by_budget else {}
+        size = size or {"thinkingLevel": effort.upper()}
+        config["thinkingConfig"] = {**size, "includeThoughts": effort != "none"}
+    return config
+
+
+def _choice(choice: Any) -> Any:
+    if name := forced_tool(choice):
+        return {"mode": "ANY", "allowedFunctionNames": [name]}
+    return {"mode": _MODES.get(choice, choice)} if isinstance(choice, str) else choice
+
+
+def _function(function: Json) -> Json:
+    named = present(name=function["name"], description=function.get("description"))
+    return named | {"parametersJsonSchema": _schema(schema_of(function))}
+
+
+def _schema(node: Any) -> Any:
+    """Gemini knows neither `$schema` nor `const`."""
+    if isinstance(node, list):
+        return list(map(_schema, node))
+    if not isinstance(node, dict):
+        return node
+    schema: Json = {}
+    for key, value in node.items():
+        if key == "const":
+            schema["enum"] = [value]
+        elif key in ("properties", "$defs", "definitions"):  # whose keys are the user's names
+            schema[key] = {name: _schema(each) for name, each in value.items()}
+        elif key != "$schema":
+            schema[key] = value if key in ("default", "enum", "examples") else _schema(value)
+    return schema
+
+
+def _contents(messages: list[Message]) -> list[Json]:
+    contents: list[Json] = []
+    # Vertex refuses ids, so a result has one only if the model gave its call one.
+    own_ids: set[str | None] = set()
+    previous = None
+    for message in messages:
+        if (role := message["role"]) == "tool":
+            outcome = {"error" if message["failed"] else "output": message["content"]}
+            id = message["tool_call_id"] if message["tool_call_id"] in own_ids else None
+            parts = [{"functionResponse": present(id=id, name=message["name"], response=outcome)}]
+        elif role == "assistant" and message["native"]:
+            parts = list(message["native"]["parts"])
+            own_ids.update(p["functionCall"].get("id") for p in parts if "functionCall" in p)
+        else:
+            parts = [*map(_part, parts_of(message)), *_calls(message)]
+        if role == previous:
+            contents[-1]["parts"] += parts
+        else:
+            contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
+        previous = role
+    return contents
+
+
+def _calls(message: Message) -> list[Part]:
+    functions = (call["function"] for call in message.get("tool_calls") or ())
+    parts: list[Part] = [
+        {"functionCall": {"name": f["name"], "args": json.loads(f["arguments"])}} for f in functions
+    ]
+    if parts:
+        parts[0]["thoughtSignature"] = _NO_SIGNATURE
+    return parts
+
+
+def _part(part: Part) -> Part:
+    if part.get("type") == "text":
+        return {"text": part["text"]}
+    url = history.image_url(part)
+    if inline := split_data_url(url):
+        return {"inlineData": {"mimeType": inline[0], "data": inline[1]}}
+    media_type = mimetypes.guess_type(urlsplit(url).path)[0] or "image/jpeg"
+    return {"fileData": {"mimeType": media_type, "fileUri": url}}
+
+
+class Reader(Answer):
+    def __init__(self, origin: dict[str, str]) -> None:
+        super().__init__(origin)
+        self._parts: list[Part] = []
+
+    def read_whole(self, body: Json) -> None:
+        self.read_event(body)
+        if not self.finish:
+            raise KeyError("finishReason")
+
+    def read_event(self, event: Json) -> None:
+        if (usage := event.get("usageMetadata")) and "promptTokenCount" in usage:
+            self.usage = Usage(
+                count(usage, "promptTokenCount", "toolUsePromptTokenCount"),
+                count(usage, "candidatesTokenCount", "thoughtsTokenCount"),
+                count(usage, "cachedContentTokenCount"),
+            )
+        if not (candidates := event.get("candidates")):
+            if reason := event.get("promptFeedback", {}).get("blockReason"):
+                self.finish, self.refusal = "content_filter", f"The prompt was blocked ({reason})."
+            return
+        for part in candidates[0].get("content", {}).get("parts", ()):
+            self._read_part(part)
+        if reason := candidates[0].get("finishReason"):
+            if reason not in _FINISHES and not _FILTERED.search(reason):
+                raise ReportedError(f"{reason} {candidates[0].get('finishMessage', '')}")
+            self.finish = _FINISHES.get(reason, "content_filter")
+
+    def _read_part(self, part: Part) -> None:
+        if part.get("thought"):
+            self.add_thinking(part.get("text"))
+            if "thoughtSignature" not in part:
+                return
+        elif "text" in part:
+            self.add_text(part["text"])
+        elif function := part.get("functionCall"):
+            call = self.start_call(function.get("id"), function["name"])
+            self.add_arguments(call, json.dumps(function.get("args") or {}, ensure_ascii=False))
+            if "id" in function:
+                function["id"] = call.id
+        elif inline := part.get("inlineData"):
+            self.add_image(inline["mimeType"], inline["data"])
+        self._parts.append(part)
+
+    def close(self) -> list[Part] | None:
+        """Text is joined, but never with a part that is signed."""
+        parts: list[Part] = []
+        for plain, run in itertools.groupby(self._parts, lambda part: part.keys() == {"text"}):
+            if not plain:
+                parts += run
+            elif text := "".join(part["text"] for part in run):
+                parts.append({"text": text})
+        return None if all(part.keys() == {"text"} for part in parts) else parts
