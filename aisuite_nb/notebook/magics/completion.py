@@ -1,16 +1,31 @@
 """Tab after one of our magics: flags, thread names, tools and `@name`."""
 
 import glob
+import inspect
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from ...core.errors import AisuiteError
 from .flags import BUILT_IN_TOOLS, MAGICS, MODES, PROMPTING, SPELLINGS, THREAD_ACTIONS, flags_of
 
 if TYPE_CHECKING:
     from .desk import Desk
 
-KEY = rf"(?:.*=\s*)?%%?({'|'.join(MAGICS)})$"
+_LINE = re.compile(rf"%%?({'|'.join(MAGICS)})[ \t](.*)\Z")
+
+
+def complete_event(desk: "Desk", event: Any) -> list[str]:
+    """IPython replaces only `event.symbol`, which may be just the end of the word."""
+    found = _LINE.search(event.text_until_cursor)
+    if not found:
+        return []
+    word = re.split(r"[ \t]+", found[2])[-1]
+    try:
+        words = complete(desk, found[1], found[2])
+    except (AisuiteError, OSError):  # the store is out of reach
+        return []
+    return [each[len(word) - len(event.symbol) :] for each in words]
 
 
 def complete(desk: "Desk", magic: str, typed: str) -> list[str]:
@@ -33,7 +48,7 @@ def _choices(desk: "Desk", magic: str, before: list[str], word: str) -> Iterable
 
 
 def _values(desk: "Desk", flag: str, word: str) -> Iterable[str]:
-    from .toolbox import could_be_tools, known_tool_names
+    from .toolbox import built_in, is_tools, tool_names
 
     variables = _variables(desk)
     match flag:
@@ -42,15 +57,17 @@ def _values(desk: "Desk", flag: str, word: str) -> Iterable[str]:
         case "tool":
             return [
                 *BUILT_IN_TOOLS,
-                *(n for n, value in variables.items() if could_be_tools(value)),
+                *(n for n, value in variables.items() if is_tools(value)),
             ]
         case "allow" | "deny":
-            return known_tool_names(desk.folder, variables)
+            kits = [built_in(name, desk.folder) for name in ("edit", "git", "shell")]
+            own = (name for name, value in variables.items() if inspect.isfunction(value))
+            return ["run_python", *filter(None, tool_names(kits)), *own]
         case "mode":
             return MODES
         case "unset":
             return desk.settings.defaults
-        case "agent" | "schema" | "each":
+        case "agent" | "schema" | "each" | "policy" | "client":
             return variables
         case "attach" | "mcp" | "replay":
             return glob.glob(f"{glob.escape(word)}*")

@@ -2,7 +2,8 @@
 
 import difflib
 import functools
-from collections.abc import Iterable
+import traceback
+from collections.abc import Callable, Iterable
 
 
 class UsageError(ValueError):
@@ -22,7 +23,19 @@ def listing(names: Iterable[str], limit: int = 20) -> str:
     return ", ".join(names[:limit]) + more if names else "none"
 
 
-def show_briefly(error: BaseException, message: str) -> None:
-    """Have IPython print `message` in place of a traceback. The error keeps its type."""
-    line = f"\x1b[31m{type(error).__name__}\x1b[0m: {message}"
-    vars(error)["_render_traceback_"] = functools.partial(list, [line])
+def explain(error: Exception, redact: Callable[[str], str]) -> None:
+    """Have IPython print the message in place of a traceback. The error keeps its type.
+
+    A fault in the user's own code keeps its traceback, and so does what looks like a bug of ours.
+    """
+    from ...core.errors import AisuiteError
+
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    ours = frames[-1].f_globals.get("__name__", "").startswith("aisuite_nb.")
+    expected = isinstance(error, AisuiteError | OSError) or (
+        ours and isinstance(error, ValueError | TypeError | RuntimeError | ImportError)
+    )
+    if expected and not hasattr(error, "_render_traceback_"):
+        message = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        line = f"\x1b[31m{type(error).__name__}\x1b[0m: {redact(message)}"
+        vars(error)["_render_traceback_"] = functools.partial(list, [line])

@@ -17,7 +17,7 @@ MAGICS = {
     "agent": ("[flags] PROMPT", "Give a job to an agent that runs Python here, with your leave."),
     "chat_config": ("[flags]", "Set defaults for this kernel. With no flags, show the settings."),
     "chat_threads": (
-        "[list | show | use | undo | delete [NAME] | fork [NAME] NEW | export [NAME] FILE]",
+        "[list | show|use|undo|delete [NAME] | fork [NAME] NEW | export [NAME] FILE | keep N]",
         "Manage threads.",
     ),
     "chat_resume": ("[flags]", "Go on with a reply that was paused or cut short."),
@@ -28,7 +28,7 @@ MAGICS = {
     "chat_doctor": ("[flags]", "Check the settings, the endpoint, the key and the buttons."),
 }
 PROMPTING = ("chat", "agent", "chat_fix")
-THREAD_ACTIONS = ("list", "show", "use", "fork", "undo", "delete", "export")
+THREAD_ACTIONS = ("list", "show", "use", "fork", "undo", "delete", "export", "keep")
 BUILT_IN_TOOLS = ("files", "edit", "git", "shell", "tasks", "ask")
 MODES = ("default", "accept_edits", "explore", "plan", "dont_ask", "bypass")
 
@@ -153,6 +153,7 @@ _TABLE = (
         repeats=True,
     ),
     Flag("deny", "RULE", "Never run tool or tool(pattern).", _TOOLS, read=_rule, repeats=True),
+    Flag("policy", "NAME", "A tool policy of your own, which is asked first.", _TOOLS),
     Flag("max-turns", "N", "The most model calls in a reply (25).", _TOOLS, read=_count(1)),
     Flag(
         "budget",
@@ -161,7 +162,7 @@ _TABLE = (
         _TOOLS,
         read=_budget,
     ),
-    Flag("context", "N", "The model's window, in tokens.", _RUNNING, read=_count(256)),
+    Flag("context", "N", "The model's window, in tokens.", _RUNNING, read=_count(1000)),
     Flag("retries", "N", "Further tries after a failed model call (2).", _RUNNING, read=_count(0)),
     Flag("fallback", "P:M", "The model to try when the first one fails.", _RUNNING, read=_model),
     Flag("out", "NAME", "Keep the result in this variable.", _RUNNING, "o", _name),
@@ -186,6 +187,8 @@ _TABLE = (
     Flag("replay", "FILE", "Record replies in this file, and replay those it has.", _RUNNING),
     Flag("strict", "", "With --replay, fail on a request that is not recorded.", _RUNNING),
     Flag("cancel", "", "End the paused reply without running what it asked for.", ("chat_resume",)),
+    Flag("force", "", "Also restore what you have changed since the reply.", ("chat_undo",)),
+    Flag("client", "NAME", "Reach providers as this Client of yours does.", _CONFIG, private=True),
     Flag("base-url", "URL", "Where the default model's provider is served.", _CONFIG, private=True),
     Flag(
         "key-env",
@@ -195,7 +198,13 @@ _TABLE = (
         read=_name,
         private=True,
     ),
-    Flag("store", "DIR|DSN|memory", "Where named threads are kept.", _CONFIG, private=True),
+    Flag(
+        "store",
+        "PLACE",
+        "A folder, a Postgres DSN or memory, for named threads.",
+        _CONFIG,
+        private=True,
+    ),
     Flag("unset", "FLAG", "Forget one default, as in --unset allow.", _CONFIG, repeats=True),
     Flag("reset", "", "Forget all defaults.", _CONFIG),
 )

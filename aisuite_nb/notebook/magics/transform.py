@@ -6,7 +6,7 @@ Left to itself, IPython reads a final `?` as a call for help, joins lines at a b
 
 import re
 
-from .flags import MAGICS, PROMPTING
+from .flags import MAGICS
 
 _NAME = rf"(?P<name>{'|'.join(MAGICS)})(?:[ \t]+|(?=\r?\n))(?P<line>[^\n]*?)\r?\n"
 _TARGET = r"""(?:(?:[^\n'"#=%!]|'[^'\n]*'|"[^"\n]*")++=[ \t]*)"""
@@ -58,10 +58,8 @@ def _call(magic: re.Match[str], body: str, *, assigned: bool) -> str:
         if body.strip()
         else f"get_ipython().run_line_magic({name!r}, {line!r})"
     )
-    # A reply draws itself, so its value must not be shown again as the cell's result.
-    return (
-        f"{call}; pass\n" if name in (*PROMPTING, "chat_resume") and not assigned else f"{call}\n"
-    )
+    # Our magics draw themselves, so a value must not be shown again as the cell's result.
+    return f"{call}\n" if assigned else f"{call}; pass\n"
 
 
 def _end_of_statement(source: str, start: int) -> int:

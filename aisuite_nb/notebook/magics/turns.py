@@ -8,6 +8,27 @@ from typing import Any
 
 from ...core.messages import Message, is_prompt, meta_of
 
+VARIABLES = "variables"  # the source of the hint that lists the user's variables
+
+
+def last_prompt(messages: Sequence[Message]) -> int | None:
+    return next((i for i in reversed(range(len(messages))) if is_prompt(messages[i])), None)
+
+
+def start_of_turn(messages: Sequence[Message], prompt: int) -> int:
+    """A turn begins at its prompt, or at the list of variables that came with it."""
+    return prompt - bool(prompt and meta_of(messages[prompt - 1]).get("hint") == VARIABLES)
+
+
+def count_turns(messages: Sequence[Message]) -> int:
+    return sum(map(is_prompt, messages))
+
+
+def last_turn(messages: Sequence[Message]) -> dict[str, Any]:
+    """The `meta` of the latest prompt."""
+    index = last_prompt(messages)
+    return {} if index is None else meta_of(messages[index])
+
 
 @dataclass
 class CellRun:
@@ -16,11 +37,17 @@ class CellRun:
 
     request: str | None = None
     mark: dict[str, str] | None = None
-    # The threads on which it has already made a turn, so that a loop adds turns.
-    threads: set[str | None] = field(default_factory=set)
+    # The threads and recordings that it has already used, so that a loop adds to them.
+    threads: set[str] = field(default_factory=set)
+    recordings: set[object] = field(default_factory=set)
 
-    def earlier_turn(self, thread: str | None, messages: Sequence[Message]) -> int | None:
-        """The index of the first prompt that an earlier run of this cell made."""
+    @property
+    def key(self) -> str | None:
+        """What every run of this cell has in common."""
+        return self.mark.get("id", self.mark["source"]) if self.mark else None
+
+    def earlier_turn(self, thread: str, messages: Sequence[Message]) -> int | None:
+        """Where the first turn that an earlier run of this cell made begins."""
         if self.mark is None or thread in self.threads:
             return None
         for index, message in enumerate(messages):
@@ -28,7 +55,7 @@ class CellRun:
                 # A notebook may be run by nbclient one day and in JupyterLab the next.
                 by = "id" if "id" in mark and "id" in self.mark else "source"
                 if mark.get(by) == self.mark[by]:
-                    return index
+                    return start_of_turn(messages, index)
         return None
 
 

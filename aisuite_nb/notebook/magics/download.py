@@ -1,0 +1,60 @@
+"""Asks before an embedded model is downloaded. A replayed call never gets this far."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from ...agents.middleware import Handler, Kwargs, MiddlewareBase
+from ...core.errors import SetupError
+from ..live import NobodyToAskError, choose
+
+_OTHERS = "Choose a model with %chat_config -m PROVIDER:MODEL, or set AISUITE_MODEL."
+
+
+class Consent(MiddlewareBase):
+    """`unchosen` is the model that is used only because the user named none. Where nobody can be
+    asked, to name a model is to agree to its download."""
+
+    def __init__(self, agreed: set[str], unchosen: str | None) -> None:
+        self._agreed, self._unchosen = agreed, unchosen
+        self._declined: set[str] = set()
+        self._asking = asyncio.Lock()
+
+    async def on_model_call(
+        self, agent: Any, input_kwargs: Kwargs, next_handler: Handler
+    ) -> AsyncIterator[Any]:
+        if (model := input_kwargs["current_model"]).startswith("local:"):
+            async with self._asking:
+                await self._check(model)
+        async with aclosing(next_handler(**input_kwargs)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def _check(self, model: str) -> None:
+        from ...providers.local.files import installed, needs_download
+
+        if model == self._unchosen and not installed():
+            raise SetupError(
+                f"No model is chosen. {_OTHERS}\n"
+                "For one that needs no key, run: pip install 'aisuite-nb[local]'"
+            )
+        if model in self._agreed or not (size := needs_download(model)):
+            return
+        if model in self._declined or not await self._agrees(model, size):
+            self._declined.add(model)
+            raise SetupError(f"Nothing was downloaded. {_OTHERS}")
+        self._agreed.add(model)
+
+    async def _agrees(self, model: str, size: str) -> bool:
+        name = model.removeprefix("local:")
+        question = f"Download {name} ({size})? It runs on this machine, with no key."
+        if model == self._unchosen:
+            question = f"No model is chosen. {question}"
+        try:
+            unattended = f"To agree, add -m {model}. {_OTHERS}"
+            return await choose(question, ["Download", "Cancel"], unattended=unattended) != "Cancel"
+        except NobodyToAskError:
+            if model == self._unchosen:
+                raise
+            return True

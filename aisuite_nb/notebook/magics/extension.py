@@ -1,0 +1,73 @@
+"""Puts the magics into a shell. What they need is imported when one first runs."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from IPython.core.magic import needs_local_scope, no_var_expand
+
+from .desk import Desk
+from .failures import explain
+from .flags import MAGICS, PROMPTING, full_help
+from .transform import protect_prompts
+
+# The module that holds each magic, as a function of the magic's name.
+_HOMES = {
+    "chat": "prompts",
+    "agent": "prompts",
+    "chat_fix": "prompts",
+    "chat_config": "config",
+    "chat_threads": "threads",
+    "chat_resume": "resume",
+    "chat_undo": "undo",
+    "chat_usage": "reporting",
+    "chat_inspect": "reporting",
+    "chat_doctor": "reporting",
+}
+_COMPLETES = rf"(?:.*=\s*)?%%?({'|'.join(MAGICS)})$"
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    desk: Desk = shell.meta.get("aisuite_nb") or Desk(shell)
+    shell.meta["aisuite_nb"] = desk
+    desk.open()
+    for name in MAGICS:
+        kind = "line_cell" if name in PROMPTING else "line"
+        shell.register_magic_function(_magic(desk, name), kind, name)
+    shell.input_transformers_cleanup.insert(0, protect_prompts)
+    shell.set_hook("complete_command", _complete, re_key=_COMPLETES)
+
+
+def unload(shell: Any) -> None:
+    if protect_prompts not in shell.input_transformers_cleanup:
+        return
+    shell.input_transformers_cleanup.remove(protect_prompts)
+    completers = shell.strdispatchers["complete_command"].regexs
+    for key in [key for key in completers if getattr(key, "pattern", key) == _COMPLETES]:
+        del completers[key]
+    for table in shell.magics_manager.magics.values():
+        for name in MAGICS:
+            table.pop(name, None)
+    shell.meta["aisuite_nb"].close()
+
+
+def _magic(desk: Desk, name: str) -> Callable[..., Any]:
+    @no_var_expand
+    @needs_local_scope
+    def magic(line: str, cell: str = "", local_ns: dict[str, Any] | None = None) -> Any:
+        try:
+            call = desk.take(name, line, cell, local_ns or {})
+            return getattr(import_module(f".{_HOMES[name]}", __package__), name)(desk, call)
+        except Exception as error:
+            explain(error, desk.settings.redact)
+            raise
+
+    magic.__name__, magic.__doc__ = name, full_help(name)
+    return magic
+
+
+def _complete(shell: Any, event: Any) -> list[str]:
+    from .completion import complete_event
+
+    return complete_event(shell.meta["aisuite_nb"], event)
