@@ -1,0 +1,120 @@
+"""The notebook's figures, from real kernels and JupyterLab in Chromium."""
+
+import os
+import time
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from tests.support.kernel import Kernel
+from tests.support.lab import Lab
+
+CPU_OF = """
+import time
+start = time.process_time()
+{}
+cpu = time.process_time() - start
+"""
+STEP = """
+import time
+started = []
+def step(n: int):
+    started.append(time.time())
+"""
+CENSUS = """
+import gc, ipywidgets, os, sys, threading, tracemalloc
+def census():
+    gc.collect()
+    widgets = sum(isinstance(each, ipywidgets.Widget) for each in gc.get_objects())
+    files = len(os.listdir("/proc/self/fd"))
+    return widgets, threading.active_count(), files, tracemalloc.get_traced_memory()[0] // 1024
+"""
+ROUND_TRIP = """async () => {
+    const start = performance.now();
+    await panel.sessionContext.session.kernel.requestExecute({code: "pass"}).done;
+    return performance.now() - start;
+}"""
+CLICK = "button => { const at = Date.now(); button.click(); return at }"
+
+
+def configure(server, script):
+    url = f"{server.url}/{script}/{os.urandom(6).hex()}"
+    return f"%chat_config -m openai:bench --base-url {url} --context 10000000"
+
+
+def loading(folder, rounds):
+    def cpu(code):
+        with Kernel(cwd=folder) as kernel:
+            kernel.run(CPU_OF.format(code))
+            return kernel.value("cpu")
+
+    ratio = median(cpu("%load_ext aisuite_nb") / cpu("import ipywidgets") for _ in range(rounds))
+    print(f"%load_ext aisuite_nb, over import ipywidgets: {ratio:.2f}×", flush=True)
+
+
+def growth(folder, server, replies=500):
+    with Kernel(cwd=folder, widgets=True) as kernel:
+        kernel.run(f"%load_ext aisuite_nb\n{configure(server, 'batch-1')}\n{STEP}\n{CENSUS}")
+        counts = []
+        for count in (20, replies):
+            for _ in range(count):
+                cell = kernel.start("%agent --no-history -T step go")
+                kernel.click("Approve")
+                assert kernel.finish(cell).status == "ok"
+            kernel.run("tracemalloc.start()")
+            counts.append(kernel.value("census()"))
+    for name, before, after in zip(("widgets", "threads", "files", "KB"), *counts, strict=True):
+        print(f"After {replies} approved replies: {after - before:+} {name}", flush=True)
+
+
+def drawing(notebook, server, wire, script):
+    """Megabytes sent to the page, the kernel's CPU, and how long the page is behind at the end."""
+    notebook.run(configure(server, script))
+    wire.clear()
+    notebook.run(CPU_OF.format("%chat --no-history go"))
+    notebook.page.evaluate("new Promise(requestAnimationFrame)")
+    lag, megabytes = time.time() - server.finished_at, sum(wire) / 1e6
+    return megabytes, float(notebook.run("print(cpu)").inner_text()), lag
+
+
+def streaming(lab, server, wire):
+    for kind in ("prose", "code"):
+        notebook = lab.open(["%load_ext aisuite_nb"])
+        notebook.run(0)
+        _, short, long = [drawing(notebook, server, wire, f"{kind}-{n}") for n in (50, 2000, 20000)]
+        print(
+            f"20,000 tokens of {kind}: {long[0]:.2f} MB on the wire, {long[1]:.1f} s of kernel "
+            f"CPU, drawn {long[2]:.2f} s after the last token. Over 2,000 tokens: "
+            f"{long[0] / short[0]:.1f}× the bytes, {long[1] / short[1]:.1f}× the CPU",
+            flush=True,
+        )
+        notebook.close()
+
+
+def clicking(lab, server, times=15):
+    notebook = lab.open([f"%load_ext aisuite_nb\n{configure(server, 'batch-1')}\n{STEP}"])
+    notebook.run(0)
+    clicks, trips = [], []
+    for _ in range(times):
+        trips.append(notebook.page.evaluate(ROUND_TRIP))
+        notebook.start("%agent --no-history -T step go")
+        notebook.button("Approve").wait_for()
+        time.sleep(0.3)  # a person reads first
+        clicked = notebook.button("Approve").evaluate(CLICK)
+        notebook.finish()
+        clicks.append(float(notebook.run("print(started[-1])").inner_text()) * 1e3 - clicked)
+    print(f"Click to tool start: {median(clicks):.0f} ms. An empty cell: {median(trips):.0f} ms")
+
+
+def report(server, rounds):
+    with TemporaryDirectory() as folder:
+        loading(folder, rounds)
+        growth(folder, server)
+        with Lab(folder) as lab:
+            wire = []
+
+            def watch(socket):
+                socket.on("framereceived", lambda payload: wire.append(len(payload)))
+
+            lab.open(["pass"]).page.on("websocket", watch)
+            streaming(lab, server, wire)
+            clicking(lab, server)
