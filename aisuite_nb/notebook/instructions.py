@@ -103,7 +103,7 @@ def _columns(frame: Any, library: str, hide: Collection[str]) -> str:
 def _label(name: Any) -> str:
     if type(name) is tuple:
         return f"({', '.join(map(_label, name[:5]))})"
-    if isinstance(name, str):
+    if issubclass(type(name), str):
         return repr(str.__str__(name)[:MAX_NAME])
     known = type(name).__module__.partition(".")[0] in ("datetime", "numpy", "pandas")
     if known or type(name) in (int, float, bool, type(None)):

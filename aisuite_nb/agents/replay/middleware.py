@@ -1,7 +1,6 @@
 """The middleware that answers from a recording, or asks the model and records the answer."""
 
 import asyncio
-import copy
 import heapq
 import os
 import re
@@ -17,8 +16,9 @@ from ...core.messages import parts_of, split_data_url
 from ...providers.base import CallArguments, CallStart, Data, Piece, Response, Text, Thinking
 from ...providers.router import Router
 from ..middleware import MiddlewareBase
-from .outline import Outline, difference, map_strings, outline
-from .recording import Recording, ReplayError, ids_of
+from .matching import Key, difference
+from .outline import Outline, map_strings, outline
+from .recording import Recording, ReplayError, localised
 
 
 class Replay(MiddlewareBase):
@@ -41,7 +41,7 @@ class Replay(MiddlewareBase):
         self._recording = Recording(self.path)
         self._recording.refresh()
         self._repeats = _Repeats()
-        self._asked_live: set[str] = set()
+        self._asked_live: set[Key] = set()
         self._lock = threading.Lock()
 
     def begin(self, cell: Hashable) -> None:
@@ -56,11 +56,10 @@ class Replay(MiddlewareBase):
         settings = {"tool_choice": given.get("tool_choice"), **given["settings"]}
         whole = outline(given["current_model"], given["messages"], given["tools"], settings)
         request: Outline = map_strings(whole, self._redact)
-        id = ids_of(request)[-1]
         with self._lock:
-            repeat, response = self._find(id, request)
+            key, repeat, response = self._find(request)
         if response:
-            for piece in _pieces(copy.deepcopy(response)):
+            for piece in _pieces(localised(response)):
                 await asyncio.sleep(0)
                 yield piece
             return
@@ -75,21 +74,21 @@ class Replay(MiddlewareBase):
         finally:
             if not response:
                 with self._lock:
-                    self._repeats.give_back(id, repeat)
+                    self._repeats.give_back(key, repeat)
 
-    def _find(self, id: str, request: Outline) -> tuple[int, Response | None]:
+    def _find(self, request: Outline) -> tuple[Key, int, Response | None]:
         self._recording.refresh()
-        replies = self._recording.replies.get(id, {})
+        key, replies = self._recording.find(Key.of(request))
         if self.strict and not replies:
             raise ReplayError(self._explain(request))
-        repeat = self._repeats.take(id)
+        repeat = self._repeats.take(key)
         if repeat in replies:
-            return repeat, replies[repeat]
+            return key, repeat, replies[repeat]
         # Whoever only replays a request may have no key, however often they ask.
-        if replies and (self.strict or id not in self._asked_live):
-            return repeat, replies[sorted(replies)[repeat % len(replies)]]
-        self._asked_live.add(id)
-        return repeat, None
+        if replies and (self.strict or key not in self._asked_live):
+            return key, repeat, replies[sorted(replies)[repeat % len(replies)]]
+        self._asked_live.add(key)
+        return key, repeat, None
 
     def _explain(self, request: Outline) -> str:
         if not (recorded := self._recording.requests()):
@@ -106,28 +105,28 @@ class _Repeats:
     """Numbers identical requests in the order in which they start."""
 
     def __init__(self) -> None:
-        self._count: Counter[str] = Counter()
-        self._free: defaultdict[str, list[int]] = defaultdict(list)
-        self._holder: dict[tuple[str, int], Hashable] = {}
+        self._count: Counter[Key] = Counter()
+        self._free: defaultdict[Key, list[int]] = defaultdict(list)
+        self._holder: dict[tuple[Key, int], Hashable] = {}
         self._cell: Hashable = object()
 
     def begin(self, cell: Hashable) -> None:
         self._cell = cell
-        for id, number in [taken for taken, holder in self._holder.items() if holder == cell]:
-            self.give_back(id, number)
+        for key, number in [taken for taken, holder in self._holder.items() if holder == cell]:
+            self.give_back(key, number)
 
-    def take(self, id: str) -> int:
-        if not self._free[id]:
-            self._free[id].append(self._count[id])
-            self._count[id] += 1
-        number = heapq.heappop(self._free[id])
-        self._holder[id, number] = self._cell
+    def take(self, key: Key) -> int:
+        if not self._free[key]:
+            self._free[key].append(self._count[key])
+            self._count[key] += 1
+        number = heapq.heappop(self._free[key])
+        self._holder[key, number] = self._cell
         return number
 
-    def give_back(self, id: str, number: int) -> None:
-        if (id, number) in self._holder:
-            del self._holder[id, number]
-            heapq.heappush(self._free[id], number)
+    def give_back(self, key: Key, number: int) -> None:
+        if (key, number) in self._holder:
+            del self._holder[key, number]
+            heapq.heappush(self._free[key], number)
 
 
 def _pieces(response: Response) -> Iterator[Piece]:

@@ -4,10 +4,11 @@ Requests that begin alike share their first lines, so a thread or a batch costs 
 """
 
 import codecs
-import hashlib
 import json
 import os
+import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,25 +16,16 @@ from ...core.errors import AisuiteError
 from ...core.messages import text_of, without_meta
 from ...core.usage import Usage
 from ...providers.base import FinishReason, Response
-from .outline import Outline
+from .matching import Key, digest
+from .outline import Entry, Outline, folder_pattern, map_strings
 
 FORMAT, VERSION = "aisuite_nb.replay", 1
+# Stands for it in a reply, so that a recorded call finds the same file in the reader's folder.
+HERE = "<working folder>"
 
 
 class ReplayError(AisuiteError):
     """A replay file cannot be used, or in strict mode lacks the request."""
-
-
-def ids_of(request: Outline) -> list[str]:
-    """Each id stands for its entry and all before it, so the last stands for the request."""
-    ids = [""]
-    for entry in request:
-        ids.append(_id(ids[-1], entry))
-    return ids[1:]
-
-
-def _id(after: str, entry: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps([after, entry], sort_keys=True).encode()).hexdigest()[:16]
 
 
 class Recording:
@@ -42,18 +34,28 @@ class Recording:
         self._forget()
 
     def _forget(self) -> None:
-        # By a request's id, then by how many identical requests came before.
-        self.replies: dict[str, dict[int, Response]] = {}
-        self._entries: dict[str, tuple[str, dict[str, Any]]] = {}
+        # By a request's words, then its key, then how many like it were asked before.
+        self._replies: dict[str, dict[Key, dict[int, Response]]] = {}
+        self._answered: dict[str, None] = {}
+        # An id stands for its entry and all before it.
+        self._entries: dict[str, tuple[str, Entry]] = {}
+        self._keys = {"": Key()}
         # From the ids in the file to the true ones, which differ once a line has been edited.
         self._ids = {"": ""}
         self._seen: tuple[int, ...] | None = ()
         self._size = 0
         self._ends_line = True
 
+    def find(self, key: Key) -> tuple[Key, dict[int, Response]]:
+        """The closest recorded key that answers for `key`, and its replies. There may be none."""
+        alike = self._replies.get(key.words, {})
+        fitting = (recorded for recorded in alike if recorded.variables <= key.variables)
+        closest = max(fitting, key=lambda recorded: len(recorded.variables), default=key)
+        return closest, alike.get(closest, {})
+
     def requests(self) -> list[Outline]:
         found = []
-        for id in self.replies:
+        for id in self._answered:
             entries = []
             while id:
                 id, entry = self._entries[id]
@@ -78,7 +80,7 @@ class Recording:
         from filelock import FileLock
 
         # Not beside the file, where it would litter the user's folder.
-        name = _id(str(Path.home()), {"path": str(self.path)})
+        name = digest(str(Path.home()), str(self.path))
         try:
             with FileLock(Path(tempfile.gettempdir(), f"aisuite_nb-{name}.lock"), timeout=30):
                 self.refresh()
@@ -91,16 +93,17 @@ class Recording:
 
     def _new_lines(self, request: Outline, repeat: int, response: Response) -> list[dict[str, Any]]:
         lines: list[dict[str, Any]] = [] if self._size else [{"format": FORMAT, "version": VERSION}]
-        ids = ids_of(request)
-        for entry, id, after in zip(request, ids, ["", *ids], strict=False):
+        id = ""
+        for entry in request:
+            after, id = id, digest(id, entry)
             if self._ids.get(id) != id:
                 lines.append({**entry, "id": id, "after": after})
         reply = {
-            "reply": without_meta(response.message),
+            "reply": map_strings(without_meta(response.message), _portable),
             "finish_reason": response.finish_reason,
             "usage": {name: count for name, count in response.usage.to_dict().items() if count},
         }
-        return [*lines, {**reply, "after": ids[-1], "repeat": repeat}]
+        return [*lines, {**reply, "after": id, "repeat": repeat}]
 
     def _append(self, lines: list[dict[str, Any]]) -> None:
         text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
@@ -139,9 +142,10 @@ class Recording:
                     ) from None
                 torn = isinstance(error, json.JSONDecodeError | UnicodeDecodeError)
                 if not (torn and number == len(lines)):
+                    fault = "not UTF-8" if isinstance(error, UnicodeDecodeError) else "damaged"
                     raise ReplayError(
-                        f"Line {number} of {self.path} is damaged, and the file was left as it is. "
-                        "Restore it, or delete it to record again."
+                        f"Line {number} of {self.path} is {fault}, and the file was left as it is. "
+                        "Repair it, or delete it to record again."
                     ) from None
                 # A write was cut short. The next one replaces it.
                 self._size, self._ends_line = len(data) - len(line), True
@@ -156,14 +160,38 @@ class Recording:
             return
         after = self._ids[line.pop("after")]
         if "reply" in line:
-            self.replies.setdefault(after, {}).setdefault(int(line["repeat"]), _response(line))
+            key = self._keys[after]
+            replies = self._replies.setdefault(key.words, {}).setdefault(key, {})
+            replies.setdefault(int(line["repeat"]), _response(line))
+            self._answered[after] = None
             return
         written = line.pop("id")
-        shape = {"role": str, "text": str} if after else {"settings": dict, "tools": list}
-        if not all(isinstance(line[k], kind) for k, kind in shape.items()):
-            raise TypeError
-        self._ids[written] = _id(after, line)
-        self._entries[self._ids[written]] = after, line
+        _check(line, first=not after)
+        id = self._ids[written] = digest(after, line)
+        self._entries[id], self._keys[id] = (after, line), self._keys[after].then(line)
+
+
+def _check(entry: Entry, *, first: bool) -> None:
+    if first:
+        valid = isinstance(entry["settings"], dict) and isinstance(entry["tools"], list)
+        texts = [entry["model"]]
+    else:
+        valid = True
+        texts = [entry["role"], entry.get("text", ""), entry.get("output", "")]
+    if not (valid and all(isinstance(text, str) for text in [*texts, *entry.get("calls", ())])):
+        raise TypeError
+
+
+def _portable(text: str) -> str:
+    here = os.getcwd()
+    return re.sub(rf"{folder_pattern(here)}(?![\w-])", HERE, text) if len(here) > 3 else text
+
+
+def localised(response: Response) -> Response:
+    """A copy of a recorded reply, for the present working folder."""
+    here = Path.cwd().as_posix()
+    message = map_strings(response.message, lambda text: text.replace(HERE, here))
+    return replace(response, message=message)
 
 
 def _response(line: dict[str, Any]) -> Response:

@@ -148,9 +148,14 @@ def _inert(text: str) -> str:
 
 
 def _native(message: Message) -> Message:
-    role = message["role"].replace("developer", "system")
-    kept = {key: message[key] for key in ("tool_calls", "tool_call_id", "name") if message.get(key)}
-    return {"role": role, "content": _inert(_text(message)), **kept}
+    """mistralrs passes only roles and text to the template, so earlier calls become text."""
+    calls = [f"{OPEN}\n{_written(call)}\n{CLOSE}" for call in message.get("tool_calls") or ()]
+    text = "\n".join(filter(None, [_text(message), *calls]))
+    return {"role": message["role"].replace("developer", "system"), "content": _inert(text)}
+
+
+def _written(call: dict[str, Any]) -> str:
+    return f"{call_head(call['function']['name'])}{call['function']['arguments']}}}"
 
 
 def _plain(messages: list[Message], addition: str) -> list[Message]:
@@ -164,10 +169,7 @@ def _plain(messages: list[Message], addition: str) -> list[Message]:
             if following.get("role") not in ("tool", "user"):
                 texts.append(_advice(message))
         elif calls := message.get("tool_calls"):
-            written = (
-                f"{call_head(c['function']['name'])}{c['function']['arguments']}}}" for c in calls
-            )
-            texts.append(f"{OPEN}[{', '.join(written)}]{CLOSE}")
+            texts.append(f"{OPEN}[{', '.join(map(_written, calls))}]{CLOSE}")
         if role == turns[-1][0] != "system":
             turns[-1][1].extend(texts)
         elif role in ("user", "assistant"):

@@ -37,6 +37,8 @@ class Worker:
         from huggingface_hub.utils.tqdm import tqdm
 
         hub = HfApi(endpoint, token)
+        # The other calls retry for half a minute before they admit that there is no connection.
+        hub.model_info(repository, timeout=30)
         sizes = {
             file.path: getattr(file, "size", 0)
             for file in hub.list_repo_tree(repository)

@@ -31,14 +31,17 @@ FILES = {
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        if "/acme/tiny/" not in self.path:
+        if "/acme/tiny" not in self.path:
             self.send_error(404)
             return None
-        listing = [{"type": "file", "path": p, "size": len(b), "oid": "0"} for p, b in FILES.items()]
-        body = FILES.get(self.path.rpartition("/")[2]) or json.dumps(listing).encode()
+        listing = [
+            {"type": "file", "path": p, "size": len(b), "oid": "0"} for p, b in FILES.items()
+        ]
+        answer = listing if "/tree/" in self.path else {"id": "acme/tiny"}
+        body = FILES.get(self.path.rpartition("/")[2]) or json.dumps(answer).encode()
         endless = self.server.endless and self.path.endswith(".safetensors")
         self.send_response(200)
-        self.send_header("Content-Length", str(10**12 if endless else len(body)))
+        self.send_header("Content-Length", str(10**9 if endless else len(body)))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("X-Repo-Commit", "a" * 40)
         self.end_headers()

@@ -14,7 +14,9 @@ def answer(chunks, finish="stop", lead=""):
     return pieces, response
 
 
-awkward = st.lists(st.sampled_from(["{", "}", '"', "\\", "</tool_call>", "é", "\n", "a"])).map("".join)
+awkward = st.lists(st.sampled_from(["{", "}", '"', "\\", "</tool_call>", "é", "\n", "a"])).map(
+    "".join
+)
 calls = st.lists(st.tuples(st.sampled_from("fg"), st.dictionaries(awkward, awkward)), max_size=3)
 
 

@@ -35,7 +35,10 @@ class Trip(BaseModel):
 
 
 def tool(name, schema):
-    return {"type": "function", "function": {"name": name, "parameters": schema.model_json_schema()}}
+    return {
+        "type": "function",
+        "function": {"name": name, "parameters": schema.model_json_schema()},
+    }
 
 
 def stream(prompt, tools=(), model=MODEL, **settings):
@@ -121,7 +124,7 @@ async def test_a_folder_whose_template_knows_tools():
     # The template asks about France only if the tools, the call and its result all reach it.
     template = (
         "<|im_start|>user\n{% if tools[0].function.name == 'book' and messages[2].content == 'ok' "
-        "and messages[1].tool_calls[0].function.name == 'book' %}" + FRANCE + "{% endif %}"
+        "and 'book' in messages[1].content %}" + FRANCE + "{% endif %}"
         "<|im_end|>\n<|im_start|>assistant\n"
     )
     config = json.loads((find_folder(MODEL) / "tokenizer_config.json").read_bytes())
