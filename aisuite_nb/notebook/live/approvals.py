@@ -10,6 +10,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from ...core.calls import ToolCall
 from ...core.events import RequireUserConfirmEvent, UserConfirmResultEvent
 from ...render.parts import PLAN_TOOL
+from ...render.words import clean
 from ...tools.tool import Arguments, Tool
 from .forms import Action, Ask, Field, Form
 
@@ -72,13 +73,8 @@ def _plan_form(resume: str) -> tuple[Form, Field]:
 async def _edit(
     ask: Ask, name: str, arguments: Arguments, check: Callable[[Arguments], None]
 ) -> Arguments | None:
-    """None if the person goes back. Text is edited as it is, and any other value as JSON."""
-    fields = {
-        key: Field(key, "code", value)
-        if isinstance(value, str)
-        else Field(key, "code", json.dumps(value, ensure_ascii=False), help="As JSON")
-        for key, value in arguments.items()
-    }
+    """None if the person goes back."""
+    fields = {key: _field(key, value) for key, value in arguments.items()}
     send = Action("Approve with changes", "y", list(fields.values()), primary=True)
     form = Form(f"Edit the call to {name}", [send, Action("Cancel", "c")])
     while await ask(form) is send:
@@ -92,8 +88,20 @@ async def _edit(
     return None
 
 
+def _is_plain(value: Any) -> bool:
+    """Whether a text box would give this value back as it is."""
+    return isinstance(value, str) and clean(text := value.replace("\r\n", "\n")) == text
+
+
+def _field(name: str, value: Any) -> Field:
+    if _is_plain(value):
+        return Field(name, "code", value)
+    text = json.dumps(value, ensure_ascii=False)
+    return Field(name, "code", text if _is_plain(text) else json.dumps(value), help="As JSON")
+
+
 def _read(field: Field, before: Any) -> Any:
-    if isinstance(before, str):
+    if _is_plain(before):
         # A text box turns CRLF into LF.
         crlf = "\r\n" in before and "\r\n" not in field.text
         return field.text.replace("\n", "\r\n") if crlf else field.text

@@ -63,12 +63,24 @@ class Pump(Caller):
 
         super()._do(future, as_tool if interruptible else job, interruptible)
 
+    def _listen(self, *_: object) -> None:
+        """An interrupt waits until the reading is over, or half a message would be lost."""
+        interruptible, self._interruptible = self._interruptible, False
+        before = self.interrupts
+        try:
+            self._shell.collect()
+        finally:
+            self._interruptible = interruptible
+        if interruptible and self.interrupts > before:
+            self.interrupts = max(before, 1)
+            raise KeyboardInterrupt
+
     @contextlib.contextmanager
     def _hearing_knocks(self) -> Iterator[None]:
-        previous = _KNOCK and signal.signal(_KNOCK, lambda *_: self._shell.collect())
+        previous = _KNOCK and signal.signal(_KNOCK, self._listen)
         try:
             self._in_tool = True
-            self._shell.collect()  # ZeroMQ tells of no new message while an old one is unread
+            self._listen()  # ZeroMQ tells of no new message while an old one is unread
             yield
         finally:
             self._in_tool = False

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import inspect
+import signal
 import sys
 import threading
 import time
@@ -55,6 +57,7 @@ class Screen:
         self._advice = ""
         self._drawing = threading.Lock()
         self._closed = False
+        self._interrupted = False
         self._asking = asyncio.Lock()
 
     @property
@@ -71,12 +74,14 @@ class Screen:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Raises Stopped after Stop or an interrupt. The last frame stays, however it ends."""
-        offers.withdraw()
         try:
-            with self._opened():
+            with self._interrupts_held(), self._opened():
                 return self._caller.run(self._drawn(work))
         except (KeyboardInterrupt, asyncio.CancelledError):
             raise Stopped("Stopped." if self.stopped else "Interrupted.") from None
+        finally:
+            if inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
+                work.close()  # or Python warns that it was never awaited
 
     def stop(self) -> None:
         self.stopped = True
@@ -85,7 +90,26 @@ class Screen:
             self._caller.interrupt_tool()
 
     @contextlib.contextmanager
+    def _interrupts_held(self) -> Iterator[None]:
+        """One that fell in the opening or closing could leave the kernel without its socket."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def hold(*_: object) -> None:
+            self._interrupted = True
+
+        previous = signal.signal(signal.SIGINT, hold)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+        if self._interrupted:
+            raise KeyboardInterrupt
+
+    @contextlib.contextmanager
     def _opened(self) -> Iterator[None]:
+        offers.withdraw()
         with contextlib.ExitStack() as stack:
             shell = None
             if current_kernel():
@@ -124,6 +148,8 @@ class Screen:
                     self._view.close(side_by_side(self._scenes)["text/html"] if reloaded else None)
 
     async def _drawn(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._interrupted:
+            raise asyncio.CancelledError
         _current.set(self)
         frames = asyncio.create_task(self._keep_drawing())
         try:

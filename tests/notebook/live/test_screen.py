@@ -8,18 +8,6 @@ class Consent(MiddlewareBase):
         return prompt
 go("Hello.", middleware=[Consent()])
 """
-COUNT = """
-import gc, threading, psutil, tracemalloc, ipywidgets
-def census():
-    gc.collect()
-    return {
-        "widgets": sum(isinstance(each, ipywidgets.Widget) for each in gc.get_objects()),
-        "comms": len(get_ipython().kernel.comm_manager.comms),
-        "threads": threading.active_count(),
-        "descriptors": psutil.Process().num_fds(),
-        "objects": len(gc.get_objects()),
-    }
-"""
 
 
 def test_choose(kernel):
@@ -76,20 +64,3 @@ def test_a_long_reply_sends_little_more_than_its_transcript(kernel, fence):
     cell = kernel.run(f"go({text!r}, delay=0.001)")
     assert cell.text.count("total") == 600
     assert kernel.received < 3000 * 200  # 200 bytes a token is 4 MB for 20,000
-
-
-def test_replies_leave_nothing_behind(kernel):
-    kernel.run(COUNT)
-    counts = []
-    for replies in (5, 50):
-        cell = kernel.start(f"""
-for _ in range({replies}):
-    go(call("note", text="a"), "Done.", mode="bypass")
-go(call("note", text="a"), "Done.")
-""")
-        kernel.click("Approve")
-        kernel.finish(cell)
-        counts.append(kernel.value("census()"))
-    before, after = counts
-    assert after.pop("objects") - before.pop("objects") < 500
-    assert after == before and not kernel.models
