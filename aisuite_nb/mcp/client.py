@@ -3,8 +3,9 @@
 import asyncio
 import atexit
 import contextlib
+import json
 import weakref
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, MutableMapping
 from typing import Any, Self, TypeVar
 
 from ..core.bridge import background_loop, run_blocking, uninterrupted
@@ -64,7 +65,10 @@ class MCPClient:
     def _prepare(self, config: Config) -> Self:
         self.name = config.name
         self._config, self._connection = config, Connection(config)
-        self._functions: dict[tuple[str, str], Callable[..., Any]] = {}
+        # Weak, as they refer to the client, whose server should end as soon as it is dropped.
+        self._functions: MutableMapping[tuple[str, str], Callable[..., Any]] = (
+            weakref.WeakValueDictionary()
+        )
         self._closed = False
         _clients.add(self)
         weakref.finalize(self, _close_soon, self._connection).atexit = False
@@ -95,14 +99,17 @@ class MCPClient:
         return [self._function(tool, names[name]) for name, tool in tools.items()]
 
     def get_tool(self, tool_name: str) -> Callable[..., Any] | None:
-        found = [tool for tool in self._tools() if tool.name == tool_name]
-        return self._function(found[0], legal_name(tool_name)) if found else None
+        """The tool that the server calls `tool_name`, if it has one and the config allows it."""
+        found = self._allows(tool_name) and any(tool.name == tool_name for tool in self._tools())
+        return self.get_callable_tools([tool_name])[0] if found else None
 
     def call_tool(self, tool_name: str, arguments: Arguments | None = None) -> Any:
         """The result's text, or a list of text and Media if it has more than text.
 
         Raises MCPToolError, TimeoutError or MCPConnectionError.
         """
+        if not self._allows(tool_name):
+            raise ValueError(f"{tool_name!r} is not among the allowed_tools of {self.name!r}.")
         items = run_blocking(self._call(tool_name, arguments or {}))
         texts = [item for item in items if isinstance(item, str)]
         return "\n".join(texts) if len(texts) == len(items) else items
@@ -118,8 +125,12 @@ class MCPClient:
         self.close()
 
     def __repr__(self) -> str:
-        state = "closed" if self._closed else f"{len(self._connection.tools)} tools"
-        return f"MCPClient({self.name!r}, {state})"
+        connection = self._connection
+        state = f"{len(connection.tools)} tools" if connection.was_opened else "not connected"
+        return f"MCPClient({self.name!r}, {'closed' if self._closed else state})"
+
+    def _allows(self, tool_name: str) -> bool:
+        return self._config.allowed_tools is None or tool_name in self._config.allowed_tools
 
     def _check_open(self) -> None:
         if self._closed:
@@ -133,6 +144,10 @@ class MCPClient:
 
     async def _call(self, name: str, arguments: Arguments) -> list[str | Media]:
         self._check_open()
+        try:  # the SDK would find out in its writer, and drop the connection
+            json.dumps(arguments, ensure_ascii=False).encode()
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The arguments of {name} cannot be sent as JSON: {error}") from None
         result = await _in_background(self._connection.call(name, arguments))
         return read_result(result, self._config.response_bytes_cap)
 
@@ -212,4 +227,5 @@ def _close_soon(connection: Connection) -> None:
 @atexit.register
 def _close_all() -> None:
     for client in list(_clients):
-        client.close()
+        if client._connection.was_opened:
+            client.close()

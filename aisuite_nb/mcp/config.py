@@ -10,6 +10,18 @@ from typing import Any, Self
 
 MAX_FILE_BYTES = 1_000_000
 
+_KINDS: dict[str, tuple[Any, str]] = {
+    "command": (str | os.PathLike | None, "one program's name, with its arguments in args"),
+    "server_url": (str | None, "text"),
+    "cwd": (str | os.PathLike | None, "a path"),
+    **dict.fromkeys(["args", "allowed_tools"], (list | tuple | None, "a list")),
+    **dict.fromkeys(["env", "headers"], (Mapping | None, "names and values")),
+    **dict.fromkeys(
+        ["timeout", "timeout_seconds", "response_bytes_cap"], (int | float, "a number")
+    ),
+    **dict.fromkeys(["use_tool_prefix", "lazy_connect"], (bool, "true or false")),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
@@ -37,14 +49,12 @@ class Config:
             self._refuse(
                 f"has {key}, which only goes with {'server_url' if self.command else 'command'}"
             )
-        for key, kind in (
-            ("args", list),
-            ("allowed_tools", list),
-            ("env", Mapping),
-            ("headers", Mapping),
-        ):
-            if not isinstance(getattr(self, key), kind | tuple | None):
-                self._refuse(f"needs {key} as {'a list' if kind is list else 'names and values'}")
+        for key, (kind, words) in _KINDS.items():
+            if not isinstance(getattr(self, key), kind):
+                self._refuse(f"needs {key} as {words}")
+        for name, value in [*(self.env or {}).items(), *(self.headers or {}).items()]:
+            if not isinstance(value, str | int | float | os.PathLike):
+                self._refuse(f"needs text as the value of {name}, which may not be set")
         if self.server_url and not re.match(r"https?://", self.server_url, re.IGNORECASE):
             self._refuse("needs a server_url that begins with http:// or https://")
         if min(self.timeout, self.timeout_seconds, self.response_bytes_cap) <= 0:
@@ -79,7 +89,7 @@ def read_servers(
         raise ValueError(f"{file} is not a file of at most 1 MB. Give the path of an MCP config.")
     try:
         data = json.loads(file.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(
             f"{file} is not JSON: {error}. Save it as UTF-8, with straight double quotes, doubled "
             "backslashes, and no comments or trailing commas."
@@ -93,7 +103,7 @@ def read_servers(
     return [
         _config(name, _expand(entry, values), file.resolve().parent)
         for name, entry in entries.items()
-        if not entry.get("disabled")
+        if str(entry.get("disabled")).lower() != "true"
     ]
 
 
@@ -108,12 +118,12 @@ def _config(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any]:
             'which often ends in /mcp, with "type": "http".'
         )
     keys = ["command", "args", "env", "headers"]
-    keys += ["allowed_tools", "use_tool_prefix", "timeout_seconds"]
+    keys += ["allowed_tools", "use_tool_prefix", "timeout_seconds", "response_bytes_cap"]
     config = {"type": "mcp", "name": name} | {key: entry[key] for key in keys if key in entry}
     if url := entry.get("url") or entry.get("serverurl") or entry.get("server_url"):
         config["server_url"] = url
     else:
-        config["cwd"] = str(folder / Path(entry.get("cwd") or ".").expanduser())
+        config["cwd"] = str(folder / Path(str(entry.get("cwd") or ".")).expanduser())
     Config.from_dict(config)
     return config
 

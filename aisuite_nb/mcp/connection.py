@@ -1,17 +1,20 @@
 """One connection to a server. Everything here runs on the background loop."""
 
 import asyncio
+import contextvars
 import os
 import shutil
 import sys
 import tempfile
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import urlsplit
 
 from ..core.errors import AisuiteError
 from .config import Config
+from .results import MCPToolError, too_large
 
 MAX_PAGES = 1000
 STDERR_BYTES = 2000
@@ -29,6 +32,7 @@ class Connection:
         self.tools: list[Any] = []
         self.was_opened = False
         self._session: Any = None
+        self._stdout: Any = None
         self._owner: asyncio.Task[None] | None = None
         self._opened = asyncio.Event()
         self._closing = asyncio.Event()
@@ -40,13 +44,16 @@ class Connection:
     async def open(self) -> None:
         """Connect, unless connected. A server that has died is started again."""
         async with self._turn:
-            if self._session:
+            has_died = self._stdout and not self._stdout.statistics().open_send_streams
+            if self._session and not has_died:
                 return
             await self._end()
             import mcp  # noqa: F401  (slow, and not to count against the timeout)
 
             self._opened, self._closing, self._failure = asyncio.Event(), asyncio.Event(), None
-            self._owner = asyncio.create_task(self._own(self._command()))
+            # A context of its own, or it would keep alive the reply that happened to open it.
+            owning = self._own(self._command())
+            self._owner = asyncio.create_task(owning, context=contextvars.Context())
             try:
                 await asyncio.wait_for(self._opened.wait(), self.config.timeout)
             except TimeoutError:
@@ -63,23 +70,37 @@ class Connection:
         async with self._turn:
             await self._end()
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        from mcp import ConnectionClosedError, RequestTimeoutError
-
+    async def call(self, name: str, arguments: dict[str, Any], *, retry: bool = True) -> Any:
         await self.open()
-        session, seconds = self._session, self.config.timeout_seconds
+        import mcp
+
+        session, config = self._session, self.config
         try:
-            return await session.call_tool(name, arguments, read_timeout_seconds=seconds)
-        except RequestTimeoutError:
+            return await session.call_tool(
+                name, arguments, read_timeout_seconds=config.timeout_seconds
+            )
+        except mcp.RequestTimeoutError:
             raise TimeoutError(
-                f"{name} gave no result within {seconds:g} s, and may still have run. For slow "
-                "tools, raise the MCP server's timeout_seconds."
+                f"{name} gave no result within {config.timeout_seconds:g} s, and may still have "
+                "run. For slow tools, raise the MCP server's timeout_seconds."
             ) from None
-        except ConnectionClosedError as error:
-            if self._session is session:
-                self._session = None
-                self._closing.set()
+        except mcp.ConnectionClosedError as error:
+            self._drop(session)
             raise self._error(f"went away during {name}, which may have run") from error
+        except mcp.SessionNotFoundError as error:  # it has restarted, and did not run the call
+            self._drop(session)
+            if not retry:
+                raise self._error("keeps forgetting its session") from error
+            return await self.call(name, arguments, retry=False)
+        except mcp.MCPError as error:
+            if "byte limit" in error.message and error.message.startswith("SSE"):
+                raise too_large("is far too large", config.response_bytes_cap) from None
+            raise MCPToolError(error.message) from None
+
+    def _drop(self, session: Any) -> None:
+        if self._session is session:
+            self._session = None
+            self._closing.set()
 
     async def _end(self) -> None:
         owner, self._owner = self._owner, None
@@ -113,11 +134,16 @@ class Connection:
         config = self.config
         if not config.command:
             return []
+        if config.cwd and not os.path.isdir(config.cwd):
+            raise MCPConnectionError(
+                f"The MCP server {config.name!r} is to run in {config.cwd}, which is not a folder. "
+                "Correct its cwd."
+            )
         name = os.path.expanduser(config.command)
         name = os.path.join(config.cwd or "", name) if os.path.dirname(name) else name
-        found = shutil.which(name, path=(config.env or {}).get("PATH"))
+        found = shutil.which(name, path=(config.env or {}).get("PATH") or None)
         if not found:
-            raise FileNotFoundError(
+            raise MCPConnectionError(
                 f"The MCP server {config.name!r} needs the program {config.command!r}, which was "
                 "not found. Install it or give its full path; its arguments go in args."
             )
@@ -126,7 +152,8 @@ class Connection:
         # On Windows the SDK puts the server in a job that ends with us.
         return [*tether, str(os.getpid()), *command] if os.name == "posix" else command
 
-    def _stdio(self, command: list[str]) -> Any:
+    @asynccontextmanager
+    async def _stdio(self, command: list[str]) -> AsyncIterator[Any]:
         from mcp import StdioServerParameters, stdio_client
 
         # A real file: in some kernels sys.stderr has no descriptor to hand on.
@@ -137,7 +164,9 @@ class Connection:
             env={name: str(value) for name, value in (self.config.env or {}).items()},
             cwd=self.config.cwd and os.fspath(self.config.cwd),
         )
-        return stdio_client(server, errlog=errlog)
+        async with stdio_client(server, errlog=errlog) as streams:
+            self._stdout = streams[0]
+            yield streams
 
     async def _http(self, stack: AsyncExitStack) -> Any:
         import httpx2
@@ -165,8 +194,10 @@ class Connection:
 
     def _error(self, what: str) -> MCPConnectionError:
         words = f"The MCP server {self.config.name!r} {what}."
-        if not self._stderr:
+        if self.config.server_url:
             return MCPConnectionError(f"{words} Check that it runs, its server_url and headers.")
+        if not self._stderr:  # the client was closed meanwhile
+            return MCPConnectionError(words)
         with open(self._stderr.fileno(), "rb", closefd=False) as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - STDERR_BYTES))
             said = log.read().decode(errors="replace").strip()

@@ -11,6 +11,10 @@ class MCPToolError(ToolError):
     """The server says that the call failed, or its result is too large."""
 
 
+def too_large(how: str, cap: int) -> MCPToolError:
+    return MCPToolError(f"The result {how}, and response_bytes_cap is {cap:,}. Ask for less.")
+
+
 def read_result(result: Any, cap: int) -> list[str | Media]:
     """Every item of the content, in order. Raises MCPToolError for `isError`."""
     items = [_read(item) for item in result.content]
@@ -18,9 +22,7 @@ def read_result(result: Any, cap: int) -> list[str | Media]:
         items = [json.dumps(result.structured_content, ensure_ascii=False)]
     size = sum(len(i.encode(errors="replace") if isinstance(i, str) else i.data) for i in items)
     if size > cap:
-        raise MCPToolError(
-            f"The result has {size:,} bytes, and response_bytes_cap is {cap:,}. Ask for less."
-        )
+        raise too_large(f"has {size:,} bytes", cap)
     if result.is_error:
         raise MCPToolError("\n".join(i for i in items if isinstance(i, str)) or "The tool failed.")
     return items

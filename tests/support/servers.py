@@ -1,0 +1,48 @@
+"""Start servers on loopback, and watch processes end."""
+
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+MCP_SERVER = str(Path(__file__).with_name("mcp_server.py"))
+
+
+def mcp_config(**fields):
+    return {"type": "mcp", "name": "lab", "command": sys.executable, "args": [MCP_SERVER]} | fields
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "Timed out."
+        time.sleep(0.02)
+    return found
+
+
+def is_gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@contextmanager
+def listening(command, port=0, **options):
+    """Run `command`, with the descriptor of a listening socket as its last argument.
+
+    Requests wait in the socket's queue until the process is ready for them.
+    """
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        descriptor = listener.fileno()
+        process = subprocess.Popen([*command, str(descriptor)], pass_fds=[descriptor], **options)
+        process.port = listener.getsockname()[1]
+        process.url = f"http://127.0.0.1:{process.port}"
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
