@@ -1,0 +1,58 @@
+"""What a user installs does the main job, away from the checkout."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.generations import ROOT
+from tests.support.kernel import Kernel
+from tests.support.model_server import ModelServer, Reply
+
+PLAIN = "sales = [3, 4]", "total = sum(sales)"
+WITH_LAB = (
+    "import pandas as pd; sales = pd.DataFrame({'n': [3, 4]})",
+    "total = int(sales.n.sum()); sales.plot()",
+)
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
+
+
+def wheel(folder):
+    uv("build", ROOT, "--out-dir", folder)  # by way of the source distribution
+    return next(folder.glob("*.whl")).as_uri()
+
+
+def git_url(folder):
+    if not (ROOT / ".git").exists():
+        pytest.skip("This is not a git checkout.")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("source", "extra"), [(wheel, ""), (git_url, "[lab]")])
+def test_an_install_runs_the_main_job(source, extra, tmp_path, monkeypatch):
+    uv("venv", "--python", sys.executable, "env")
+    uv("pip", "install", "--python", "env", f"aisuite-nb{extra} @ {source(tmp_path)}")
+    argv = [str(tmp_path / "env/bin/python"), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec = {"argv": argv, "display_name": "Installed", "language": "python"}
+    monkeypatch.setattr("tests.support.kernel.kernel_spec", lambda _: spec)
+    data, code = WITH_LAB if extra else PLAIN
+    with ModelServer(
+        Reply(calls=[("run_python", {"code": code})]), "It is 7.", key="k" * 20
+    ) as api:
+        env = {"OPENAI_BASE_URL": api.url, "OPENAI_API_KEY": api.key, "OPENAI_MODEL": "test-model"}
+        with Kernel(env=env, widgets=True) as kernel:
+            kernel.run(f"%load_ext aisuite_nb\nimport aisuite_nb\n{data}")
+            assert kernel.value("aisuite_nb.__file__").startswith(str(tmp_path))
+            cell = kernel.start("%%agent -t eda\nAdd up @sales.")
+            kernel.click("Approve")
+            assert "It is 7." in kernel.finish(cell).html, cell.error
+            assert ("data:image/png" in cell.html) == bool(extra)
+            assert kernel.value("total") == 7
+            kernel.restart()
+            kernel.run("%load_ext aisuite_nb")
+            kernel.run("%chat -t eda And again?")
+        assert "It is 7." in api.requests[-1].body.decode()
