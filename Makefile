@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: tour test lint bench
 
 tour: .venv/lab.ready
-	$(BIN)/jupyter lab --ServerApp.root_dir=notebooks notebooks/01_tour.ipynb $(ARGS)
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/01_tour.ipynb $(ARGS)
 
 test: .venv/dev.ready
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
