@@ -110,7 +110,7 @@ def _card(card: Card, images: bool) -> str:
         if isinstance(output, Data):
             blocks.append(draw(output, images))
         else:
-            blocks += map(_field, parts.result(str(output)))
+            blocks += map(_field, parts.result(card, output))
     return _quote(_join([*blocks, _line(parts.remark(card))]))
 
 

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from ..core.state import RunState
 from . import document, html, markup, rerun
@@ -79,4 +80,5 @@ def _web_page(transcript: Transcript, title: str) -> str:
 def _colours(style: str) -> str:
     from pygments.formatters import HtmlFormatter
 
-    return "\n".join(HtmlFormatter(style=style).get_token_style_defs(".highlight"))
+    formatter: Any = HtmlFormatter(style=style)
+    return "\n".join(formatter.get_token_style_defs(".highlight"))

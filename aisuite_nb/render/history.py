@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from itertools import pairwise
 
 from ..core.events import Event
 from ..core.messages import Message, is_prompt, meta_of, text_of
 from ..core.state import RunState, RunStep, Status
 from . import words
-from .items import Checklist, Note, Reply, ReplyStatus
+from .items import Checklist, Note, ReplyStatus
 from .retold import events_of, paused_subagent
 from .spend import Price, charges_of
 from .transcript import Transcript
@@ -26,9 +25,10 @@ def transcript_of(
 ) -> Transcript:
     """Messages with their prompts. `status` and `steps` are the last reply's, where known."""
     transcript = Transcript(price=price, thread=thread)
-    for message in messages:
-        _add(transcript, message)
-    _account(transcript.reply, steps, price)
+    for turn in _turns(messages):
+        for index in turn:
+            _add(transcript, messages[index])
+    _account(transcript, steps, price)
     transcript.reply.status = status or transcript.reply.status
     return transcript
 
@@ -37,17 +37,17 @@ def thread_of(
     state: RunState, *, price: Price | None = None, thread: str | None = None
 ) -> Transcript:
     """A whole thread, with its summary, its checklist and the question that it is paused on."""
-    transcript, ledgers = Transcript(price=price, thread=thread), _ledgers(state)
-    prompts = [index for index, message in enumerate(state.messages) if is_prompt(message)]
-    for start, end in pairwise(sorted({0, *prompts, len(state.messages)})):
+    transcript = Transcript(price=price, thread=thread)
+    ledgers, summary = _ledgers(state), state.summary
+    for turn in _turns(state.messages):
         steps: list[RunStep] = []
-        for index in range(start, end):
-            if state.summary and state.summary["boundary"] == index:
-                summary = words.compression({"messages": index})
-                transcript.add(Note(summary, "info", state.summary["text"]))
+        for index in turn:
             _add(transcript, state.messages[index])
+            if summary and index == min(summary["boundary"], len(state.messages) - 1):
+                title = words.compression({"messages": summary["boundary"]})
+                transcript.add(Note(title, "info", summary["text"]))
             steps += ledgers.get(index + 1, ())
-        _account(transcript.reply, steps, price)
+        _account(transcript, steps, price)
     if state.messages:
         transcript.reply.status = state.status
     transcript.checklist = Checklist(state.tasks) if state.tasks else None
@@ -78,8 +78,22 @@ def reply_so_far(
         _tell(transcript, paused_subagent(state))
         transcript.checklist = Checklist(state.tasks) if state.tasks else None
     transcript.reply.earlier = charges_of(state.steps[:first_step], price)
-    _account(transcript.reply, state.steps[first_step:], price)
+    _account(transcript, state.steps[first_step:], price)
     return transcript
+
+
+def _turns(messages: Sequence[Message]) -> list[list[int]]:
+    """The indexes of each turn's messages. Hints that lead up to a prompt are drawn after it."""
+    turns: list[list[int]] = [[]]
+    for index, message in enumerate(messages):
+        if is_prompt(message):
+            before, turn = turns[-1], [index]
+            while before and "hint" in meta_of(messages[before[-1]]):
+                turn.insert(1, before.pop())
+            turns.append(turn)
+        else:
+            turns[-1].append(index)
+    return turns
 
 
 def _tell(transcript: Transcript, events: Iterable[Event]) -> None:
@@ -109,27 +123,36 @@ def _ledgers(state: RunState) -> dict[int, list[RunStep]]:
     """The steps of each reply that still stands, by the index of its first message."""
     found = {}
     for end, step in enumerate(state.steps, 1):
-        first = step.data.get("first_message") if step.type == "agent" else None
-        before = state.messages[first - 1 : first] if first else ()
-        # The ledger also holds the turns that were taken back, which had other prompts.
-        if first and before and text_of(before[0]).startswith(step.data.get("prompt", "")):
-            found[first] = state.steps[step.data["first_step"] : end]
+        if step.type == "agent" and (first := step.data.get("first_message")):
+            steps = state.steps[step.data["first_step"] : end]
+            if _stands(steps, state.messages[first - 1 : first + 1]):
+                found[first] = steps
     if state.reply:
         found[state.reply.first_message] = state.steps[state.reply.first_step :]
     return found
 
 
-def _account(reply: Reply, steps: Sequence[RunStep], price: Price | None) -> None:
+def _stands(steps: list[RunStep], opening: list[Message]) -> bool:
+    """Whether these steps made the turn that opens so: the ledger also has those taken back."""
+    if not (opening and text_of(opening[0]).startswith(steps[-1].data.get("prompt", ""))):
+        return False
+    usage = meta_of(opening[-1]).get("usage")
+    return not usage or any(step.data.get("usage") == usage for step in steps)
+
+
+def _account(transcript: Transcript, steps: Sequence[RunStep], price: Price | None) -> None:
     """What messages leave out: summaries and retries, the time taken, and how a reply ended."""
     if not steps:
         return
+    reply = transcript.reply
     reply.charges, reply.seconds = charges_of(steps, price), _busy_seconds(steps)
     for step in steps:
         if step.type == "model_response" and step.data.get("purpose") == "reply":
             reply.asked = step.data.get("model", "")
     if steps[-1].type == "agent":
         reply.status = steps[-1].data.get("status", reply.status)
-        reply.error = (steps[-1].data.get("error") or {}).get("message", "")
+        if error := steps[-1].data.get("error"):  # live, it is the cell's error
+            transcript.add(Note(error["message"], "bad"))
 
 
 def _busy_seconds(steps: Iterable[RunStep]) -> float:

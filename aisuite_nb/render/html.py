@@ -1,9 +1,8 @@
 """The HTML of each item."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from . import markdown, markup, media, parts, words
+from . import cards, markdown, markup, media, parts, words
 from .items import (
     Card,
     Checklist,
@@ -12,32 +11,16 @@ from .items import (
     Heading,
     Item,
     Note,
-    Printed,
     Progress,
     Prompt,
     Reply,
     Text,
     Thinking,
 )
-from .markup import LINE, MUTED, RGB, SMALL, TINT, div, escape, fold, muted, span
+from .markup import ASIDE, LINE, MUTED, RGB, SMALL, TINT, div, escape, fold, muted, span
 from .transcript import Transcript
 
-# While something streams, only this much of its end is drawn.
-WINDOW_LINES, WINDOW_CHARS, WINDOW_STEPS = 12, 900, 3
-# Finished text with more lines or characters than this is folded.
-LONG_LINES, LONG_CHARS = 24, 3000
-
 _GAP = "margin:0 0 8px"
-_ROW = f"border:{LINE};border-top:0;padding:6px 10px"
-_ASIDE = f"border-left:2px solid rgba({RGB['quiet']},0.3);padding:2px 0 0 10px;margin:4px 0 0 3px"
-_MARKS = {
-    "approved": "✓",
-    "success": "✓",
-    "error": "✕",
-    "denied": "⊘",
-    "interrupted": "■",
-    "running": "●",
-}
 
 
 def page(transcript: Transcript) -> str:
@@ -56,20 +39,20 @@ def rows(item: Item, live: bool = False) -> list[str]:
     if not parts.is_shown(item):
         return []
     if isinstance(item, Card):
-        return [*_card(item, live), div("", "height:8px")]
+        return [*cards.rows(item, live, rows), div("", "height:8px")]
     return [_draw(item, live)]
 
 
 def _draw(item: Item, live: bool) -> str:
     match item:
         case Thinking() if item.open and live:
-            latest = escape(_window(item.text.since(len(item.text) - 300), 3))
-            body = div(latest, f"{_ASIDE};{SMALL};{MUTED};white-space:pre-wrap")
+            latest = escape(cards.window(item.text.since(len(item.text) - 300), 3))
+            body = div(latest, f"{ASIDE};{SMALL};{MUTED};white-space:pre-wrap")
             return div(div(muted("Thinking…"), SMALL) + body, _GAP)
         case Thinking():
             return fold(muted("Thinking"), _aside(str(item.text)), _GAP)
         case Text():
-            start = len(item.text) - WINDOW_CHARS if live and item.open else 0
+            start = len(item.text) - cards.WINDOW_CHARS if live and item.open else 0
             return markdown.to_html(item.text.since(start))
         case Prompt():
             edge = f"border-left:3px solid rgb({RGB['info']});background-color:{TINT}"
@@ -92,13 +75,8 @@ def _draw(item: Item, live: bool) -> str:
     raise TypeError(f"Nothing draws a {type(item).__name__}.")
 
 
-def _window(text: str, lines: int = WINDOW_LINES) -> str:
-    end = "\n".join(text[-WINDOW_CHARS:].rstrip("\n").split("\n")[-lines:])
-    return end if len(end) == len(text.rstrip("\n")) else f"…{end}"
-
-
 def _aside(text: str) -> str:
-    return div(markup.scroll(markdown.to_html(text)), f"{_ASIDE};opacity:0.8")
+    return div(markup.scroll(markdown.to_html(text)), f"{ASIDE};opacity:0.8")
 
 
 def _chip(label: str, content: list[dict[str, Any]]) -> str:
@@ -154,122 +132,3 @@ def _footer(reply: Reply) -> str:
         return ""
     line = markup.coloured(*words.reply_status(reply)) + markup.facts(words.reply_facts(reply))
     return div(line, f"{SMALL};padding:0 0 8px")
-
-
-def _card(card: Card, live: bool) -> Iterator[str]:
-    streaming = live and not card.ended
-    yield _card_head(card)
-    if asked := parts.questions(card):
-        if not (live and card.state == "external"):  # a live view's own controls show them
-            yield div("".join(map(_question, asked)), _ROW)
-    elif given := parts.arguments(card):
-        html = _fields(given, streaming and card.state == "writing", card.waits)
-        yield div(markup.mark_revealed(html), _ROW)
-    yield from _steps(card, live)
-    if card.progress.size and streaming:
-        yield div(div(_printed(card.progress, True), MUTED), _ROW)
-    elif card.progress.size:
-        yield div(fold(muted("Progress"), _printed(card.progress, False)), _ROW)
-    for output in card.outputs if parts.shows_result(card) else ():
-        last = output is card.outputs[-1]
-        if last and card.outputs_dropped:
-            dropped = f"{words.count(card.outputs_dropped, 'more output')} not shown"
-            yield div(muted(dropped), f"{_ROW};{SMALL}")
-        if isinstance(output, Data):
-            yield div(media.to_html(output), _ROW)
-        elif html := _printed(output, streaming, keep_end=last and card.state == "error"):
-            failed = f";background-color:rgba({RGB['bad']},0.08)"
-            yield div(html, _ROW + (failed if last and card.state == "error" else ""))
-    if remark := parts.remark(card):
-        yield div(span(escape(remark), "opacity:0.8"), f"{_ROW};{SMALL};white-space:pre-wrap")
-
-
-def _card_head(card: Card) -> str:
-    state, tone = words.card_state(card)
-    ground = f"rgba({RGB['warn']},0.12)" if card.waits else TINT
-    name = span(
-        markup.visible(parts.title(card)), "font-size:13px;font-weight:600;margin-right:8px"
-    )
-    mark = markup.coloured(f"{_MARKS.get(card.state, '○')} {state}", tone)
-    html = f"{name} {mark}{markup.facts(words.card_facts(card))}"
-    return div(html, f"border:{LINE};background-color:{ground};padding:4px 10px;{SMALL}")
-
-
-def _fields(
-    fields: list[parts.Field], streaming: bool = False, whole: bool = False, keep_end: bool = False
-) -> str:
-    """With `whole`, nothing is folded and nothing is invisible: a person is about to approve it."""
-    line, blocks = [], []
-    for each in fields:
-        name, text = each.name, each.text
-        if whole:
-            name, text = words.reveal(name), words.reveal(text)
-        elif streaming:
-            text = _window(text)
-        if each.form == "line":
-            value = span(escape(text), "font-family:monospace;white-space:pre-wrap")
-            line.append(span(f"{muted(name)} {value}", "margin-right:14px"))
-            continue
-        if each.form == "markdown":
-            blocks.append(div(markdown.to_html(text), "padding-top:4px"))
-            continue
-        html = _block(text, each.language)
-        if not whole and (text.count("\n") >= LONG_LINES or len(text) > LONG_CHARS):
-            html = _folded(text, each.language, keep_end)
-        blocks.append((div(muted(name), f"{SMALL};padding-top:2px") if name else "") + html)
-    return (div(" ".join(line), "font-size:13px") if line else "") + "".join(blocks)
-
-
-def _block(text: str, language: str) -> str:
-    return markup.diff(text) if language == "diff" else markup.code(text.rstrip("\n"), language)
-
-
-def _folded(text: str, language: str, keep_end: bool) -> str:
-    """The start of long text, with the rest folded. Of a traceback it is the end that stays."""
-    if keep_end:
-        at = len(text) - len("\n".join(text[-WINDOW_CHARS:].split("\n")[-WINDOW_LINES:]))
-        shown, rest = text[at:], text[:at]
-    else:
-        at = len("\n".join(text[:WINDOW_CHARS].split("\n")[:WINDOW_LINES]))
-        shown, rest = text[:at], text[at:].removeprefix("\n")
-    lines = len(rest.rstrip("\n").split("\n"))
-    label = words.count(lines, "earlier line" if keep_end else "more line")
-    folded = fold(muted(label), markup.scroll(_block(rest, language)), "margin:2px 0")
-    return folded + _block(shown, language) if keep_end else _block(shown, language) + folded
-
-
-def _printed(printed: Printed, streaming: bool, keep_end: bool = False) -> str:
-    if streaming:
-        return markup.pre(escape(_window(words.overprint(printed.last(2 * WINDOW_CHARS)))))
-    return _fields(parts.result(str(printed)), keep_end=keep_end)
-
-
-def _question(question: parts.Question) -> str:
-    html = div(escape(question.text), "font-weight:600")
-    if question.context:
-        html += div(muted(question.context))
-    options = question.options + ([(question.other, "", True)] if question.other else [])
-    for label, description, chosen in options:
-        mark = markup.coloured("✓", "good") if chosen else muted("○")
-        text = span(escape(label), "font-weight:600") if chosen else escape(label)
-        detail = markup.facts([description] if description else [])
-        html += div(span(mark, "display:inline-block;width:20px") + text + detail)
-    return div(html, "padding:2px 0;font-size:13px")
-
-
-def _steps(card: Card, live: bool) -> Iterator[str]:
-    """A sub-agent's work: its latest steps while it runs, and all of them folded afterwards."""
-    if not card.steps:
-        return
-    label = f"{card.subagent or 'Sub-agent'} · {words.count(len(card.steps), 'step')}"
-    if card.ended:
-        steps = "".join(html for step in card.steps for html in rows(step))
-        yield div(fold(muted(label), div(steps, _ASIDE)), _ROW)
-        return
-    inset = f"border-left:{LINE};border-right:{LINE};padding:0 10px 0 22px;overflow:hidden"
-    yield div(div(muted(label), f"{SMALL};padding:6px 0 4px;margin-left:-12px"), inset)
-    first = len(card.steps) - WINDOW_STEPS if live else 0
-    for index, step in enumerate(card.steps):
-        if index >= first or (isinstance(step, Card) and not step.ended):
-            yield from (div(html, inset) for html in rows(step, live))
-    yield div("", f"border-top:{LINE}")

@@ -126,6 +126,8 @@ class Card(Item):
     outputs: list[Printed | Data] = field(default_factory=list)
     outputs_dropped: int = 0
     subagent: str = ""
+    # A goal's director wrote the task, so it is of less interest than the outcome.
+    directed: bool = False
     steps: list[Item] = field(default_factory=list)
 
     @property
@@ -191,7 +193,6 @@ class Reply(Item):
     asked: str = ""
     finish_reason: str | None = None
     seconds: float | None = None
-    error: str = ""
     thread: str | None = None
     # What the thread was charged before this reply.
     earlier: list[Charge] = field(default_factory=list)

@@ -10,6 +10,7 @@ from .words import clean
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
     from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
@@ -20,25 +21,27 @@ ACTIVE_TEX = re.compile(
     r"\\(href|url|style|class|cssId|data|bbox|require|unicode|mmlToken|[gex]?def|let|setOptions"
     r"|(re)?new[a-zA-Z]+|Declare[a-zA-Z]+)(?![a-zA-Z])"
 )
+_MATHS_FENCES = {"$$": "$$", "\\[": "\\]"}
+_MATHS_LINES = 60
 _STYLES = {
     "paragraph_open": "margin:0 0 8px",
     "heading_open": "margin:0;padding:8px 0 6px;line-height:1.3;font-weight:600",
     "blockquote_open": "margin:0 0 8px;padding:0 12px",
     "table_open": "margin:0 0 8px;font-size:13px;table-layout:auto",
-    "hr": "margin:8px 0",
+    "hr": f"margin:12px 0;border:0;border-top:{markup.LINE};background:transparent",
 }
 _HEADINGS = {"h1": 20, "h2": 17, "h3": 15}
 
 
-def to_html(text: str) -> str:
-    return draw(parse(clean(text)))
+def to_html(text: str, *, last_gap: bool = True) -> str:
+    return draw(parse(clean(text)), last_gap=last_gap)
 
 
 def parse(text: str) -> list["Token"]:
     return _parser().parse(text)
 
 
-def draw(tokens: Sequence["Token"], *, continued: bool = False) -> str:
+def draw(tokens: Sequence["Token"], *, last_gap: bool = True, continued: bool = False) -> str:
     """With `continued`, the last block goes on in the next piece, so it leaves no gap below."""
     last = max((i for i, t in enumerate(tokens) if t.level == 0 and t.nesting >= 0), default=0)
     for index, token in enumerate(tokens):
@@ -49,8 +52,8 @@ def draw(tokens: Sequence["Token"], *, continued: bool = False) -> str:
             style = "margin:0" if token.level else "margin:0 0 8px"
         elif token.type in ("th_open", "td_open"):
             style = str(token.attrs.get("style", "text-align:left"))
-        if continued and index == last:
-            token.meta["continued"] = True
+        if index == last and (continued or not last_gap):
+            token.meta["continued"] = continued
             style += ";margin-bottom:0"
         if style:
             token.attrs["style"] = style.lstrip(";")
@@ -72,6 +75,7 @@ def _parser() -> "MarkdownIt":
         allow_space=False,
         double_inline=True,
     )
+    parser.block.ruler.at("math_block", _maths_block, {"alt": ["paragraph"]})
     parser.inline.ruler.before("escape", "bracket_maths", _bracket_maths)
     parser.validateLink = lambda url: bool(SAFE_LINK.match(url))  # type: ignore[method-assign]
     rules = {"fence": _code, "code_block": _code, "image": _image, "link_open": _link}
@@ -79,6 +83,31 @@ def _parser() -> "MarkdownIt":
     for name, rule in rules.items():
         parser.add_render_rule(name, lambda _, tokens, i, *__, rule=rule: rule(tokens[i]))
     return parser
+
+
+def _maths_block(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
+    """Maths on lines of its own, where a line such as `=` or `- x` must not be read as markdown.
+
+    The plugin's rule knows only `$$`, and looks for the end through all the rest of the text.
+    """
+    first = state.bMarks[start] + state.tShift[start]
+    closing = _MATHS_FENCES.get(state.src[first : first + 2])
+    if not closing or state.is_code_block(start):
+        return False
+    lines = []
+    for number in range(start, min(end, start + _MATHS_LINES)):
+        begin = state.bMarks[number] + state.tShift[number] + 2 * (number == start)
+        tex, closed, rest = state.src[begin : state.eMarks[number]].partition(closing)
+        if rest.strip() or state.isEmpty(number):
+            return False
+        lines.append(tex)
+        if closed:
+            if not silent:
+                token = state.push("math_block", "math", 0)
+                token.content, token.map = "\n".join(lines), [start, number + 1]
+                state.line = number + 1
+            return True
+    return False
 
 
 def _bracket_maths(state: "StateInline", silent: bool) -> bool:

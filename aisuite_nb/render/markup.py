@@ -6,6 +6,7 @@ inline and literal, and every colour is a tint or a mid-tone that suits light an
 
 import functools
 import html as entities
+import itertools
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -27,13 +28,19 @@ RGB: dict[Tone, str] = {
     "warn": "217,119,6",
     "bad": "229,72,68",
 }
+ASIDE = f"border-left:2px solid rgba({RGB['quiet']},0.3);padding:2px 0 0 10px;margin:4px 0 0 3px"
 # The classes that JupyterLab's and nbconvert's MathJax obey. Only marked maths is typeset.
 NO_MATHS = "mathjax_ignore tex2jax_ignore"
 MATHS = "mathjax_process tex2jax_process"
 
 # Longer code is shown without colours: it would take seconds and megabytes.
 MAX_HIGHLIGHTED = 200_000
-_PRE = "margin:0;padding:0;border:0;background:transparent;white-space:pre-wrap;line-height:1.4"
+_PRE = (
+    "margin:0;padding:0;border:0;background:transparent;line-height:1.4;"
+    "white-space:pre-wrap;word-break:break-word"
+)
+# Names and punctuation are most of any code, and themes leave them nearly plain.
+_PLAIN = ("", "n", "p", "w", "err")
 _REVEALED = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
 _STAND_IN = "\ue000"
 _KEPT_WHOLE = re.compile(f"{_REVEALED.pattern}|{_STAND_IN}")
@@ -118,12 +125,11 @@ def _highlight(source: str, lexer: "Lexer") -> str:
 
     # The name of a revealed character passes the lexer as one stand-in, and so stays in one piece.
     names = iter(_KEPT_WHOLE.findall(source))
+    tokens = lexer.get_tokens(_KEPT_WHOLE.sub(_STAND_IN, source))
     html = []
-    for kind, text in lexer.get_tokens(_KEPT_WHOLE.sub(_STAND_IN, source)):
-        name, text = STANDARD_TYPES.get(kind, ""), entities.escape(text, quote=False)
-        # Names and punctuation are most of any code, and themes leave them nearly plain.
-        plain = name in ("", "n", "p", "w", "err")
-        html.append(text if plain else f'<span class="{name}">{text}</span>')
+    for name, run in itertools.groupby(tokens, lambda token: STANDARD_TYPES.get(token[0], "")):
+        text = entities.escape("".join(token[1] for token in run), quote=False)
+        html.append(text if name in _PLAIN else f'<span class="{name}">{text}</span>')
     return re.sub(_STAND_IN, lambda _: next(names, ""), "".join(html))
 
 

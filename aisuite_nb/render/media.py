@@ -20,7 +20,7 @@ _TAGS = (
     "li ol p pre s small span strong sub summary sup table tbody td tfoot th thead tr u ul"
 )
 # None of these can hold an address or move an element out of its card.
-_STYLES = "color background-color font-weight font-style text-align white-space"
+_STYLES = "color background-color font-weight font-style text-align white-space margin-bottom"
 
 
 def data_of(part: Part) -> Data:
@@ -82,7 +82,7 @@ def _cleaner() -> "nh3.Cleaner":
         tags=set(_TAGS.split()),
         attributes={"*": {"style"}, "a": {"href"}, "img": {"src", "alt"}, "td": spans, "th": spans},
         attribute_filter=_keep,
-        set_tag_attribute_values={"table": {"style": "margin:0"}, "a": {"target": "_blank"}},
+        set_tag_attribute_values={"table": {"style": "margin-bottom:0"}, "a": {"target": "_blank"}},
         filter_style_properties=set(_STYLES.split()),
         url_schemes={"http", "https", "mailto", "data"},
     )

@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 from ..core.messages import OUTPUT_TOOL
 from . import words
-from .items import Card, Item, Text
+from .items import Card, Item, Printed, Text
+from .words import ASK_TOOL as ASK_TOOL
+from .words import PLAN_TOOL as PLAN_TOOL
 
 TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
-PLAN_TOOL, ASK_TOOL = "SubmitPlan", "AskUser"
+SHELL_TOOL = "run_shell"
 _TITLES = {PLAN_TOOL: "Plan", ASK_TOOL: "Question", OUTPUT_TOOL: "Structured output"}
 _LANGUAGES = {
     "code": "python",
@@ -61,6 +63,8 @@ def arguments(card: Card) -> list[Field]:
         return [Field("", _as_text(given, indent=2), "block", "json")]
     if card.name == PLAN_TOOL and list(given) == ["plan"]:
         return [Field("", _as_text(given["plan"]), "markdown")]
+    if card.subagent and list(given) == ["input"]:
+        return [] if card.directed else [Field("", _as_text(given["input"]), "markdown")]
     if preview := card.facts.get("preview"):
         rest = {name: value for name, value in given.items() if name not in _IN_DIFF}
         # A file's own CRLF line ends would otherwise be flagged on every line.
@@ -88,16 +92,38 @@ def fields(values: dict[str, Any]) -> list[Field]:
     return found
 
 
-def result(text: str) -> list[Field]:
+def result(card: Card, printed: Printed) -> list[Field]:
     """A tool's text. A dict that holds text of many lines, as a shell's does, is taken apart."""
+    text = str(printed)
     value = words.parse(text) if text.startswith("{") else None
-    if isinstance(value, dict) and any(isinstance(v, str) and "\n" in v for v in value.values()):
+    answered = card.subagent and card.state == "success"
+    if not isinstance(value, dict):
+        found = [Field("", text, "markdown" if answered else "block")]
+    elif card.name == SHELL_TOOL and "exit_code" in value:
+        found = _shell_result(value)
+    elif card.directed and answered:  # a verdict has a note of its own
+        found = [Field("", str(value.get("report", "")), "markdown")]
+    elif answered or any(isinstance(each, str) and "\n" in each for each in value.values()):
         found = fields({name: each for name, each in value.items() if each != ""})
     else:
         found = [Field("", text, "block")]
     for each in found:
         each.text = words.overprint(each.text).strip("\n")
     return [each for each in found if each.text]
+
+
+def _shell_result(value: dict[str, Any]) -> list[Field]:
+    """As a terminal would show it: the command is above already, and success is silent."""
+    found = [Field("", str(value.get("stdout", "")), "block")]
+    found.append(Field("stderr", str(value.get("stderr", "")), "block"))
+    if value.get("timed_out"):
+        return [*found, Field("stopped", "at its time limit")]
+    return found + [Field("exit code", str(value["exit_code"]))] * (value["exit_code"] != 0)
+
+
+def shows_progress(card: Card) -> bool:
+    """A shell's result repeats what it streamed."""
+    return bool(card.progress.size) and not (card.name == SHELL_TOOL and card.state == "success")
 
 
 def shows_result(card: Card) -> bool:
@@ -113,12 +139,12 @@ def remark(card: Card) -> str:
         return " ".join(filter(None, ["Not run.", str(card.facts.get("reason") or "")]))
     if card.state == "asking":
         return str(card.facts.get("reason") or "")
-    return f"Changed: {card.facts['changes']}" if card.facts.get("changes") else ""
+    return f"What changed · {card.facts['changes']}" if card.facts.get("changes") else ""
 
 
 def questions(card: Card) -> list[Question]:
     """AskUser's questions with their answers, or nothing if the model malformed them."""
-    if card.name != ASK_TOOL or card.state == "writing":
+    if card.name != ASK_TOOL or card.state in ("writing", "asking"):
         return []
     try:
         answers = {each["question"]: each for each in card.facts.get("answers") or ()}

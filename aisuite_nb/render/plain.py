@@ -53,7 +53,7 @@ def card_head(card: Card) -> str:
 
 def call(card: Card) -> str:
     """The arguments, whole, with invisible characters named."""
-    lines = []
+    lines: list[str] = []
     for question in parts.questions(card):
         lines += filter(None, [question.text, question.context])
         for label, description, chosen in question.options:
@@ -81,5 +81,5 @@ def outcome(card: Card) -> str:
         if isinstance(output, Data):
             texts.append(media.describe(output))
         else:
-            texts.append(_fields(parts.result(str(output))))
+            texts.append(_fields(parts.result(card, output)))
     return indent("\n".join(filter(None, [*texts, parts.remark(card)])), "  | ")

@@ -9,6 +9,9 @@ from ..core.stamps import new_id
 from ..core.state import RunState
 from . import words
 
+# What a result's message keeps of the event that began it.
+_DECISION: tuple[str, ...] = ("by", "reason", "preview", "input")
+
 
 def events_of(message: Message, reply_id: str = "") -> Iterator[ev.Event]:
     """What made this message, with each text in one delta. A prompt has no events."""
@@ -71,16 +74,17 @@ def _result(message: Message, reply_id: str) -> Iterator[ev.Event]:
     notes = dict(meta_of(message))
     state, quoted = notes.pop("state", "success"), notes.pop("quoted", False)
     subagent = notes.pop("subagent", None)
-    start = {key: notes.pop(key) for key in ("by", "reason", "preview", "input") if key in notes}
-    start["edited"] = "input" in start
+    start: dict[str, Any] = {"edited": "input" in notes}
+    start |= {key: notes.pop(key) for key in _DECISION if key in notes}
     yield ev.ToolResultStartEvent(**ids, tool_call_name=message.get("name", ""), metadata=start)
     if subagent:
         yield from _subagent(ids["tool_call_id"], subagent["name"], subagent["messages"], reply_id)
     parts, alt = parts_of(message), ""
     for index, part in enumerate(parts):
         if _is_image(part):
-            fields = _image(part) | {"block_id": new_id("block"), "metadata": {"alt": alt}}
-            yield ev.ToolResultDataDeltaEvent(**ids, **fields)
+            yield ev.ToolResultDataDeltaEvent(
+                **ids, **_image(part), block_id=new_id("block"), metadata={"alt": alt}
+            )
             continue
         text, alt = part.get("text", ""), ""
         if quoted:

@@ -23,7 +23,7 @@ class Charge:
 
 
 def charge(model: str, usage: Usage, at: str | None, recorded: bool, price: Price | None) -> Charge:
-    if recorded or not usage.total_tokens:
+    if recorded:
         return Charge(model, usage, 0.0, recorded)
     return Charge(model, usage, price(model, usage, at=at) if price else None)
 
@@ -34,8 +34,13 @@ def charge_of(step: RunStep, price: Price | None) -> Charge:
     return charge(step.data.get("model", ""), usage, step.started_at, recorded, price)
 
 
+def is_answer(step: RunStep) -> bool:
+    """A call that failed or was stopped reports no usage, so nothing can be charged for it."""
+    return step.type == "model_response" and "error" not in step.data
+
+
 def charges_of(steps: Iterable[RunStep], price: Price | None) -> list[Charge]:
-    return [charge_of(step, price) for step in steps if step.type == "model_response"]
+    return [charge_of(step, price) for step in steps if is_answer(step)]
 
 
 def total_usage(charges: Iterable[Charge]) -> Usage:

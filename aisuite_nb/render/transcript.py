@@ -27,7 +27,6 @@ from .items import (
     ReplyStatus,
     Text,
     Thinking,
-    Tone,
 )
 from .spend import Price, charge
 
@@ -36,11 +35,6 @@ _STATUS: dict[str, ReplyStatus] = {
     "interrupted": "interrupted",
     "exceed_max_iters": "max_turns_exceeded",
     "error": "failed",
-}
-_VERDICTS: dict[str, tuple[str, Tone]] = {
-    "pass": ("Goal met", "good"),
-    "fail": ("Not there yet", "warn"),
-    "impossible": ("The goal cannot be met", "bad"),
 }
 
 
@@ -66,6 +60,7 @@ class Transcript:
         self._subagents: dict[int, Transcript] = {}
         self._model_calls: dict[str, list[ev.ModelCallStartEvent]] = {}
         self._clock: str | None = None
+        self._role = ""
 
     def add(self, item: Item) -> int:
         self.items.append(item)
@@ -77,7 +72,7 @@ class Transcript:
         """Begin a turn. The reply before it, if any, leaves its footer among the items."""
         if self.reply.status != "running":
             self.add(self.reply)
-            self.reply = Reply(thread=self.reply.thread)
+            self.reply, self._role = Reply(thread=self.reply.thread), ""
         chips = meta_of(message).get("chips")
         self.add(Prompt(parts_of(message)[0].get("text", "") if chips else text_of(message)))
         self.add_chips(message)
@@ -130,9 +125,9 @@ class Transcript:
 
     def _on_call(self, event: ev.CallEvent) -> None:
         if isinstance(event, ev.ToolCallStartEvent):
-            self._cards[event.tool_call_id] = self.add(
-                Card(event.tool_call_id, event.tool_call_name)
-            )
+            directed = event.tool_call_name == self._role
+            card = Card(event.tool_call_id, event.tool_call_name, directed=directed)
+            self._cards[event.tool_call_id] = self.add(card)
             return
         card = self._card(event.tool_call_id, getattr(event, "tool_call_name", ""))
         match event:
@@ -177,13 +172,17 @@ class Transcript:
     def _asked(self, call: ToolCall) -> tuple[int, Card]:
         """The card that a question is about, which a sub-agent may own, and its item's index."""
         for index, nested in self._subagents.items():
-            if not self._touch(index).ended and nested._is_open(call.id):
+            if not self._has_ended(index) and nested._is_open(call.id):
+                self._touch(index)
                 return index, nested._asked(call)[1]
         card = self._card(call.id, call.name)
         return self._cards[call.id], card
 
+    def _has_ended(self, index: int) -> bool:
+        return isinstance(card := self.items[index], Card) and card.ended
+
     def _is_open(self, call_id: str) -> bool:
-        if call_id in self._cards and not self._touch(self._cards[call_id]).ended:
+        if call_id in self._cards and not self._has_ended(self._cards[call_id]):
             return True
         return any(nested._is_open(call_id) for nested in self._subagents.values())
 
@@ -217,15 +216,14 @@ class Transcript:
                 self.reply.status = "max_turns_exceeded"
             case ev.ReplyEndEvent():
                 self._stop(_STATUS[event.finished_reason], event)
-                self.reply.error = event.error.message if event.error else ""
 
     def _count(self, start: ev.ModelCallStartEvent, end: ev.ModelCallEndEvent) -> None:
         model, recorded = start.model_name, bool(end.metadata.get("recorded"))
         self.progress = None
-        if "error" in end.metadata and not end.usage.total_tokens:
+        if "error" in end.metadata:
             return
         self.reply.charges.append(charge(model, end.usage, start.created_at, recorded, self._price))
-        if start.metadata.get("purpose", "reply") == "reply" and "error" not in end.metadata:
+        if start.metadata.get("purpose", "reply") == "reply":
             self.reply.finish_reason = end.metadata.get("finish_reason")
             if model not in self.reply.models:
                 self.reply.models.append(model)
@@ -269,12 +267,10 @@ class Transcript:
             case "compression", _:
                 self.add(Note(words.compression(value), "info", value.get("summary") or ""))
             case "goal_round", {"round": round, "role": role, "name": agent}:
-                self.add(Heading(f"Round {round} · {agent} ({role})"))
+                self._role = role
+                self.add(Heading(f"Round {round} · {agent}"))
             case "goal_verdict", {"result": result}:
-                title, tone = _VERDICTS.get(result, (result, "warn"))
-                if result == "fail" and value.get("final"):
-                    title, tone = "Goal not met, and no rounds are left", "bad"
-                self.add(Note(": ".join(filter(None, [title, value.get("message")])), tone))
+                self.add(Note(*words.verdict(result, value.get("message"), value.get("final"))))
             case "notice", {"text": text}:
                 self.add(Note(str(text), "info"))
 

@@ -6,8 +6,11 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.usage import Usage
 from .items import Card, Reply, Tone
 from .spend import Charge, total_usage
+
+PLAN_TOOL, ASK_TOOL = "SubmitPlan", "AskUser"
 
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -39,6 +42,14 @@ _STATUSES: dict[str, tuple[str, Tone]] = {
     "max_turns_exceeded": ("Out of turns, not finished", "warn"),
     "failed": ("Failed", "bad"),
 }
+_UNMET: tuple[str, Tone] = ("Not there yet", "warn")
+_VERDICTS: dict[str, tuple[str, Tone]] = {
+    "pass": ("Goal met", "good"),
+    "impossible": ("The goal cannot be met", "bad"),
+    "out of rounds": ("Goal not met, and no rounds are left", "bad"),
+}
+# Of these calls it is a person who does the work, so "done" and a time would mislead.
+_SETTLED = {PLAN_TOOL: "approved", ASK_TOOL: "answered"}
 _CUT = {"length": "Cut off by the token limit", "content_filter": "Stopped by a content filter"}
 
 
@@ -97,6 +108,11 @@ def cost(charges: Sequence[Charge]) -> str:
     return dollars(known) if known else "free"
 
 
+def tokens(usage: Usage) -> str:
+    cached = f" ({usage.cache_input_tokens:,} cached)" if usage.cache_input_tokens else ""
+    return f"{count(usage.input_tokens, 'token')} in{cached}, {usage.output_tokens:,} out"
+
+
 def model_label(model: str) -> str:
     return f"{model} (scripted)" if model.startswith("mock:") else model
 
@@ -107,10 +123,17 @@ def hint_title(source: str | None) -> str:
 
 def retry(value: dict[str, Any], failed_model: str) -> str:
     model, wait = value.get("model"), value.get("wait")
-    action = f"Trying {model}" if model and model != failed_model else "Trying again"
-    when = f" in {duration(wait)}" if wait else ""
-    attempt = f" (attempt {value['attempt']})" if value.get("attempt") else ""
-    return f"{action}{when}{attempt}. {value.get('reason', '')}".strip()
+    if model and failed_model and model != failed_model:
+        action = f"Falling back to {model}"
+    else:
+        action = "Trying again" + (f" in {duration(wait)}" if wait else "")
+        action += f" (attempt {value['attempt']})" if value.get("attempt") else ""
+    return f"{action}. {value.get('reason', '')}".strip()
+
+
+def verdict(result: str, message: str | None, final: bool | None) -> tuple[str, Tone]:
+    title, tone = _VERDICTS.get("out of rounds" if result == "fail" and final else result, _UNMET)
+    return f"{title}: {message}" if message else title, tone
 
 
 def compression(value: dict[str, Any]) -> str:
@@ -120,13 +143,19 @@ def compression(value: dict[str, Any]) -> str:
 
 
 def card_state(card: Card) -> tuple[str, Tone]:
+    if card.state == "success" and card.name in _SETTLED:
+        return _SETTLED[card.name], "good"
     return _STATES.get(card.state, (card.state, "quiet"))
 
 
 def card_facts(card: Card) -> list[str]:
     """How long a call took and who decided that it should run."""
     facts, by = [], card.facts.get("by")
-    by = None if by == "no permissions" else by
+    # Handing over a task or asking a question is harmless, but "read-only" would promise more.
+    harmless = by == "read-only" and (card.subagent or card.name == ASK_TOOL)
+    by = None if harmless or by == "no permissions" else by
+    if card.state == "success" and card.name in _SETTLED:
+        return [f"by {by}"] * bool(by) + ["edited"] * (card.edited is not None)
     seconds = card.facts.get("seconds")
     if isinstance(seconds, int | float) and card.state != "denied":
         facts.append(duration(seconds))
@@ -149,15 +178,18 @@ def reply_status(reply: Reply) -> tuple[str, Tone]:
 
 def reply_facts(reply: Reply) -> list[str]:
     """The footer, after its status."""
-    facts = [" → ".join(map(model_label, reply.models or [reply.asked]))]
+    # Where only sub-agents spoke, as in a goal's rounds, their models are the ones to name.
+    models = reply.models or [*filter(None, [reply.asked])]
+    models = models or list(dict.fromkeys(each.model for each in reply.charges))
+    facts = [", ".join(map(model_label, models))]
     if replayed := sum(each.recorded for each in reply.charges):
         facts.append("recorded" if replayed == len(reply.charges) else "partly recorded")
     if reply.thread:
         facts.append(f"thread {reply.thread}")
     usage = total_usage(reply.charges)
     if usage.total_tokens:
-        cached = f" ({usage.cache_input_tokens:,} cached)" if usage.cache_input_tokens else ""
-        facts.append(f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out")
+        facts.append(tokens(usage))
+    if reply.charges:
         this, whole = cost(reply.charges), cost(reply.earlier + reply.charges)
         this = "cost unknown" if this == "unknown" else this
         facts.append(this if this.endswith(whole) else f"{this} (thread: {whole})")

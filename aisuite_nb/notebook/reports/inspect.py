@@ -57,11 +57,10 @@ def _describe(step: RunStep) -> tuple[str, str, str] | None:
     data, failed = step.data, f"rgb({markup.RGB['bad']})"
     if step.type == "model_response":
         purpose = data.get("purpose", "reply")
-        label = words.model_label(step.name or "") + ("" if purpose == "reply" else f" ({purpose})")
+        label = words.model_label(step.name or "") + ("" if purpose == "reply" else f" · {purpose}")
         if "error" in data:
             return label, excerpt(data["error"]), failed
-        usage = charge_of(step, None).usage
-        outcome = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        outcome = words.tokens(charge_of(step, None).usage)
         return label, outcome + ", recorded" * bool(data.get("recorded")), COLOURS[0]
     if step.type == "tool_result" and data.get("status") == "success":
         return step.name or "", excerpt(data.get("result_preview", "")) or "done", COLOURS[2]

@@ -7,7 +7,7 @@ from ...core.messages import is_prompt, text_of
 from ...core.state import RunState
 from ...providers import prices
 from ...render import markup, words
-from ...render.spend import Charge, charge_of, total_usage
+from ...render.spend import Charge, charge_of, is_answer, total_usage
 from .report import COLOURS, Report, excerpt, heading, remark, swatch, table, text_table
 
 # The report draws the latest rows of a longer thread; `rows` and the totals cover them all.
@@ -62,7 +62,7 @@ def _turns(state: RunState) -> list[_Turn]:
     numbers: dict[str | None, int] = {}
     turns: dict[tuple[int, str], _Turn] = {}
     for step in state.steps:
-        if step.type == "model_response":
+        if is_answer(step):
             charge = charge_of(step, prices.cost)
             number = numbers.setdefault(step.parent_id, len(numbers) + 1)
             turn = _Turn(number, prompts.get(step.parent_id or "", latest), charge.model, [])
@@ -106,7 +106,7 @@ def _bar(charges: list[Charge], most: int, colour: str) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
     pale = f"rgba({red},{green},{blue},0.45)"
     shares = [(usage.input_tokens / most, pale), (usage.output_tokens / most, colour)]
-    return markup.div(markup.bar(shares, 12, track=False), "width:160px")
+    return markup.div(markup.bar(shares, 12, track=False), "width:120px")
 
 
 def _model(model: str, colour: str) -> str:
@@ -129,7 +129,7 @@ def _by_turn(turns: list[_Turn], colours: dict[str, str]) -> str:
     rows = []
     for turn in turns:
         colour = colours[turn.model]
-        prompt = markup.escape(excerpt(turn.prompt, 32))
+        prompt = markup.span(markup.escape(excerpt(turn.prompt, 24)), "white-space:nowrap")
         cells = [str(turn.number), prompt, _model(turn.model, colour)]
         cells += map(markup.escape, _figures(turn.charges))
         rows.append([*cells, _bar(turn.charges, most, colour)])
