@@ -50,8 +50,10 @@ def _kind(annotation: Any) -> Any:
         return None if others else _kind(first)
     if origin is typing.Literal or isinstance(annotation, enum.EnumType):
         choices = [_bare(each) for each in arguments or annotation if each is not None]
-        kind, *others = {type(choice) for choice in choices} or {None}
-        return None if others else choices if kind is str else _kind(kind)
+        kinds = {type(choice) for choice in choices}
+        if len(kinds) != 1:
+            return None
+        return choices if str in kinds else _kind(*kinds)
     return annotation if origin is None and annotation in _TYPES else None
 
 

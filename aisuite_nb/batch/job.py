@@ -190,7 +190,7 @@ def _identity(thread: Thread, prompt: list[Part], schema: Any) -> bytes:
     """The same after a cell has defined its agent and its schema anew."""
     agent = thread.agent
     tools = [getattr(tool, "__name__", type(tool).__name__) for tool in agent.tools]
-    fields = schema and output_tool(schema).parameters
+    fields = schema and output_tool(schema).schema
     asked = [agent.model, agent.instructions, agent.model_settings, tools, prompt, fields]
     return hashlib.sha256(ascii(asked).encode()).digest()
 

@@ -11,7 +11,7 @@ from ...core.messages import Message, Part, image_part, text_part
 from ...core.tables import Hidden
 from . import images
 from .mentions import Namespaces, mentions
-from .text import clip
+from .text import clip, plain
 from .view import MAX_CHARACTERS, View
 
 
@@ -24,8 +24,7 @@ class Attachment:
 
 
 def safe_text(text: str) -> Part:
-    """Lone surrogates, as from badly decoded data, cannot be sent."""
-    return text_part(clip(text, MAX_CHARACTERS).encode(errors="replace").decode())
+    return text_part(plain(clip(text, MAX_CHARACTERS)))
 
 
 def attach(

@@ -53,7 +53,7 @@ class Capture:
     def active(self) -> Iterator[None]:
         shell, publisher = self._shell, self._shell.display_pub
         self._publish, self._format = publisher.publish, shell.display_formatter.format
-        replacements = [
+        replacements: list[tuple[Any, str, Callable[..., Any]]] = [
             (sys.stdout, "write", self._print),
             (sys.stderr, "write", self._print),
             (publisher, "publish", self._display),
@@ -65,15 +65,16 @@ class Capture:
             (shell, "ask_exit", _exit),
             (builtins, "input", _no_input),
             (getpass, "getpass", _no_input),
+            (sys, "breakpointhook", _no_input),
         ]
         with contextlib.ExitStack() as stack:
             for name in ("stdin", "stdout", "stderr"):
                 stack.callback(setattr, sys, name, getattr(sys, name))
             sys.stdin = io.StringIO()
             for owner, name, ours in replacements:
-                theirs = getattr(owner, name)
-                stack.callback(setattr, owner, name, theirs)
-                setattr(owner, name, self._on_this_thread(ours, theirs))
+                if theirs := getattr(owner, name, None):
+                    stack.callback(setattr, owner, name, theirs)
+                    setattr(owner, name, self._on_this_thread(ours, theirs))
             stack.callback(setattr, self, "_thread", None)
             self._thread = threading.get_ident()
             yield

@@ -148,17 +148,23 @@ class CellLog:
         """Listen in on a method.
 
         A tap is never taken off, because IPython 9 wraps the same methods and puts back what it
-        found, in an order that does not nest with cell events. Only the newest tap records.
+        found, in an order that does not nest with cell events.
         """
         theirs, key = getattr(owner, name), (id(owner), name)
         if theirs is self._taps.get(key):
             return
 
         def tap(*args: Any, **keywords: Any) -> Any:
-            result = theirs(*args, **keywords)
-            main = threading.current_thread() is threading.main_thread()
-            if self._running and main and self._taps.get(key) is tap and not keywords.get("update"):
-                record(self._running, args[0] if args else keywords.get("data", ""))
+            cell = self._running
+            if not cell or threading.current_thread() is not threading.main_thread():
+                return theirs(*args, **keywords)
+            self._running = None  # a terminal displays by printing, and older taps may lie beneath
+            try:
+                result = theirs(*args, **keywords)
+            finally:
+                self._running = cell
+            if not keywords.get("update"):
+                record(cell, args[0] if args else keywords.get("data", ""))
             return result
 
         self._taps[key] = tap

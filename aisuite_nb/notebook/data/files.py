@@ -23,9 +23,8 @@ def read(path: Path) -> bytes:
         if path.exists() and not path.is_file():
             raise ValueError(f"{path} is not a file. Attach the files that you mean, one by one.")
         if (size := path.stat().st_size) > MAX_BYTES:
-            raise ValueError(
-                f"{path} is {size / 1e6:,.0f} MB, over the limit of {MAX_BYTES // 10**6} MB. {_LOAD_IT}"
-            )
+            limit = f"the limit of {MAX_BYTES // 10**6} MB"
+            raise ValueError(f"{path} is {size / 1e6:,.1f} MB, over {limit}. {_LOAD_IT}")
         return path.read_bytes()
     except FileNotFoundError:
         raise ValueError(
@@ -87,9 +86,8 @@ def _describe_table(text: str, view: View) -> tuple[str, str]:
     if view.guarded:
         _check_shape(header, body)
     shown = [at for at, name in enumerate(header) if name not in view.hidden]
-    lines = [
-        f"CSV, {count(len(body), 'row')} × {count(len(header), 'column')}, separated by {delimiter!r}"
-    ]
+    shape = f"{count(len(body), 'row')} × {count(len(header), 'column')}"
+    lines = [f"CSV, {shape}, separated by {delimiter!r}"]
     if not view.guarded:
         lines += [f"Above the header: {' '.join(row).strip()}" for row in rows[:start]]
     if hidden := [name for name in header if name in view.hidden]:
@@ -110,8 +108,8 @@ def _check_shape(header: list[str], body: list[list[str]]) -> None:
     for number, row in enumerate(body, 1):
         if any(row[len(header) :]) or len(row) < len(header) - header.count(""):
             raise ValueError(
-                f"row {number:,} has {count(len(row), 'cell')} under {count(len(header), 'column')}, "
-                "so it is unclear which values to keep out"
+                f"row {number:,} has {count(len(row), 'cell')} under "
+                f"{count(len(header), 'column')}, so it is unclear which values to keep out"
             )
 
 

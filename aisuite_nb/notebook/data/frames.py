@@ -48,6 +48,8 @@ def describe_frame(data: Any, view: View, cell: Cell) -> tuple[str, str]:
 
     frame, size = data if is_frame(data) else data.to_frame(), len(data)
     columns = _pandas_columns(frame, view) if is_pandas(data) else _polars_columns(frame, view)
+    if view.guarded and is_a(data, "pandas", "Series"):
+        columns[-1].name = "values"  # a row taken out of a frame is named after its index value
     width = frame.shape[1]
     library = "pandas" if is_pandas(data) else "polars"
     lines = [f"{library} {kind}, {count(size, 'row')} × {count(width, 'column')}"]
@@ -111,7 +113,7 @@ def _pandas_columns(frame: Any, view: View) -> list[_Column]:
     from_values = not view.values and any(name is not None for name in frame.columns.names)
 
     def column(at: int, label: Any, dtype: Any) -> _Column:
-        name = f"column {at}" if pivoted or from_values else _name(label)
+        name = f"column {at}" if pivoted or turned or from_values else _name(label)
         return _Column(name, str(dtype), lambda: frame.iloc[:, at], label in hidden or turned)
 
     def level(at: int, name: Any) -> _Column:
@@ -183,7 +185,7 @@ def _facts(native: Any, sample: list[int] | None, scan: bool, cell: Cell) -> lis
                 facts.append(f"mean {_number(series.mean())}{range_mark}")
                 facts.append(f"median {_number(part.median())}, std {_number(part.std())}{mark}")
         else:
-            counts = part.drop_nulls().value_counts()
+            counts = part.drop_nulls().value_counts().filter(nw.col("count") > 0)
             with contextlib.suppress(TypeError):  # ties in one order make the request repeatable
                 counts = counts.sort("x")
             counts = counts.with_row_index("at").sort("count", "at", descending=[True, False])

@@ -13,7 +13,8 @@ _CJK = "\u3040-\u30ff\u3400-\u9fff"
 _CODE = re.compile(
     r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)"
     r"|`(?!@[\w.]+`)[^`\n]+`|`(?P<quoted>@[\w.]+)`"
-    r"|^[ \t]*@[\w.]+(?=(?:\([^\n]*)?[ \t\r]*\n(?:[ \t]*@[^\n]*\n){0,9}[ \t]*(?:async +)?(?:def|class) )",
+    r"|^[ \t]*@[\w.]+(?=(?:\([^\n]*)?[ \t\r]*\n"  # a decorator, perhaps above others
+    r"(?:[ \t]*@[^\n]*\n){0,9}[ \t]*(?:async +)?(?:def|class) )",
     re.MULTILINE | re.DOTALL,
 )
 _MENTION = re.compile(rf"(?:(?<=[{_CJK}])|(?<![\w@/\\+-]))@([^\W\d]\w*(?:\.\w+)*)")
@@ -23,7 +24,8 @@ def mentions(prompt: str, namespaces: Namespaces) -> dict[str, Any]:
     """The value of each `@name` or `@name.part` outside code, in order. Unknown names are words."""
     found: dict[str, Any] = {}
     for path in _MENTION.findall(_CODE.sub(lambda code: f" {code['quoted'] or ''} ", prompt)):
-        attempts = [look_up(p, namespaces) for p in (path, re.split(f"[{_CJK}]", path)[0])]
+        ends = [len(path), *(match.start() for match in re.finditer(f"[{_CJK}]", path[:50]))]
+        attempts = [look_up(path[:end], namespaces) for end in ends]
         name, value = max(attempts, key=lambda attempt: len(attempt[0]))
         if name:
             found.setdefault(name, value)

@@ -23,7 +23,7 @@ from ...core.tables import is_a, is_frame, is_pandas, is_polars
 MAX_OBJECTS = 200_000  # in one variable; each costs some microseconds before every call
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
-_CONSTANT = (
+_CONSTANT: tuple[type, ...] = (
     *_ATOMS, range, type, enum.Enum, re.Pattern, pathlib.PurePath, decimal.Decimal,
     fractions.Fraction, datetime.date, datetime.time, datetime.timedelta, types.ModuleType,
     types.FunctionType, types.BuiltinFunctionType,
@@ -162,7 +162,8 @@ class _Pandas(Snapshot):
     def differs(self) -> bool:
         def labels(data: Any) -> Any:
             kinds = list(data.dtypes) if is_frame(data) else [data.name, data.dtype]
-            return kinds, [(list(axis.names), axis.dtype) for axis in data.axes], list(data.attrs)
+            attrs = {k: v if type(v) in _ATOMS else None for k, v in data.attrs.items()}
+            return kinds, [(list(axis.names), axis.dtype) for axis in data.axes], attrs
 
         return labels(self.target) != labels(self.saved) or not self.target.equals(self.saved)
 
@@ -196,18 +197,20 @@ class _Polars(Snapshot):
             polars.Series.__init__(self.target, self.saved.name, self.saved)
 
 
+_CONTAINERS: dict[type, type[Snapshot]] = {
+    dict: _Dict, list: _Items, deque: _Items, set: _Set, tuple: Snapshot, frozenset: Snapshot,
+    bytearray: _Bytes,
+}  # fmt: skip
+
+
 def is_users_own(value: object) -> bool:
     """Whether its class was defined in the notebook."""
     return type(value).__module__ == "__main__"
 
 
 def _kind_of(value: Any) -> type[Snapshot] | None:
-    builtin: list[tuple[Any, type[Snapshot]]] = [
-        (dict, _Dict), ((list, deque), _Items), (set, _Set), ((tuple, frozenset), Snapshot),
-        (bytearray, _Bytes),
-    ]  # fmt: skip
-    for kinds, snapshot in builtin:
-        if issubclass(type(value), kinds):
+    for kind, snapshot in _CONTAINERS.items():
+        if issubclass(type(value), kind):
             return snapshot
     if is_a(value, "numpy", "ndarray"):
         return _Array
@@ -222,7 +225,7 @@ def _kind_of(value: Any) -> type[Snapshot] | None:
 
 
 def _is_constant(value: object) -> bool:
-    return (
+    return type(value) not in _CONTAINERS and (
         issubclass(type(value), _CONSTANT)
         or is_a(value, "numpy", "generic", "dtype", "ufunc")
         or is_a(value, "pandas", "Index")

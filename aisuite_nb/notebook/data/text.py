@@ -7,8 +7,9 @@ _ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def plain(text: str) -> str:
-    """`text` without terminal colours."""
-    return _ANSI.sub("", text)
+    """`text` without terminal colours, and without lone surrogates, which cannot be sent."""
+    text = _ANSI.sub("", text) if "\x1b" in text else text
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def clip(text: str, limit: int) -> str:

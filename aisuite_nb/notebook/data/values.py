@@ -64,6 +64,11 @@ def _cell(value: Any, view: View) -> str:
     return shorten(_Preview(view, 200).of(value), 200)
 
 
+def _has_repr(kind: Any) -> bool:
+    """The default says nothing but an address, which would make each request differ."""
+    return kind.__repr__ is not object.__repr__
+
+
 def _fields(value: Any) -> Mapping[str, Any] | None:
     """The named parts of a record."""
     if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -71,7 +76,7 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
     if dataclasses.is_dataclass(value) and not inspect.isclass(value):
         return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value) if f.repr}
     plain = isinstance(value, types.SimpleNamespace) or is_a(value, "pydantic", "BaseModel")
-    if plain or (is_users_own(value) and type(value).__repr__ is object.__repr__):
+    if plain or (is_users_own(value) and not _has_repr(type(value))):
         return {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
     return None
 
@@ -138,7 +143,7 @@ class _Preview:
         )
         if simple or not self.view.guarded:  # any other repr could print a hidden column
             with contextlib.suppress(Exception):
-                if type(value).__repr__ is not object.__repr__:
+                if _has_repr(type(value)):
                     return clip(repr(value), limit)
         return f"<{kind}>"
 
