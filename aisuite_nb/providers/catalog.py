@@ -171,6 +171,13 @@ def url_names(name: str) -> tuple[str, ...]:
 named_keys: set[str] = set()
 
 
+def name_key(variable: str) -> None:
+    """Treat this variable as one that holds a key."""
+    if not re.fullmatch(r"[A-Za-z_]\w{0,47}", variable):
+        raise SetupError("key_env must be the name of a variable, such as MY_KEY, not the key.")
+    named_keys.add(variable)
+
+
 def key_variables() -> set[str]:
     """The name of every variable that may hold a provider's key."""
     names = {variable for name in PROVIDERS for variable in key_names(name)}
@@ -200,5 +207,7 @@ def register_provider(
         raise SetupError(f"api must be one of {', '.join(get_args(Api))}, not {api!r}.")
     if bool(base_url) == bool(factory) or (factory and api != "chat"):
         raise SetupError("Give register_provider either a base_url and its api, or a factory.")
+    if key_env:
+        name_key(key_env)
     keys = (key_env,) if key_env else ()
     PROVIDERS[name] = Row(base_url, api, keys=keys, self_hosted=self_hosted, factory=factory)

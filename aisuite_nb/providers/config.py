@@ -90,7 +90,7 @@ def check(name: str, given: Mapping[str, Any]) -> Config:
             _check_value(f"{written} in the configuration of {name}", key, value, kinds[key])
             config[key] = value
     if "key_env" in config:
-        catalog.named_keys.add(config["key_env"])
+        catalog.name_key(config["key_env"])
     return config
 
 
@@ -102,8 +102,6 @@ def _check_value(what: str, key: str, value: Any, kinds: tuple[type, ...]) -> No
         raise SetupError(f"{what} must be above zero.")
     if key == "api" and value not in get_args(catalog.Api):
         raise SetupError(f"{what} must be one of {', '.join(get_args(catalog.Api))}.")
-    if key == "key_env" and not re.fullmatch(r"[A-Za-z_]\w{0,47}", value):
-        raise SetupError(f"{what} must be the name of a variable, such as MY_KEY, not the key.")
     if key == "http_client":
         import httpx
 

@@ -88,6 +88,8 @@ async def _check_server(endpoint: Endpoint, model: str) -> list[Finding]:
             Finding("Key", None, f"Not checked: {_the_key(endpoint)}."),
         ]
     key = Finding("Key", True, f"The server listed its models for {_the_key(endpoint)}.")
+    if await listing.is_open_to_all(endpoint):
+        key = Finding("Key", None, f"Not checked, as anyone may list models: {_the_key(endpoint)}.")
     if model in names or f"{model}:latest" in names:
         found = Finding("Model", True, f"{model} is among the {len(names)} that it lists.")
     elif listing.has_list(endpoint):

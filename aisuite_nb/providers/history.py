@@ -78,7 +78,7 @@ def repair(
                     }
                 )
         elif role != "tool":
-            _append(repaired, message)
+            _append(repaired, without_images(message) if role in SYSTEM_ROLES else message)
         elif places := awaited.get(message["tool_call_id"]):
             result = repaired[places.pop(0)]
             result["content"] = _content(message) or "(no output)"

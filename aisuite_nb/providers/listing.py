@@ -69,6 +69,13 @@ async def _try_listing(endpoint: Endpoint) -> list[str] | None:
     return None
 
 
+async def is_open_to_all(endpoint: Endpoint) -> bool:
+    """Whether the list comes without the key too, and so says nothing about that key."""
+    if not endpoint.key or endpoint.row.platform:
+        return False
+    return await _try_listing(replace(endpoint, key="")) is not None
+
+
 async def explain(endpoint: Endpoint, model: str, error: ProviderError) -> ProviderError:
     """The error, with what the same server's list of models adds to it."""
     if not isinstance(error, EndpointError | ModelNotFoundError) or not has_list(endpoint):

@@ -132,11 +132,14 @@ async def _negotiate(endpoint: Endpoint, request: Request) -> tuple[Post, httpx.
         except (errors.InvalidRequestError, errors.UpstreamError, errors.EndpointError) as error:
             said = str(error).partition("It said:")[2]
             forced = request.settings.get("tool_choice", "auto") not in ("auto", "none")
-            about_images = type(error) is errors.InvalidRequestError or _ABOUT_IMAGES.search(said)
+            names_images = bool(_ABOUT_IMAGES.search(said))
+            # Some servers say only that the content must be a string.
+            unexplained = type(error) is errors.InvalidRequestError and not error.retryable
+            suspect = vision is None and (names_images or unexplained)
             if forced and re.search(r"tool.?choice", said, re.IGNORECASE):
                 request = replace(request, settings={**request.settings, "tool_choice": "auto"})
-            elif about_images and vision is None and _without_earlier_images(request) != request:
-                request, cannot_see = _without_earlier_images(request), not _ABOUT_SIZE.search(said)
+            elif suspect and (plainer := _without_earlier_images(request)) != request:
+                request, cannot_see = plainer, names_images and not _ABOUT_SIZE.search(said)
             else:
                 raise
         else:

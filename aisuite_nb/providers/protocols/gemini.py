@@ -208,4 +208,9 @@ class Reader(Answer):
                 parts += run
             elif text := "".join(part["text"] for part in run):
                 parts.append({"text": text})
-        return None if all(part.keys() == {"text"} for part in parts) else parts
+        return None if all(map(_is_in_message, parts)) else parts
+
+
+def _is_in_message(part: Part) -> bool:
+    """Whether the message's own text and calls say all that this part does."""
+    return part.keys() <= {"text", "functionCall"} and "id" not in part.get("functionCall", ())

@@ -116,14 +116,15 @@ class Reader(Answer):
         elif kind == "response.output_item.done":
             self._read_item(index, event["item"])
         elif kind in _ENDINGS:
-            self.read_whole({"status": kind.removeprefix("response."), **event["response"]})
+            self.read_whole({"status": kind.partition(".")[2], "output": (), **event["response"]})
         elif kind == "error":
             raise ReportedError(event)
 
     def read_whole(self, body: Json) -> None:
+        output = body["output"] or ()
         if body["status"] not in ("completed", "incomplete"):
             raise ReportedError(body.get("error") or f"status: {body['status']}")
-        for index, item in enumerate(body.get("output") or ()):
+        for index, item in enumerate(output):
             if index not in self._items:
                 self._read_item(index, item)
         usage = body.get("usage") or {}

@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+import aisuite_nb as ai
+from aisuite_nb import errors
+from tests.support.dialects import KEY, collect, exchange
+from tests.support.model_server import ModelServer
+
+pytestmark = pytest.mark.usefixtures("fake_dns")
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"apikey": KEY}, "Did you mean 'api_key'"),
+        ({"max_retries": 1}, "ModelConfig"),
+        ({"region": "x"}, "no key 'region'"),
+        ({"timeout": "5"}, "must be int or float"),
+        ({"timeout": 0}, "above zero"),
+        ({"api": "soap"}, "one of chat"),
+        ({"key_env": KEY}, "not the key"),
+        ({"http_client": httpx.Request("GET", "http://localhost")}, "AsyncClient"),
+        (KEY, "with a dict"),
+    ],
+)
+def test_a_configuration_is_checked_at_once(config, words):
+    with pytest.raises(errors.SetupError, match=words) as caught:
+        ai.Client({"openai": config})
+    assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "config", "words"),
+    [
+        ("deepseek:m", {}, "Set DEEPSEEK_API_KEY"),
+        ("openai:m", {"key_env": "MY_KEY"}, "Set MY_KEY"),
+        ("openai:m", {"api_key": f"{KEY}\r"}, "a line break"),
+        ("openai:m", {"api_key": f'"{KEY}"'}, "a quotation mark"),
+        ("openai:m", {"api_key": f"\ufeff{KEY}"}, "invisible"),
+        ("openai:m", {"base_url": "localhost:8000"}, "Write it like"),
+        ("openai:m", {"base_url": f"https://me:{KEY}@a.test"}, "user name or password"),
+        ("gpustack:m", {}, "Set GPUSTACK_BASE_URL"),
+        ("google:m", {}, "Set GOOGLE_PROJECT_ID"),
+        ("aws:m", {"region": "a.test/"}, "not a region"),
+    ],
+)
+async def test_what_is_missing_or_miscopied_is_named_before_any_request(model, config, words):
+    with pytest.raises(errors.SetupError, match=words) as caught:
+        await collect(ai.Client({model.partition(":")[0]: config}), model)
+    assert KEY not in str(caught.value)
+
+
+async def test_a_changed_key_is_used_with_no_new_client(monkeypatch):
+    with ModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        client = ai.Client()
+        for key in ("first", "second"):
+            monkeypatch.setenv("OPENAI_API_KEY", key)
+            await collect(client, "openai:m")
+    assert [r.headers["authorization"] for r in server.requests] == [
+        "Bearer first",
+        "Bearer second",
+    ]
+
+
+async def test_openai_base_url_brings_the_quirks_of_the_provider_behind_it():
+    got = await exchange("chat", model="openai:m", config={"base_url": "https://api.mistral.ai/v1"})
+    assert "stream_options" not in got.body
+
+
+def test_redaction_covers_keys_that_are_not_in_use(monkeypatch):
+    monkeypatch.setenv("GROQ_API_KEY", "gsk-in-the-environment")
+    client = ai.Client({"ollama": {"api_key": "ollama", "headers": {"X-Auth": f"Bearer {KEY}"}}})
+    assert client.redact(f"ollama gsk-in-the-environment {KEY}") == "ollama [redacted] [redacted]"
+
+
+def test_a_first_reply_imports_no_price_table_and_no_vendors_sdk():
+    code = """
+import sys, aisuite_nb as ai
+client = ai.Client({"openai": {"base_url": sys.argv[1]}})
+client.chat.completions.create("openai:gpt-4o", [{"role": "user", "content": "Hi"}])
+print(*sys.modules.keys() & {"genai_prices", "pydantic", "botocore", "google.auth", "openai"})
+"""
+    with ModelServer() as server:
+        assert subprocess.check_output([sys.executable, "-c", code, server.url]).strip() == b""
