@@ -162,7 +162,7 @@ class Connection:
             command=command[0],
             args=command[1:],
             env={name: str(value) for name, value in (self.config.env or {}).items()},
-            cwd=self.config.cwd and os.fspath(self.config.cwd),
+            cwd=os.fspath(self.config.cwd) if self.config.cwd else None,
         )
         async with stdio_client(server, errlog=errlog) as streams:
             self._stdout = streams[0]

@@ -6,7 +6,7 @@ except ModuleNotFoundError as missing:
     if missing.name != "fastapi":
         raise
     raise ModuleNotFoundError(
-        'Serving needs FastAPI. In the clone of aisuite_nb, run: pip install ".[server]"'
+        "Serving needs FastAPI. Run: pip install fastapi uvicorn"
     ) from missing
 
 __all__ = ["create_app"]

@@ -14,12 +14,14 @@ from fastapi.responses import StreamingResponse
 from ..agents.agent import Agent, ContextConfig
 from ..agents.inputs import question_of
 from ..agents.thread import Thread
-from ..core.errors import StateConflictError, StateError, StateNotFoundError, ThreadPausedError
+from ..core.errors import AisuiteError, StateConflictError, StateNotFoundError, ThreadPausedError
+from ..core.events import UserInterruptEvent
 from ..core.messages import without_meta
 from ..core.stamps import new_id
 from ..permissions.engine import PermissionEngine
 from ..pipeline import GoalPipeline
-from ..stores import FileStateStore
+from ..providers.router import split_model
+from ..stores import FileArtifactStore, FileStateStore
 from .following import frames
 from .requests import read_chat
 from .sessions import Sessions
@@ -28,7 +30,7 @@ STATUS_CODES: dict[type[Exception], int] = {
     StateConflictError: 409,
     ThreadPausedError: 409,
     StateNotFoundError: 404,
-    StateError: 503,
+    AisuiteError: 503,
     ValueError: 422,
 }
 
@@ -57,8 +59,11 @@ def create_app(
             "Whoever reaches this app can use the agent's tools, so it needs a token. Give token=, "
             "set AISUITE_TOKEN, or pass require_token=False if something else guards it."
         )
-    options = thread_options | {
-        "state_store": FileStateStore() if state_store is None else state_store,
+    if state_store is None:
+        state_store = FileStateStore()
+        thread_options.setdefault("artifact_store", FileArtifactStore())
+    options: dict[str, Any] = thread_options | {
+        "state_store": state_store,
         "permissions": permissions or PermissionEngine(),
         "max_turns": max_turns,
     }
@@ -69,7 +74,10 @@ def create_app(
         served = replace(agent, context_config=agent.context_config or ContextConfig())
         return Thread(served, session_id, **options)
 
-    name = open_thread("check").agent.name  # a wrong option fails now, not at the first request
+    if not isinstance(agent, Agent | GoalPipeline):
+        raise TypeError(f"create_app serves an Agent or a GoalPipeline, not {agent!r:.80}.")
+    checked = open_thread("check").agent  # a wrong option fails now, not at the first request
+    split_model(checked.model)
     sessions = Sessions(open_thread)
 
     async def authorise(request: Request) -> None:
@@ -90,9 +98,12 @@ def create_app(
 
     @app.post("/chat/")
     async def chat(request: Request) -> Response:
-        session_id, input = await read_chat(request, name, max_request_bytes)
+        session_id, input = await read_chat(request, checked.name, max_request_bytes)
         session_id = new_id("thread") if session_id is None else session_id
-        await sessions.start(session_id, input)
+        if isinstance(input, UserInterruptEvent):
+            await sessions.interrupt(session_id)
+        else:
+            await sessions.start(session_id, input)
         return _json({"status": "started", "session_id": session_id})
 
     @app.get("/sessions/{session_id:path}/stream")
@@ -111,8 +122,8 @@ def create_app(
     @app.get("/sessions/{session_id:path}/status")
     async def status(session_id: str) -> Response:
         reader = sessions.reader(session_id)
-        running = await reader.is_running()
         state = await reader.require()
+        running = sessions.is_running(session_id) or await reader.is_running()
         question = question_of(state)
         return _json(
             {

@@ -5,6 +5,7 @@ from typing import Any
 
 import pydantic
 from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
 
 from ..core.events import Answer, Event
 from ..core.messages import as_messages
@@ -13,7 +14,8 @@ from ..tools.signature import explain
 
 class _Chat(pydantic.BaseModel, extra="forbid"):
     input: Any
-    session_id: str | None = None
+    # It must fit in the path of a URL.
+    session_id: str | None = pydantic.Field(None, pattern=r"^\P{C}+$", max_length=200)
     agent_id: str | None = None
 
 
@@ -22,20 +24,27 @@ async def read_chat(request: Request, agent_name: str, limit: int) -> tuple[str 
     # Any web page can make a browser post a form, but not JSON.
     if not request.headers.get("content-type", "").lower().startswith("application/json"):
         raise HTTPException(415, "Send JSON, with the header Content-Type: application/json.")
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(413, f"A request may have at most {limit:,} bytes.")
     try:
-        chat = _Chat.model_validate(json.loads(body))
+        chat = _Chat.model_validate(json.loads(await _body(request, limit)))
         if chat.agent_id not in (None, agent_name):
             raise HTTPException(404, f"This app serves only the agent {agent_name!r}.")
         return chat.session_id, _as_input(chat.input)
     except pydantic.ValidationError as error:
         raise ValueError(explain(error)) from None
-    except (json.JSONDecodeError, RecursionError) as error:
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ValueError(f"The request is not JSON: {error}") from None
+
+
+async def _body(request: Request, limit: int) -> bytearray:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise HTTPException(413, f"A request may have at most {limit:,} bytes.")
+    except ClientDisconnect:
+        raise HTTPException(400, "The request was cut short.") from None
+    return body
 
 
 def _as_input(given: Any) -> Any:

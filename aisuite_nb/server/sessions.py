@@ -1,142 +1,185 @@
 """The replies that this process runs. They belong to it, not to any client's connection."""
 
 import asyncio
+import contextlib
 import logging
+import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from ..agents.thread import Thread
-from ..core.bridge import on_worker, uninterrupted
-from ..core.errors import AisuiteError, StateNotFoundError, ThreadBusyError
-from ..core.events import Event, Question, ReplyEndEvent, ReplyStartEvent, UserInterruptEvent
-from ..core.state import RunState
-from ..stores.journal import Journal
-
-T = TypeVar("T")
+from ..core.errors import AisuiteError, StateConflictError, StateError, ThreadBusyError
+from ..core.events import (
+    CustomEvent,
+    Event,
+    HintBlockEvent,
+    Question,
+    ReplyEndEvent,
+    ReplyStartEvent,
+    UserInterruptEvent,
+)
+from .reader import Reader
 
 # Older sessions are still in the store, and are replayed from there.
 IDLE_SESSIONS = 100
+# How often a process looks for what another has done, and how long it waits for one to stop.
+POLL_SECONDS = 0.25
+STOP_SECONDS = 5.0
 
 logger = logging.getLogger("aisuite_nb.server")
+
+
+class Bell:
+    """Wakes all who wait for news of one session."""
+
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+
+    def ring(self, *_: object) -> None:
+        self._rung.set()
+        self._rung = asyncio.Event()
+
+    async def wait(self, seconds: float | None = None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._rung.wait()
 
 
 @dataclass(eq=False)
 class Run:
     """The events from one input. `first` and `last` count the thread's messages around them."""
 
-    task: asyncio.Task[Any] = field(init=False)
+    task: asyncio.Task[None] = field(init=False)
     events: list[Event] = field(default_factory=list)
-    first: int = -1
-    last: int = -1
-    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    # Empty until the input is stored. A run that is refused never has one.
+    reply_id: str = ""
+    first: int = 0
+    last: int = 0
 
     @property
     def is_over(self) -> bool:
-        closed = bool(self.events) and isinstance(self.events[-1], ReplyEndEvent | Question)
+        closed = bool(self.reply_id) and isinstance(self.events[-1], ReplyEndEvent | Question)
         return closed or self.task.done()
-
-    def ring(self, *_: object) -> None:
-        self.changed.set()
-        self.changed = asyncio.Event()
 
 
 @dataclass
 class Session:
     thread: Thread
+    bell: Bell
     # Those of its latest reply.
     runs: list[Run] = field(default_factory=list)
 
-
-class Reader:
-    """A thread as the store has it, whichever process is working on it."""
-
-    def __init__(self, thread: Thread) -> None:
-        self.id = thread.id
-        self._journal = Journal(thread.state_store, thread.id, thread.artifact_store)
-        self._state: RunState | None = None
-
-    async def read(self) -> RunState | None:
-        if self._state is None or await self._do(self._journal.is_stale):
-            self._state = await self._do(self._journal.load)
-        return self._state
-
-    async def require(self) -> RunState:
-        if (state := await self.read()) is None:
-            raise StateNotFoundError(
-                f"There is no session {self.id!r}. Post to /chat/ to begin it."
-            )
-        return state
-
-    async def is_running(self) -> bool:
-        def probe() -> bool:
-            free = self._journal.claim()
-            self._journal.release()
-            return not free
-
-        state = await self.read()
-        return bool(state and state.reply and not state.reply.question) and await self._do(probe)
-
-    async def _do(self, job: Callable[[], T]) -> T:
-        return await uninterrupted(on_worker(job)) if self._journal.thread_safe else job()
+    @property
+    def is_closing(self) -> bool:
+        """Another worker can read a pause or an end in the store before this one has told of it."""
+        if not self.runs or not self.runs[-1].reply_id or self.runs[-1].is_over:
+            return False
+        reply = self.thread.state.reply
+        return not reply or bool(reply.question)
 
 
 class Sessions:
     def __init__(self, open_thread: Callable[[str], Thread]) -> None:
         self._open_thread = open_thread
         self._sessions: dict[str, Session] = {}
+        self._bells: weakref.WeakValueDictionary[str, Bell] = weakref.WeakValueDictionary()
 
     def reader(self, session_id: str) -> Reader:
         return Reader(self._open_thread(session_id))
 
-    def runs(self, session_id: str) -> list[Run]:
-        return self._sessions[session_id].runs if session_id in self._sessions else []
+    def bell(self, session_id: str) -> Bell:
+        return self._bells.setdefault(session_id, Bell())
 
-    async def start(self, session_id: str, input: Any) -> None:
+    def runs(self, session_id: str) -> list[Run]:
+        return list(self._sessions[session_id].runs) if session_id in self._sessions else []
+
+    def is_running(self, session_id: str) -> bool:
+        return any(not run.is_over for run in self.runs(session_id))
+
+    async def start(self, session_id: str, input: Any) -> Run:
         """Returns once the input is stored, and raises if it was refused."""
-        if any(not run.is_over for run in self.runs(session_id)):
+        if (session := self._sessions.get(session_id)) and session.is_closing:
+            await asyncio.wait([session.runs[-1].task])
+        if self.is_running(session_id):
             raise ThreadBusyError(f"A reply is running in {session_id!r}. Wait, or interrupt it.")
-        session = self._sessions.pop(session_id, None) or Session(self._open_thread(session_id))
+        session = self._sessions.pop(session_id, None)
+        session = session or Session(self._open_thread(session_id), self.bell(session_id))
         self._forget_idle()
         self._sessions[session_id] = session
-        run = Run()
-        session.runs.append(run)
+        session.runs.append(run := Run())
         run.task = asyncio.create_task(self._reply(session, run, input))
-        run.task.add_done_callback(run.ring)
-        # REPLY_START comes before the save, and every other event after it.
-        while not run.task.done() and all(isinstance(e, ReplyStartEvent) for e in run.events):
-            await run.changed.wait()
-        if not run.events:
-            session.runs.remove(run)
-            if not run.task.cancelled():
-                run.task.result()
+        run.task.add_done_callback(session.bell.ring)
+        while not (run.reply_id or run.task.done()):
+            await session.bell.wait()
+        if run.task.done() and not run.reply_id:
+            if run.task.cancelled():
+                raise StateConflictError(f"{session_id!r} was interrupted before it began.")
+            run.task.result()
+        return run
 
     async def _reply(self, session: Session, run: Run, input: Any) -> None:
-        def keep(event: Event) -> None:
-            run.last = len(session.thread.state.messages)
-            if not run.events:
-                run.first = run.last
-            if isinstance(event, ReplyStartEvent):
-                session.runs = [run]
-            run.events.append(event)
-            run.ring()
+        thread = session.thread
 
+        def accept() -> None:
+            reply = thread.state.reply
+            run.reply_id = reply.id if reply else getattr(run.events[-1], "reply_id", "")
+            session.runs = [r for r in session.runs if r.reply_id in (run.reply_id, "")]
+
+        def keep(event: Event) -> None:
+            run.last = len(thread.state.messages)
+            run.first = run.first if run.events else run.last
+            run.events.append(event)
+            if not run.reply_id and _follows_a_save(event):
+                accept()
+            session.bell.ring()
+
+        watching = asyncio.create_task(self._watch(thread.id, run))
         try:
-            await session.thread.reply(input, on_event=keep)
+            await thread.reply(input, on_event=keep)
         except Exception as error:
-            if not run.events:
-                raise
+            if not run.reply_id:
+                if not run.events:
+                    raise
+                if isinstance(error, StateError):
+                    # Or the input, which the client will send again, would be saved twice.
+                    session.thread = self._open_thread(thread.id)
+                    raise
+                accept()
             # Clients read it in REPLY_END.
             traceback = not isinstance(error, AisuiteError)
-            logger.warning("A reply in %r failed: %s", session.thread.id, error, exc_info=traceback)
+            logger.warning("A reply in %r failed: %s", thread.id, error, exc_info=traceback)
+        finally:
+            watching.cancel()
+            if not run.reply_id:
+                session.runs.remove(run)
+
+    async def _watch(self, session_id: str, run: Run) -> None:
+        """Interrupt the run when another process asks for that."""
+        reader = self.reader(session_id)
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            with contextlib.suppress(StateError):  # the reply's next save will tell of it
+                if run.reply_id and await reader.is_asked_to_stop():
+                    return await _stop([run])
 
     async def interrupt(self, session_id: str) -> None:
         await _stop(self.runs(session_id))
-        if (await self.reader(session_id).require()).reply:  # paused, or another process's
-            await self.start(session_id, UserInterruptEvent())
-            await asyncio.gather(
-                *(run.task for run in self.runs(session_id)), return_exceptions=True
-            )
+        reader, deadline = self.reader(session_id), time.monotonic() + STOP_SECONDS
+        try:
+            while await reader.require() and reader.has_leases and await reader.is_running():
+                if time.monotonic() > deadline:
+                    raise ThreadBusyError(
+                        f"Another process is replying in {session_id!r}, and did not stop when "
+                        "asked. If it is a notebook or a script, stop it there."
+                    )
+                await reader.ask_to_stop()
+                await asyncio.sleep(POLL_SECONDS / 5)
+        finally:
+            await reader.stop_asking()
+        if (await reader.require()).reply:  # it is paused, or its process died
+            await asyncio.wait([(await self.start(session_id, UserInterruptEvent())).task])
 
     async def interrupt_all(self) -> None:
         await _stop([run for session in self._sessions.values() for run in session.runs])
@@ -147,6 +190,17 @@ class Sessions:
             del self._sessions[session_id]
 
 
+def _follows_a_save(event: Event) -> bool:
+    """Only a reply's opening comes before its input is saved, or else the failure to save it."""
+    match event:
+        case ReplyStartEvent() | HintBlockEvent() | CustomEvent(name="notice"):
+            return False
+    return not (isinstance(event, ReplyEndEvent) and event.error)
+
+
 async def _stop(runs: list[Run]) -> None:
-    if tasks := [run.task for run in runs if run.task.cancel()]:
-        await asyncio.wait(tasks)
+    for run in runs:
+        if not (run.is_over or run.task.cancelling()):
+            run.task.cancel()
+    if runs:
+        await asyncio.wait([run.task for run in runs])

@@ -43,7 +43,7 @@ class Database:
             import psycopg
         except ImportError as error:
             raise StateError(
-                "The Postgres store needs psycopg: pip install 'aisuite-nb[postgres]'"
+                'The Postgres store needs psycopg. Run: pip install "psycopg[binary]"'
             ) from error
         options: dict[str, Any] = _DEFAULTS | _parse(dsn)
         options |= {"client_encoding": "utf8", "autocommit": True}

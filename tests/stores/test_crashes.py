@@ -1,5 +1,7 @@
 """Real processes are killed or race each other, and a real server restarts."""
 
+import errno
+import itertools
 import json
 import signal
 import subprocess
@@ -10,7 +12,7 @@ import pytest
 
 import aisuite_nb as ai
 from aisuite_nb.core.errors import StateError
-from aisuite_nb.stores import database, open_store
+from aisuite_nb.stores import database, file, open_store
 from aisuite_nb.stores.journal import Journal
 from tests.support.crashes import command, notes, three_steps
 from tests.support.postgres import new_dsn, server
@@ -122,3 +124,29 @@ def test_what_a_long_outage_missed_is_saved_afterwards(postgres, monkeypatch):
     assert notes("t") == RUNS
     stored = open_store(dsn).load_state("t").state
     assert list(results_in(stored.messages).values()) == ["success"] * 3
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_disk_that_fills_at_any_save_repeats_no_tool(monkeypatch, restarts):
+    def fills_after(saves):
+        count, write = itertools.count(), file._append
+
+        def append(*arguments):
+            if next(count) >= saves:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return write(*arguments)
+
+        return append
+
+    store = ai.FileStateStore()
+    for saves in range(10):
+        name = f"t{saves}"
+        thread = ai.Thread(three_steps(name), name, state_store=store)
+        with monkeypatch.context() as patch, pytest.raises(StateError, match="The disk is full"):
+            patch.setattr(file, "_append", fills_after(saves))
+            thread.reply_sync("go")
+        if restarts:
+            thread = ai.Thread(three_steps(name), name, state_store=store)
+        assert thread.reply_sync("go on").final_output == "done"
+        assert len(set(notes(name))) == len(notes(name)) >= 2
+        assert store.load_state(name).state == thread.state

@@ -15,7 +15,8 @@ def test_the_work_of_a_save_does_not_grow_with_the_thread(store):
         state, counts = journal.load(), []
 
         def count(frame, event, argument):
-            counts[-1] += "aisuite_nb" in frame.f_code.co_filename
+            file = frame.f_code.co_filename  # the clock's work depends on the time
+            counts[-1] += "aisuite_nb" in file and not file.endswith("stamps.py")
             return count
 
         for text in "ab":

@@ -19,8 +19,8 @@ def texts_in(store, thread_id="t"):
 class SqliteStore:
     """Only the three methods, on a connection that refuses every thread but its own."""
 
-    def __init__(self, path=":memory:"):
-        self.db = sqlite3.connect(path, isolation_level=None)
+    def __init__(self, path=":memory:", **options):
+        self.db = sqlite3.connect(path, isolation_level=None, **options)
         self.db.execute("CREATE TABLE IF NOT EXISTS threads (id PRIMARY KEY, revision, state)")
 
     def save_state(self, thread_id, state, *, revision=None, metadata=None):
