@@ -59,7 +59,12 @@ class Splitter:
             return sum(len(each) + 1 for each in lines[:line]) - len(self._head)
 
         if len(blocks) > 1:
-            return self._cut(offset(_first_line(blocks[-1])), continued=False)
+            # Until a blank line, what look like blocks may be maths that has yet to close.
+            cuts = (
+                n for n in map(_first_line, blocks[:0:-1]) if forced or not lines[n - 1].strip()
+            )
+            cut = next(cuts, None)
+            return None if cut is None else self._cut(offset(cut), continued=False)
         kind, first = (blocks[0].type, _first_line(blocks[0])) if blocks else ("", 0)
         items = [token for token in tokens if token.type == "list_item_open" and token.level == 1]
         if len(items) > 1 and kind.endswith("list_open"):

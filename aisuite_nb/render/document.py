@@ -3,6 +3,7 @@
 import functools
 import re
 import textwrap
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from . import markdown, media, parts, plain, words
@@ -104,7 +105,7 @@ def _card(card: Card, images: bool) -> str:
     if parts.questions(card):
         blocks.append(fence(textwrap.dedent(plain.call(card))))
     else:
-        blocks += map(_field, parts.arguments(card))
+        blocks += (_field(each, card.waits) for each in parts.arguments(card))
     blocks.append(_quote(_join([draw(step, images) for step in card.steps])))
     for output in card.outputs if parts.shows_result(card) else ():
         if isinstance(output, Data):
@@ -114,7 +115,9 @@ def _card(card: Card, images: bool) -> str:
     return _quote(_join([*blocks, _line(parts.remark(card))]))
 
 
-def _field(field: parts.Field) -> str:
+def _field(field: parts.Field, revealed: bool = False) -> str:
+    if revealed:
+        field = replace(field, name=words.reveal(field.name), text=words.reveal(field.text))
     if field.form == "line":
         return _line(f"{field.name}: {field.text}")
     body = defuse(field.text) if field.form == "markdown" else fence(field.text, field.language)

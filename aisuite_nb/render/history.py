@@ -50,6 +50,10 @@ def thread_of(
         _account(transcript, steps, price)
     if state.messages:
         transcript.reply.status = state.status
+    goal = state.metadata.get("goal")
+    if state.status == "max_turns_exceeded" and isinstance(goal, dict) and "result" in goal:
+        # No message follows the verdict of a goal whose rounds ran out.
+        transcript.add(Note(*words.verdict(goal["result"], goal.get("message"), final=True)))
     transcript.checklist = Checklist(state.tasks) if state.tasks else None
     if state.reply and state.reply.question:
         charges = list(transcript.reply.charges)  # the ledger has the sub-agent's already

@@ -61,10 +61,10 @@ class Printer:
     def _print_card(self, card: Card, margin: str) -> None:
         if card.state in ("writing", "queued"):
             return
-        call = plain.call(card)
-        if card.waits or self._said.get((card, "call")) != call:
+        if card.waits or self._said.get((card, "input")) != card.input:
+            self._said[card, "input"] = card.input
             self._say(card, plain.card_head(card), margin)
-            self._say((card, "call"), call, margin)
+            self._say((card, "call"), plain.call(card), margin)
         for step in card.steps:
             self._print(step, margin + "    ")
         if card.ended or card.waits:

@@ -203,7 +203,10 @@ class Transcript:
             case ev.UserConfirmResultEvent():
                 self._resume()
                 for result in event.confirm_results:
-                    self._asked(result.tool_call)[1].state = "queued"
+                    card = self._asked(result.tool_call)[1]
+                    card.state = "queued"
+                    if result.confirmed and _edit(card, result.tool_call.input):
+                        card.facts["preview"] = None  # it was of the old arguments
             case ev.ExternalExecutionResultEvent():
                 self._resume()
                 for each in event.execution_results:
@@ -236,8 +239,7 @@ class Transcript:
             # What is shown must be what will run, whatever was streamed before.
             if not card.arguments:
                 card.arguments = Buffer(call.input)
-            elif words.parse(call.input) != words.parse(card.input):
-                card.edited = call.input
+            _edit(card, call.input)
         self._stop("requires_input", event)
 
     def _resume(self) -> None:
@@ -285,6 +287,13 @@ class Transcript:
         if isinstance(event, ev.ReplyStartEvent):
             card.subagent = event.name
         self._subagents[index].apply(event)
+
+
+def _edit(card: Card, arguments: str) -> bool:
+    """Give the card these arguments, and say whether they differ from those it had."""
+    if differ := words.parse(arguments or "{}") != words.parse(card.input or "{}"):
+        card.edited = arguments
+    return differ
 
 
 def _add_data(data: Data, event: ev.DataBlockDeltaEvent | ev.ToolResultDataDeltaEvent) -> None:

@@ -148,4 +148,6 @@ def _window(thread: Thread, exchanges: list[Exchange]) -> tuple[str, str]:
         messages += state.messages[summary["boundary"] if summary else 0 :]
     given = agent.context_config.context_size if agent.context_config else None
     window = given or thread.client.context_size(model)
-    return window_section(messages, tools, window or UNKNOWN_WINDOW, assumed=not window)
+    return window_section(
+        messages, tools, window or UNKNOWN_WINDOW, not window, thread.client.redact
+    )

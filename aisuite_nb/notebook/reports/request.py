@@ -22,6 +22,7 @@ def request_report(
     messages: Sequence[Message],
     tools: Sequence[dict[str, Any]] = (),
     settings: dict[str, Any] | None = None,
+    redact: Callable[[str], str] = str,
 ) -> Report:
     tokens = sum(size_of(message, _WIDE) for message in messages)
     tokens += tokens_in(json.dumps(tools)) if tools else 0
@@ -31,7 +32,7 @@ def request_report(
     lines = [" · ".join([title, *facts]), *map(message_text, messages)]
     lines += [f"[tool] {as_json(tool.get('function', tool), None)}" for tool in tools]
     lines += [f"[settings] {as_json(settings, None)}"] if settings else []
-    return Report(html, "\n".join(lines))
+    return Report(redact(html), redact("\n".join(lines)))
 
 
 def as_json(value: Any, indent: int | None = 2) -> str:
@@ -87,12 +88,18 @@ def _pieces(message: Message) -> list[str | dict[str, Any]]:
         pieces.append(part if part.get("type") == "image_url" else part.get("text", as_json(part)))
     for call in message.get("tool_calls") or ():
         pieces.append(f"→ {call['function']['name']}({call['function'].get('arguments', '')})")
-    return pieces
+    # The model reads every character, so a person must be able to see them all.
+    return [
+        words.reveal(piece.replace("\r\n", "\n")) if isinstance(piece, str) else piece
+        for piece in pieces
+    ]
 
 
 def _message_html(message: Message) -> str:
     body = "".join(
-        markup.pre(escape(piece)) if isinstance(piece, str) else media.to_html(media.data_of(piece))
+        markup.pre(markup.mark_revealed(escape(piece)))
+        if isinstance(piece, str)
+        else media.to_html(media.data_of(piece))
         for piece in _pieces(message)
     )
     role = markup.span(escape(message["role"]), "font-weight:600")

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from ...agents.context import size_of, tokens_in
@@ -24,7 +25,11 @@ _BY_ROLE = {"user": "Prompts", "assistant": "Answers", "tool": "Tool results"}
 
 
 def window_section(
-    messages: list[Message], tools: list[dict[str, Any]], window: int, assumed: bool
+    messages: list[Message],
+    tools: list[dict[str, Any]],
+    window: int,
+    assumed: bool,
+    redact: Callable[[str], str],
 ) -> tuple[str, str]:
     """The section as HTML and as text. `assumed` says that the window's size is a guess."""
     sizes = Counter({"Tool definitions": tokens_in(json.dumps(tools)) if tools else 0})
@@ -33,7 +38,8 @@ def window_section(
         for kind, piece in _split(message):
             sizes[kind] += (size := size_of(piece, window))
             if size > largest.get(kind, (0, ""))[0]:
-                largest[kind] = size, excerpt(message_text(piece).partition("] ")[2], 56)
+                # Redacted first, as the part of a key that is left by a cut would not be known.
+                largest[kind] = size, excerpt(redact(message_text(piece)).partition("] ")[2], 56)
     total = sizes.total()
     fact = f"about {total:,} of {'an assumed ' * assumed}{window:,} tokens ({total / window:.0%})"
     kinds = [(kind, colour) for kind, colour in zip(_KINDS, COLOURS, strict=True) if sizes[kind]]

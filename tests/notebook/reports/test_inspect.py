@@ -1,0 +1,64 @@
+import re
+
+import pytest
+
+import aisuite_nb as ai
+from aisuite_nb.core.errors import StreamError
+from aisuite_nb.mock import Turn, call
+from aisuite_nb.notebook.reports.inspect import Capture, inspect_report
+from tests.support.scripted import scripted
+from tests.support.transcripts import MARKUP, Page, approve, check_inert, lookup, thread_on, watch
+
+
+async def test_the_latest_reply_is_shown_step_by_step_with_its_exact_requests():
+    lines = ["Earlier.", StreamError("Dropped.", retry_after=0), call("lookup", city="Oslo"), "Ok."]
+    config = ai.ContextConfig(context_size=8000)
+    agent, script = scripted(lines, lookup, instructions="Be brief.", context_config=config)
+    capture = Capture()
+    thread = ai.Thread(agent, middleware=[capture], permissions=ai.PermissionEngine())
+    await thread.reply("first")
+    await watch(thread, "second", [approve])
+    report = inspect_report(thread, capture)
+    assert [each.messages for each in report.exchanges] == [r.messages for r in script.requests[1:]]
+    assert [each.error for each in report.exchanges] == ["StreamError: Dropped.", "", ""]
+    order = ["Timeline", "Dropped.", "tokens in", "approved by user", "Sunny in Oslo", "tokens in"]
+    order += ["Call 1", "Call 3", r"Context window · about \d+ of 8,000 tokens", "Instructions"]
+    order += ["Tool definitions", "Prompts", "Answers", "Tool results"]
+    for text in (Page(report.html).seen, report.text):
+        assert re.search(".*".join(order), text, re.DOTALL)
+    assert "The 4 messages of call 2, then:" in report.text
+
+
+async def test_after_a_restart_the_timeline_and_the_window_remain():
+    store = ai.InMemoryStateStore()
+    agent, _ = scripted([call("lookup", city="Oslo"), "Ok."], lookup)
+    await ai.Thread(agent, "eda", state_store=store).reply("go")
+    report = inspect_report(ai.Thread(agent, "eda", state_store=store), Capture())
+    assert report.exchanges == []
+    for part in ("Sunny in Oslo", "kept in memory only", "Tool definitions"):
+        assert part in report.text
+
+
+@pytest.mark.parametrize("text", MARKUP)
+async def test_markup_stays_text(text):
+    capture = Capture()
+    lines = [Turn(text, [(text, text), ("lookup", {"city": text})], text), text]
+    thread = thread_on(lines, lookup, middleware=[capture], agent={"instructions": text})
+    await thread.reply(text)
+    report = inspect_report(thread, capture)
+    check_inert(report.html)
+    assert "\x1b" not in report.text.encode().decode()
+
+
+async def test_a_key_is_not_shown_even_in_part():
+    key, capture = "sk-" + "k3y" * 30, Capture()
+    client = ai.Client({"openai": {"api_key": key}})
+    thread = thread_on(["Ok."], middleware=[capture], client=client)
+    await thread.reply(f"Mine is {key}")
+    report = inspect_report(thread, capture)
+    assert "Mine is" in report.text
+    assert key[:12] not in report.html + report.text
+
+
+def test_an_empty_thread_says_so():
+    assert inspect_report(thread_on([])).text == "This thread has no reply to inspect yet."
