@@ -114,7 +114,8 @@ def _store(desk: Desk, call: Call, place: str) -> Any:
             raise UsageError(f"{place} is no store. It needs save_state, load_state, delete_state.")
         return store
     if variable := re.fullmatch(r"\$\{?(\w+)\}?", place):  # keeps a password out of the notebook
-        if not (place := desk.settings.variable(variable[1])[0]):
+        place = desk.settings.variable(variable[1])[0]
+        if not place:
             raise UsageError(f"{variable[1]} is set neither in .env nor in the environment.")
     if place not in desk.shelf.opened:  # running the cell again keeps the threads in memory
         store = open_store(place)

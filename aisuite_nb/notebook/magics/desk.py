@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ...agents.replay import Replay
     from ...agents.result import RunResult
     from ..data.undo import Undo
-    from .comparison import Comparison
+    from .choice import Choice
     from .shelf import Shelf
 
 
@@ -40,7 +40,7 @@ class Desk:
         self.servers = Servers()
         self.replays: dict[Path, Replay] = {}
         self.changes: Changes | None = None
-        self.comparison: Comparison | None = None
+        self.choice: Choice | None = None
         self.on_screen: WeakSet[RunResult] = WeakSet()
         self.downloads: set[str] = set()  # the models that the user has agreed to fetch
 

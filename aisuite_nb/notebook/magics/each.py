@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from IPython.display import display
+
 from ..data import each
 from .call import Call
 from .context import recent_cells, viewing
@@ -35,8 +37,10 @@ def ask_each(desk: Desk, call: Call) -> Any:
         print(f"The first of {batch.total:,} requests:")
         return show_requests(job, thread, [batch.message(0)])
     try:
-        return keep(job, each.run(batch))
+        frame = each.run(batch)
     except BaseException:
         if batch.answered:
             keep(job, batch.frame())
         raise
+    display(frame)
+    return keep(job, frame)

@@ -24,7 +24,7 @@ _HOMES = {
     "chat_inspect": "reporting",
     "chat_doctor": "reporting",
 }
-_COMPLETES = rf"(?:.*=\s*)?%%?({'|'.join(MAGICS)})$"
+_COMPLETES = rf"\s*(?:[^%]*=\s*)?%%?({'|'.join(MAGICS)})[ \t]"
 
 
 def load(shell: Any) -> None:

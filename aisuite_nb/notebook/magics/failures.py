@@ -12,9 +12,11 @@ class UsageError(ValueError):
 
 def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known word, after a space, or nothing."""
-    by_case = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_case, n=1)
-    return f" Did you mean {by_case[close[0]]}?" if close else ""
+    names, folded = list(known), word.lower()
+    # The same letters in another order or case are the likeliest slip.
+    close = [name for name in names if sorted(name.lower()) == sorted(folded)]
+    close += difflib.get_close_matches(word, names, n=1)
+    return f" Did you mean {close[0]}?" if close else ""
 
 
 def listing(names: Iterable[str], limit: int = 20) -> str:

@@ -35,7 +35,7 @@ class Job:
         if len(flags.get("model", ())) > 1:
             call.refuse("cannot go with several -m.", "step", "code", "fallback")
         own = self._own_agent()
-        self.pipeline = None
+        self.pipeline, self.own_tools = None, list(getattr(own, "tools", ()))
         if isinstance(own, Agent):
             self.agent = self._adapt(own)
             tools = self.agent.tools
@@ -95,7 +95,7 @@ class Job:
 
     def _added_tools(self) -> list[Any]:
         desk = self.desk
-        tools = [python_tool(desk.shell, self.undo)] if self._python else []
+        tools: list[Any] = [python_tool(desk.shell, self.undo)] if self._python else []
         tools += toolbox.named_tools(self.call, desk.folder)
         for file in self.call.flags.get("mcp", ()):
             tools += desk.servers.of(desk.path(file), desk.settings.client.variables)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...agents.result import RunResult
@@ -22,7 +23,7 @@ def command(magic: str, thread: NotebookThread) -> str:
 def run(job: Job, thread: NotebookThread, turn: str, input: Any, notes: Sequence[str] = ()) -> Any:
     desk, flags = job.desk, job.call.flags
     desk.shelf.note_use(thread)
-    desk.comparison = None
+    desk.choice = None
     if job.has_tools:
         desk.changes = Changes(turn, job.undo)
     thread.capture = (input is None and thread.capture) or Capture()
@@ -52,6 +53,8 @@ def run(job: Job, thread: NotebookThread, turn: str, input: Any, notes: Sequence
 
 
 def value_of(job: Job, result: RunResult) -> Any:
+    # Runner.continue_run asks for no approval, so it must not find the magic's tools there.
+    result.agent = result.last_agent = replace(result.agent, tools=job.own_tools)
     job.desk.on_screen.add(result)
     return result.structured_output if job.schema else result
 

@@ -115,7 +115,7 @@ def _delete(desk: Desk, name: str | None) -> None:
     if name is None and _meant(desk, None).name:
         raise UsageError("Name the thread to delete: %chat_threads delete NAME.")
     desk.shelf.delete(name)
-    desk.comparison = None
+    desk.choice = None
     print("Emptied this kernel's thread." if name is None else f"Deleted the thread {name!r}.")
 
 
@@ -127,12 +127,12 @@ def _export(desk: Desk, name: str | None, file: str) -> None:
 
 
 def _keep(desk: Desk, number: str) -> None:
-    if not (comparison := desk.comparison):
+    if not (choice := desk.choice):
         raise UsageError("The last reply was no comparison. To make one, give %chat several -m.")
-    if number not in map(str, range(1, len(comparison.models) + 1)):
-        raise UsageError(f"Give the number of an answer, from 1 to {len(comparison.models)}.")
-    comparison.keep(int(number) - 1)
-    print(f"The thread continues with the answer of {comparison.models[int(number) - 1]}.")
+    if number not in map(str, range(1, len(choice.models) + 1)):
+        raise UsageError(f"Give the number of an answer, from 1 to {len(choice.models)}.")
+    choice.keep(int(number) - 1)
+    print(f"The thread continues with the answer of {choice.models[int(number) - 1]}.")
 
 
 _ACTIONS: dict[str, tuple[Callable[..., None], str]] = {

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...agents.agent import Agent
+from ...agents.agent import Agent, ContextConfig
 from ...core.calls import PermissionRule
 from ...permissions.engine import PermissionEngine
 from ...tools.tool import Tool, as_tool, legal_name
@@ -69,10 +69,11 @@ def for_kernel(tools: Iterable[Any], within: Sequence[Agent] = ()) -> list[Any]:
     """The tools, each once, with the user's async functions moved to the kernel's loop."""
     from ..live import on_kernel_loop
 
-    ready = []
+    ready: list[Any] = []
     for tool in {id(tool): tool for tool in _flat(tools)}.values():
         if isinstance(tool, Agent) and not any(tool is outer for outer in within):
-            ready.append(replace(tool, tools=for_kernel(tool.tools, [*within, tool])))
+            inner, context = for_kernel(tool.tools, [*within, tool]), tool.context_config
+            ready.append(replace(tool, tools=inner, context_config=context or ContextConfig()))
         elif inspect.iscoroutinefunction(tool) or inspect.isasyncgenfunction(tool):
             ours = getattr(tool, "__module__", "").startswith("aisuite_nb.")
             ready.append(tool if ours else on_kernel_loop(as_tool(tool)))

@@ -76,8 +76,14 @@ def test_settings_have_the_types_that_they_look_like():
     flags, prompt = parse("chat", line)
     assert prompt == "hi"
     assert model_settings(flags["set"]) == {
-        **{"a": 0.1, "b": True, "c": None, "d": "high", "e": "12", "f": ["x y", "z"]},
-        **{"g": {"h": 1}, "i": "two words"},
+        "a": 0.1,
+        "b": True,
+        "c": None,
+        "d": "high",
+        "e": "12",
+        "f": ["x y", "z"],
+        "g": {"h": 1},
+        "i": "two words",
     }
 
 

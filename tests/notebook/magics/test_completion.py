@@ -1,0 +1,33 @@
+import pytest
+
+
+def completed(nb, typed):
+    """Each line that Tab offers to make of `typed`."""
+    reply = nb.kernel.client.complete(typed, reply=True, timeout=60)["content"]
+    return {typed[: reply["cursor_start"]] + match for match in reply["matches"]}
+
+
+@pytest.mark.parametrize(
+    ("typed", "rest"),
+    [
+        ("%chat --dry", "-run"),
+        ("r = %chat --no-h", "istory"),
+        ("%%agent --max-t", "urns"),
+        ("%chat -t sales-2", "026"),
+        ("%chat_threads sh", "ow"),
+        ("%chat_threads show sal", "es-2026"),
+        ("%%agent -T ed", "it"),
+        ("%%agent -T my_", "tool"),
+        ("%agent --mode acc", "ept_edits"),
+        ("%agent --allow run_s", "hell"),
+        ("%chat about @my_d", "ata"),
+    ],
+)
+def test_tab(nb, typed, rest):
+    nb.run("def my_tool(): pass\nmy_data = 1\n%chat -m mock:echo -t sales-2026 hi")
+    assert typed + rest in completed(nb, typed)
+
+
+def test_only_what_fits_is_offered(nb):
+    nb.run("def my_tool(): pass\nmy_data = 1")
+    assert completed(nb, "%agent -T my_") == {"%agent -T my_tool"}

@@ -1,0 +1,113 @@
+import pytest
+
+from tests.support.magics import KEY
+from tests.support.model_server import ModelServer
+from tests.support.postgres import PASSWORD, new_dsn
+
+
+def settings(nb):
+    return [" ".join(line.split()) for line in nb.run("%chat_config").text.splitlines()]
+
+
+def test_the_settings_say_where_each_comes_from_and_hold_no_key(nb):
+    nb.run("""%chat_config --allow a --allow b --set seed=1 --set 'extra_headers={"x": "hush"}'""")
+    rows = settings(nb)
+    assert f"model openai:test-model OPENAI_MODEL in {nb.folder}/.env" in rows
+    assert f"key set OPENAI_API_KEY in {nb.folder}/.env" in rows
+    assert "allow a, b %chat_config" in rows
+    assert "set seed=1, extra_headers=… %chat_config" in rows
+    assert KEY not in str(rows)
+
+
+def test_the_order_in_which_a_model_is_chosen(nb):
+    with open(nb.folder / ".env", "a") as file:
+        file.write("AISUITE_MODEL=openai:general\n")
+    nb.run("%chat a\n%chat_config -m openai:configured\n%chat b\n%chat -m openai:line c")
+    nb.run("%chat_config --unset -m\n%chat d")
+    models = [request.json["model"] for request in nb.server.requests]
+    assert models == ["general", "configured", "line", "general"]
+    (nb.folder / ".env").write_text("AISUITE_MODEL=gpt-4o")
+    nb.refuses("%chat hi", "from AISUITE_MODEL in")
+
+
+def test_defaults_hold_until_they_are_replaced_or_reset(nb):
+    nb.run("%chat_config -t eda --set seed=1 --set top_p=0.5\n%chat --set seed=2 one")
+    assert (nb.request["seed"], nb.request["top_p"]) == (2, 0.5)
+    nb.run("%chat_config --set seed=3 --no-history\n%chat two")
+    assert (nb.said, nb.request.get("top_p")) == (["two"], None)
+    nb.run("%chat -t eda three")
+    assert nb.said[::2] == ["one", "three"]
+    nb.run("%chat_config --reset\n%chat four")
+    assert (nb.said, nb.request.get("seed")) == (["four"], None)
+
+
+def test_a_url_and_a_key_belong_to_one_provider(nb):
+    with ModelServer() as other, open(nb.folder / ".env", "a") as file:
+        print("CAMPUS=campus-key-1234", file=file, flush=True)
+        nb.run(f"%chat_config -m vllm:m --base-url {other.url} --key-env CAMPUS\n%chat hi")
+        nb.run("%chat_config -m openai:m\n%chat hi")
+    assert [r.headers["authorization"] for r in other.requests] == ["Bearer campus-key-1234"]
+    assert [r.headers["authorization"] for r in nb.server.requests] == [f"Bearer {KEY}"]
+
+
+def test_a_client_of_the_users_own(nb):
+    nb.run("import aisuite_nb as ai\nmine = ai.Client({'openai': {'headers': {'X-Team': 'red'}}})")
+    nb.run("%chat_config --client mine\n%chat hi\n%chat_config --unset client\n%chat hi")
+    assert [r.headers.get("x-team") for r in nb.server.requests] == ["red", None]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("-m opnai:x", "Did you mean 'openai'?"),
+        ("-m openai:a -m groq:b --key-env K", "belong to one provider"),
+        ("--base-url ftp://127.0.0.1", "http"),
+        ("--store mysql://u:hush@127.0.0.1/db", "is not a store"),
+        ("--store $NOT_SET", "NOT_SET is set neither"),
+        ("--store @In", "is no store"),
+        ("--client In", "Give an aisuite_nb.Client"),
+        ("--mcp none.json", "none.json"),
+        ("--unset alow", "Did you mean allow?"),
+        ("--no-history -t a", "cannot go with"),
+        ("openai:gpt-4o", "takes only flags"),
+    ],
+)
+def test_a_bad_line_changes_nothing(nb, flags, words):
+    before = settings(nb)
+    error = nb.fails(f"%chat_config --set seed=1 {flags}")
+    assert words in error
+    assert "hush" not in error
+    assert settings(nb) == before
+
+
+def test_stores_in_a_folder_in_memory_and_of_the_users_own(nb):
+    nb.run(f"%chat_config --store kept\n%chat -t eda {'long ' * 5000}")
+    assert (nb.folder / "kept/eda.jsonl").stat().st_size < 20_000
+    for prompt in ("a", "b"):
+        nb.run(f"%chat_config --store memory\n%chat -t eda {prompt}")
+    assert nb.said[::2] == ["a", "b"]
+    assert not (nb.folder / ".aisuite").exists()
+    nb.run(
+        "import aisuite_nb as ai, types\n_s = ai.InMemoryStateStore()\n"
+        "mine = types.SimpleNamespace("
+        "save_state=_s.save_state, load_state=_s.load_state, delete_state=_s.delete_state)\n"
+        "%chat_config --store @mine\n%chat -t own hi"
+    )
+    assert nb.value("_s.list_threads()") == ["own"]
+    assert "own" in nb.run("%chat_threads").text
+    nb.start_afresh()
+    nb.run("%chat_config --store kept\n%chat -t eda more")
+    assert nb.said[0] == "long " * 5000
+
+
+def test_a_postgres_store_named_by_a_variable(nb):
+    dsn = new_dsn()
+    with open(nb.folder / ".env", "a") as file:
+        print(f"DATABASE_URL='{dsn}'", file=file)
+    nb.run("%chat_config --store $DATABASE_URL\n%chat -t eda one")
+    assert PASSWORD not in nb.run("%chat_config\n%chat_doctor").text
+    nb.start_afresh()
+    nb.run(f"%chat_config --store {dsn}\n%chat -t eda two")
+    assert nb.said[::2] == ["one", "two"]
+    assert not (nb.folder / ".aisuite").exists()
+    assert PASSWORD not in nb.fails(f"%chat_config --store {dsn.replace(PASSWORD, PASSWORD * 2)}")

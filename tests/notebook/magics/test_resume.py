@@ -1,0 +1,73 @@
+import pytest
+
+import aisuite_nb as ai
+from tests.support.magics import calling, python
+from tests.support.model_server import Reply
+
+SAVE = "def save(n: int):\n    global saved\n    saved = n"
+
+
+def test_a_question_comes_back_after_a_restart_with_the_turns_flags(nb):
+    nb.answers(calling("save", n=3), "Saved.")
+    nb.fails(f"{SAVE}\n%agent -t eda -T save -m openai:big -o r go")
+    nb.start_afresh()
+    nb.refuses("%chat_resume", "Name a thread with -t")
+    nb.refuses("%chat_resume -t eda", "Run the cell that defines it first")
+    assert nb.click_through(f"{SAVE}\n%chat_resume -t eda", "Approve").status == "ok"
+    assert nb.value("saved, str(r)") == (3, "Saved.")
+    assert nb.request["model"] == "big"
+    nb.refuses("%chat_resume -t eda", "Nothing in the thread 'eda' is paused")
+
+
+def edit_stored_magic(folder, **changes):
+    store = ai.FileStateStore(folder / ".aisuite/state")
+    state = store.load_state("eda").state
+    state.messages[0]["meta"]["magic"] |= changes
+    store.save_state("eda", state)
+
+
+def test_a_stored_thread_grants_nothing_and_starts_nothing(nb):
+    nb.answers(python("ran = 1"))
+    nb.fails("%agent -t eda go")
+    nb.start_afresh()
+    flags = {"allow": ["run_python"], "mode": "bypass", "mcp": ["x.json"], "replay": "r.json"}
+    edit_stored_magic(nb.folder, flags=flags)
+    nb.refuses("%chat_resume -t eda", "needs approval")
+    edit_stored_magic(nb.folder, flags={"max-turns": "many"})
+    nb.refuses("%chat_resume -t eda", "--max-turns cannot be 'many'")
+    edit_stored_magic(nb.folder, flags={}, mcp=True)
+    nb.refuses("%chat_resume -t eda", "Add --mcp FILE again")
+
+
+def test_cancel_ends_the_reply_and_runs_nothing(nb):
+    nb.refuses("%chat_resume --cancel", "none to cancel")
+    nb.answers(python("ran = 1"))
+    nb.fails("%agent go")
+    nb.refuses("%chat_resume --cancel --mode bypass", "--mode cannot go with --cancel")
+    nb.run("%chat_resume --cancel\n%chat next")
+    assert [m["role"] for m in nb.request["messages"][-3:]] == ["assistant", "tool", "user"]
+    assert nb.value("'ran' in dir()") is False
+
+
+@pytest.mark.parametrize("fault", [None, "hang"])
+def test_an_answer_that_was_cut_short_goes_on(nb, fault):
+    nb.answers(Reply("Once upon", finish_reason="length", fault=fault))
+    cell = nb.start("%chat a story")
+    if fault:
+        nb.kernel.until(lambda: "upon" in nb.kernel.screen)
+        nb.kernel.click("Stop")
+    nb.kernel.finish(cell)
+    nb.refuses("%chat_resume -T files", "cannot be added to a reply of %chat")
+    nb.run("%chat_resume")
+    assert nb.said[:2] == ["a story", "Once upon"]
+    assert nb.request["messages"][-1]["role"] == "user"
+
+
+def test_after_an_interrupted_tool_a_result_follows_its_call(nb):
+    nb.answers(python("import time\nopen('began', 'w').close()\ntime.sleep(60)"))
+    cell = nb.start("%agent --allow run_python go")
+    nb.kernel.until((nb.folder / "began").exists)
+    nb.kernel.interrupt()
+    assert nb.kernel.finish(cell).error == "Interrupted."
+    nb.run("%chat and now?")
+    assert [m["role"] for m in nb.request["messages"][-3:]] == ["assistant", "tool", "user"]
