@@ -8,6 +8,7 @@ with Lab(folder) as lab:
     notebook.screenshot("approved.png")
 """
 
+import ast
 import contextlib
 import json
 import os
@@ -26,7 +27,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.generations import kernel_spec, overlay
 
-PATIENCE = 90
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 90))
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -170,6 +171,17 @@ class Lab:
         )
         return Notebook(self._pages["lab"], self.root / path, kernel=kernel)
 
+    @contextlib.contextmanager
+    def visit(self, saved):
+        """Open a notebook as if someone else had sent it: untrusted, and with no kernel."""
+        path = self.write([], name="sent")
+        saved.metadata.title = path  # a signature covers the metadata too
+        nbformat.write(saved, self.root / path)
+        page = self._pages["lab"]
+        before = page.evaluate_handle("panel")
+        yield self.open_path(path, kernel=False)
+        page.evaluate("before => { panel.context.dispose(); window.panel = before }", before)
+
     def open_in_notebook_7(self, cells):
         path = self.write(cells)
         return Notebook(self.page(f"notebooks/{path}"), self.root / path)
@@ -242,12 +254,55 @@ class Notebook:
         self.finish()
         return self.output(self.page.evaluate("panel.content.activeCellIndex"))
 
+    def execute(self, code):
+        """Run code that is in no cell. It must succeed. Gives what it printed."""
+        reply, printed = self.page.evaluate(
+            """async code => {
+                const future = panel.sessionContext.session.kernel.requestExecute({code});
+                let printed = "";
+                future.onIOPub = ({content}) => { printed += content.text ?? "" };
+                return [(await future.done).content, printed];
+            }""",
+            code,
+        )
+        if reply["status"] == "aborted":  # as all are, for a moment after an error
+            return self.execute(code)
+        assert reply["status"] == "ok", reply
+        return printed
+
+    def value(self, expression):
+        """The value of an expression whose repr is a literal."""
+        return ast.literal_eval(self.execute(f"print(repr(({expression})))"))
+
+    def set_cells(self, *sources):
+        self.page.evaluate(
+            """sources => {
+                const cells = panel.model.sharedModel, old = cells.cells.length;
+                const metadata = {trusted: true};
+                cells.insertCells(0, sources.map(source => ({cell_type: "code", source, metadata})));
+                cells.deleteCellRange(sources.length, sources.length + old);
+            }""",
+            list(sources),
+        )
+
     def output(self, index=-1):
         return self.panel.locator(".jp-Cell").nth(index).locator(".jp-Cell-outputArea")
 
     def button(self, label):
         text = re.compile(rf"^\s*{re.escape(label)}$")
-        return self.panel.locator(".jp-OutputArea button").filter(has_text=text)
+        return self.panel.locator(
+            ".jp-OutputArea button:not(.jupyter-widgets-disconnected)"
+        ).filter(has_text=text)
+
+    def click(self, label):
+        """Click a button, and wait until it has gone."""
+        button = self.button(label).element_handle()
+        button.click()
+        button.wait_for_element_state("hidden")
+
+    def shows(self, *texts, cell=-1):
+        for text in texts:
+            expect(self.output(cell)).to_contain_text(text, use_inner_text=True)
 
     def interrupt(self):
         self.page.evaluate("panel.sessionContext.session.kernel.interrupt()")

@@ -1,4 +1,4 @@
-"""A first cell for kernels that test the live view without the magics."""
+"""First cells for kernels that test the live view: without the magics, and with them."""
 
 PRELUDE = '''
 import asyncio, time
@@ -29,3 +29,21 @@ def go(*lines, step=False, **options):
 def last_sent():
     return model.requests[-1].messages[-1]["content"]
 '''
+
+MAGICS = """
+%load_ext aisuite_nb
+%chat_config -m mock:m
+import time
+import aisuite_nb as ai
+from aisuite_nb.mock import Turn, call
+
+def say(*lines, delay=0):
+    global model, ran
+    model, ran = ai.mock.script("m", lines, delay=delay), []
+
+def python(code):
+    return call("run_python", code=code)
+
+def told():
+    return str(model.requests[-1].messages)
+"""

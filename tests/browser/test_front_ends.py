@@ -1,0 +1,45 @@
+"""One approval in each of the other places where a notebook runs."""
+
+import pytest
+
+from tests.support.lab import Lab
+from tests.support.replies import MAGICS
+
+pytestmark = pytest.mark.browser
+CELLS = [
+    f'{MAGICS}\nsay(python("ran.append(42)"), "All done.")',
+    "%%agent\nGo.",
+    "print('Ran', ran)",
+]
+
+
+def check(notebook):
+    notebook.finish()
+    notebook.shows("approved by user", "All done.", cell=1)
+    notebook.shows("Ran [42]", cell=2)
+
+
+def test_notebook_7(tmp_path):
+    with Lab(tmp_path) as lab:
+        notebook = lab.open_in_notebook_7(CELLS)
+        notebook.run_all()
+        notebook.click("Approve")
+        check(notebook)
+
+
+def test_ipykernel_6_17_with_ipywidgets_7(tmp_path):
+    with Lab(tmp_path, ["colab"]) as lab:
+        notebook = lab.open(CELLS, "colab")
+        notebook.run_all()
+        notebook.click("Approve")
+        check(notebook)
+
+
+def test_a_server_without_widgets_takes_a_typed_answer(tmp_path):
+    with Lab(tmp_path, widgets=False) as lab:
+        notebook = lab.open(CELLS)
+        notebook.run_all()
+        notebook.shows("waiting for approval", "pip install ipywidgets", cell=1)
+        notebook.output(1).locator(".jp-Stdin-input").fill("y")
+        notebook.page.keyboard.press("Enter")
+        check(notebook)

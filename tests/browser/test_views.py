@@ -1,0 +1,214 @@
+"""Each kind of question and view, as a person meets it."""
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+HOSTILE = '<img src=x onerror="window.hit=1"><script>window.hit=1</script><b id=hit>x</b>'
+
+
+def test_a_plan_is_sent_back_approved_and_ticked_off(notebook):
+    notebook.execute("""say(
+        call("SubmitPlan", plan="1. Guess"),
+        call("SubmitPlan", plan="1. Write the report\\n2. Check it"),
+        call("TaskCreate", subject="Write the report"),
+        call("TaskCreate", subject="Check it"),
+        call("write_file", path="report.md", content="Sales rose."),
+        call("TaskUpdate", task_id=1, status="completed"),
+        call("TaskUpdate", task_id=2, status="in_progress"),
+        python("ran.append(open('report.md').read())"),
+        call("TaskUpdate", task_id=2, status="completed"),
+        "All done.",
+    )""")
+    notebook.start("%agent --mode plan -T edit Report.")
+    notebook.output().get_by_placeholder("What should change?").fill("no guessing")
+    notebook.click("Keep planning")
+    expect(notebook.output().locator("li")).to_have_text(["Guess", "Write the report", "Check it"])
+    notebook.click("Approve and allow edits")
+    notebook.shows("1 of 2 done", "in progress")
+    notebook.click("Approve")
+    notebook.finish()
+    notebook.shows("2 of 2 done", "All done.")
+    assert notebook.value("ran") == ["Sales rose."] and "no guessing" in notebook.value("told()")
+
+
+def test_an_edit_to_a_file_shows_its_diff_first(notebook):
+    notes = notebook.path.with_name("notes.txt")
+    notes.write_text("apples\npears\n")
+    notebook.execute("""say(
+        call("read_file", path="notes.txt"),
+        call("write_file", path="notes.txt", content="apples\\nplums\\n"),
+        "Done.",
+    )""")
+    notebook.start("%agent -T edit Go.")
+    notebook.shows("-pears", "+plums", "waiting for approval")
+    assert "pears" in notes.read_text()
+    notebook.click("Approve")
+    notebook.finish()
+    assert "plums" in notes.read_text()
+
+
+def test_questions(notebook):
+    notebook.execute("""say(call("AskUser", questions=[
+        {"question": "Which chart?", "options": [{"label": "Bar"}, {"label": "Line"}]},
+        {"question": "Which years?", "options": [{"label": "2023"}, {"label": "2024"}],
+         "multi_select": True},
+    ]), "All done.")""")
+    notebook.start("%agent -T ask Plot.")
+    notebook.output().get_by_label("Line").check()
+    notebook.click("Answer")
+    notebook.shows("Choose or write an answer to: Which years?")
+    expect(notebook.output().get_by_label("Line")).to_be_checked()
+    notebook.output().get_by_label("2024").check()
+    notebook.output().get_by_placeholder("Or your own answer").last.fill("and 1999")
+    notebook.click("Answer")
+    notebook.finish()
+    told = notebook.value("told()")
+    assert "Answer: Line" in told and "Answer: 2024; and 1999" in told
+
+
+def test_an_external_tool(notebook):
+    notebook.execute("""
+@ai.tool(external=True)
+def weigh(sample: str): ...
+say(call("weigh", sample="A"), "All done.")""")
+    notebook.start("%agent -T weigh --allow weigh Go.")
+    notebook.output().locator("textarea").fill("12 g")
+    notebook.click("Send result")
+    notebook.finish()
+    notebook.shows("12 g", "All done.")
+    assert "12 g" in notebook.value("told()")
+
+
+def test_a_sub_agent_asks_from_inside_its_card(notebook):
+    notebook.execute("""
+def file_away(name: str):
+    ran.append(name)
+ai.mock.script("clerk", [call("file_away", name="june"), "Filed."])
+clerk = ai.Agent(name="clerk", model="mock:clerk", tools=[file_away])
+say(call("clerk", input="File June."), "All done.")""")
+    notebook.start("%agent -T clerk Go.")
+    notebook.shows("clerk", "file_away", "waiting for approval")
+    notebook.click("Approve")
+    notebook.finish()
+    notebook.shows("Filed.", "All done.")
+    assert notebook.value("ran") == ["june"]
+
+
+@pytest.mark.parametrize("run", ["ai.Runner.run_sync", "await ai.Runner.run"])
+def test_approve_inline(notebook, run):
+    notebook.execute("""
+from aisuite_nb.notebook import approve_inline
+def send(to: str):
+    ran.append(to)
+agent = ai.Agent(name="mailer", model="mock:m", tools=[send])
+say(call("send", to="ann"), call("send", to="bob"), "All done.")""")
+    notebook.start(f'{run}(agent, "Go.", tool_policy=ai.RequireApprovalPolicy(approve_inline))')
+    notebook.click("Approve")
+    notebook.click("Deny")
+    notebook.finish()
+    notebook.shows("approved", "denied", "All done.")
+    assert notebook.value("ran") == ["ann"]
+
+
+def test_a_comparison_stands_side_by_side_and_one_answer_is_kept(notebook):
+    notebook.execute('say("Apples. " * 30, "Fine."); ai.mock.script("b", ["Pears. " * 20])')
+    notebook.run("%chat -m mock:m -m mock:b Which fruit?")
+    left, right = (notebook.output().get_by_text(x).bounding_box() for x in ("Apples.", "Pears."))
+    assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
+    notebook.click("Continue with mock:b")
+    notebook.shows("continues with the answer of mock:b")
+    notebook.run("%chat Why?")
+    assert "Pears." in notebook.value("told()") and "Apples." not in notebook.value("told()")
+
+
+def test_stepping(notebook):
+    notebook.execute('say(python("6 * 7"), python("ran.append(1)"), "All done.")')
+    notebook.start("%agent --step --allow run_python Multiply.")
+    notebook.shows("Model call 1", "Multiply.", "waiting for you")
+    notebook.click("Send")
+    notebook.shows("Model call 2", "42")
+    notebook.click("Send, and stop stepping")
+    notebook.finish()
+    notebook.shows("All done.", "Completed")
+
+
+def test_each_shows_progress_and_goes_on_after_stop(notebook):
+    notebook.execute("rows = list('abcd'); say('A', 'B', 'slow ' * 9999, 'C', 'D', delay=0.01)")
+    notebook.start("%chat --no-history --each rows --concurrency 1 -o out Shout.")
+    notebook.shows("2 of 4", "50%")
+    notebook.click("Stop")
+    notebook.finish()
+    notebook.run(-1)
+    notebook.shows("4 of 4")
+    assert notebook.value("len(model.requests), len(out)") == (5, 4)
+
+
+def test_a_retry_withdraws_its_text_and_its_wait_can_be_stopped(notebook):
+    notebook.execute("""
+busy = ai.errors.RateLimitError("Too busy.", retryable=True, retry_after=110)
+say(Turn("Half an answer " * 10, error=busy), "Never.", delay=0.01)""")
+    notebook.start("%chat Go.")
+    notebook.shows("Trying again", "Too busy.")
+    expect(notebook.output()).not_to_contain_text("Half an")
+    notebook.click("Stop")
+    notebook.finish()
+    notebook.shows("Stopped.")
+    assert notebook.value("len(model.requests)") == 1
+
+
+def test_maths_is_typeset_while_it_streams_and_prices_are_not(notebook):
+    notebook.execute('say("It costs $5 or $10; $x^2$\\n\\n" + "more " * 9999, delay=0.01)')
+    notebook.start("%chat Go.")
+    expect(notebook.output().locator("mjx-container")).to_have_count(1)
+    notebook.shows("It costs $5 or $10;")
+    notebook.click("Stop")
+    notebook.finish()
+    expect(notebook.output().locator("mjx-container")).to_have_count(1)
+
+
+def test_html_stays_text_wherever_it_is_drawn(notebook):
+    def stays_text(times):
+        expect(notebook.output().locator("script, img, #hit")).to_have_count(0)
+        assert notebook.output().text_content().count(HOSTILE) >= times
+        assert notebook.page.evaluate("window.hit") is None
+
+    notebook.execute(f"""
+x = {HOSTILE!r}
+options = [{{"label": x + n, "description": x, "preview": x}} for n in "12"]
+asked = [{{"question": x + str(many), "context": x, "options": options, "multi_select": many}}
+         for many in (False, True)]
+say(
+    Turn(x, python(f"print({{x!r}}); raise ValueError({{x!r}})").calls, thinking=x),
+    Turn(calls=[(x, {{}}), ("TaskCreate", {{"subject": x}}), ("run_python", {{"code": x}})]),
+    call("AskUser", questions=asked),
+    ai.errors.InvalidRequestError(x),
+)""")
+    notebook.start("%agent -T ask -T tasks Look at @x")
+    notebook.click("Edit")
+    expect(notebook.button("Cancel")).to_be_visible()
+    stays_text(4)
+    notebook.click("Approve with changes")
+    notebook.shows("0 of 1 done", "waiting for approval")
+    notebook.output().get_by_placeholder("Reason for denying").fill(HOSTILE)
+    notebook.click("Deny")
+    notebook.output().get_by_role("radio").first.check()
+    notebook.output().get_by_role("checkbox").first.check()
+    stays_text(20)
+    notebook.click("Answer")
+    notebook.finish()
+    notebook.shows("Failed")
+    stays_text(20)
+
+
+def test_html_stays_text_in_steps_and_comparisons(notebook):
+    name = "<img/src=x/onerror=window.hit=1>"
+    notebook.execute(f"say({HOSTILE!r}, 'Two.'); ai.mock.script({name!r}, ['One.'])")
+    notebook.start(f"%chat --step {HOSTILE}")
+    notebook.shows(HOSTILE)
+    notebook.click("Send")
+    notebook.finish()
+    notebook.run(f"%chat -m mock:m -m 'mock:{name}' Go.")
+    notebook.click(f"Continue with mock:{name}")
+    notebook.shows(f"the answer of mock:{name}")
+    expect(notebook.panel.locator(".jp-OutputArea").locator("script, img, #hit")).to_have_count(0)
