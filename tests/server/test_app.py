@@ -59,7 +59,7 @@ def test_a_conversation_is_stored_and_read_back(client):
     client.say([{"role": "user", "content": content, "meta": {"hint": "plan"}}], session)
     assert client.texts(session)[:3] == ["hi", "You said hi", content]
     assert "meta" not in ai.FileStateStore().load_state(session).state.messages[2]
-    assert "R0lG" not in Path(f".aisuite/state/{session}.jsonl").read_text()
+    assert "artifact://" in Path(f".aisuite/state/{session}.jsonl").read_text()
     idle = {"session_id": session, "status": "completed", "question": None, "tasks": []}
     assert client.status(session) == idle
 
