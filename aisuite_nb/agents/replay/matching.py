@@ -6,14 +6,15 @@ None of this is stored, so a later release can overlook more and still read ever
 import difflib
 import hashlib
 import json
-import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from itertools import takewhile
 from typing import Any
 
-from .outline import Entry, Outline
+from .outline import Entry, Outline, map_strings
 
 # What versions of Python, pandas, NumPy and matplotlib print differently for the same result.
 _VERSIONS = [
@@ -36,7 +37,15 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
+
+
 def _comparable(entry: Entry) -> Entry:
+    # macOS spells the accents in file names another way.
+    entry = map_strings(entry, partial(unicodedata.normalize, "NFC"))
+    if "settings" in entry:
+        entry["settings"] = json.loads(json.dumps(entry["settings"]), parse_float=_number)
     if not (output := entry.get("output")):
         return entry
     for pattern, replacement in _VERSIONS:
@@ -89,7 +98,8 @@ def _changes(old: list[str], new: list[str]) -> Iterator[str]:
         if tag == "equal":
             continue
         # Long lines are shown from just before the place where they part.
-        shared = len(os.path.commonprefix([old[a], new[c]])) if tag == "replace" else 0
+        pairs = zip(old[a], new[c], strict=False) if tag == "replace" else ()
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         for sign, changed in (("-", old[a:b]), ("+", new[c:d])):
             for number, line in enumerate(changed[:4]):
                 cut = f"…{line[shared - 40 :]}" if shared > 80 and not number else line

@@ -1,4 +1,4 @@
-"""Read `<tool_call>[{"name": …, "arguments": {…}}]</tool_call>` out of streaming text."""
+"""Read calls out of streaming text. A grammar guarantees their form, unless they are cut short."""
 
 import json
 import re
@@ -8,6 +8,8 @@ from ...core.stamps import new_id
 from ..base import CallArguments, CallStart, Text
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
+FENCE = "```python\n"
+CODE_TOOL = "run_python"
 _HEAD = re.compile(r'\{"name": (".*?"), "arguments": ')
 
 
@@ -16,10 +18,13 @@ def call_head(name: str) -> str:
 
 
 class MarkupReader:
-    """The grammar guarantees the form, so an answer is either well formed or cut short."""
+    """Reads text and then `<tool_call>[{"name": …, "arguments": {…}}]</tool_call>`.
 
-    def __init__(self) -> None:
-        self._held = ""
+    The answer is read as if it began with `lead`.
+    """
+
+    def __init__(self, lead: str = "") -> None:
+        self._held = lead
         self._in_markup = False
         self._call: str | None = None
         self._depth = 0
@@ -65,3 +70,32 @@ class MarkupReader:
                 self._call = call if self._depth else None
         taken, self._held = self._held[:end], self._held[end:]
         return CallArguments(call, taken)
+
+
+class CodeReader:
+    """Reads one fenced block, which holds no backtick, as a call to run its code."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._call: str | None = None
+        self._closed = False
+
+    def feed(self, text: str) -> Iterator[Text | CallStart | CallArguments]:
+        self._held += text
+        if self._closed or not (self._call or self._held.startswith(FENCE)):
+            return
+        if not self._call:
+            self._call, self._held = new_id("call"), self._held.removeprefix(FENCE)
+            yield CallStart(self._call, CODE_TOOL)
+            yield CallArguments(self._call, '{"code": "')
+        pending, tick, _ = self._held.partition("`")
+        code = pending.rstrip()  # space at the end is kept back, as it may be the last
+        self._held, self._closed = pending[len(code) :], bool(tick)
+        if delta := json.dumps(code, ensure_ascii=False)[1:-1] + '"}' * self._closed:
+            yield CallArguments(self._call, delta)
+
+    def finish(self) -> Iterator[Text]:
+        yield from ()
+
+
+Reader = MarkupReader | CodeReader

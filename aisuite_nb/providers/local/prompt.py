@@ -1,18 +1,19 @@
 """From a Request to the fields of mistralrs's request.
 
 A model whose chat template has no place for tools is told of them in the system message, and a
-grammar holds its calls to the tools' names and schemas.
+grammar holds its calls to the tools' names and schemas. If its only tool runs Python, it writes a
+code block instead: a small model's code is far better there than inside a JSON string.
 """
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from ...core.errors import InvalidRequestError, SetupError
-from ...core.messages import OUTPUT_TOOL, Message, is_prompt, meta_of, parts_of
+from ...core.messages import OUTPUT_TOOL, is_prompt, meta_of, parts_of
 from ..base import Request
-from .markup import CLOSE, OPEN, call_head
+from .history import is_stuck, native, plain, succeeded
+from .markup import CLOSE, CODE_TOOL, FENCE, OPEN, CodeReader, MarkupReader, Reader, call_head
 
 Function = dict[str, Any]
 
@@ -34,20 +35,16 @@ TOOLS = """You have access to the following tools:
 
 To call a tool, reply with only:
 <tool_call>[{{"name": "tool name", "arguments": {{"argument": "value"}}}}]</tool_call>"""
-RESULT = "The tool returned:\n{result}"
-AFTER_SUCCESS = "Now answer my question in plain words, from this result."
-AFTER_ERROR = "That failed. Fix the mistake and call the tool again."
-AFTER_DENIAL = "Do not repeat that call."
+CODE = "Reply with only a short ```python code block, which is run in the notebook."
 SCHEMA = "Answer with only a JSON object that fits this schema:\n{schema}"
-NO_IMAGE = "[an image, which the user can see and you cannot]"
 
 
 @dataclass
 class Prompt:
-    """`lead` is markup that the answer is read as beginning with; None if it has no markup."""
+    """`reader` finds the calls in the answer, if we and not the engine must do that."""
 
     fields: dict[str, Any]
-    lead: str | None = None
+    reader: Reader | None = None
 
 
 def check(request: Request) -> None:
@@ -72,19 +69,36 @@ def encode(request: Request, *, knows_tools: bool) -> Prompt:
         settings["stop_seqs"] = [settings["stop_seqs"]]
     fields: dict[str, Any] = DEFAULTS | settings
     functions, forced = _choose(request)
+    messages = request.messages
     if knows_tools and functions and not forced:
-        fields["messages"] = [_native(message) for message in request.messages]
+        fields["messages"] = list(map(native, messages))
         fields["tool_schemas"] = [json.dumps(tool) for tool in request.tools]
         return Prompt(fields)
+    if not forced:
+        codes = _only_runs_code(functions)
+        if is_stuck(messages) or (codes and succeeded(messages[-1])):
+            functions, forced = [f for f in functions if f["name"] == OUTPUT_TOOL], True
+        elif codes:
+            # Left to choose, it makes up a number rather than compute it.
+            fields |= {"grammar_type": "regex", "grammar": f"{FENCE}[^`]+```"}
+            return Prompt(fields | {"messages": plain(messages, CODE)}, CodeReader())
+    if not functions:
+        return Prompt(fields | {"messages": plain(messages)})
     if forced and [function["name"] for function in functions] == [OUTPUT_TOOL]:
         schema = functions[0]["parameters"]
-        fields["messages"] = _plain(request.messages, SCHEMA.format(schema=_json(schema)))
+        fields["messages"] = plain(messages, SCHEMA.format(schema=_json(schema)))
         fields |= {"grammar_type": "json_schema", "grammar": _constraint(schema)}
-        return Prompt(fields, lead=f"{OPEN}[{call_head(OUTPUT_TOOL)}")
-    if not functions:
-        return Prompt(fields | {"messages": _plain(request.messages, "")})
-    fields["messages"] = _plain(request.messages, TOOLS.format(tools=_json(functions)))
-    return Prompt(fields | {"grammar_type": "lark", "grammar": _grammar(functions, forced)}, "")
+        return Prompt(fields, MarkupReader(f"{OPEN}[{call_head(OUTPUT_TOOL)}"))
+    fields["messages"] = plain(messages, TOOLS.format(tools=_json(functions)), fenced=False)
+    fields |= {"grammar_type": "lark", "grammar": _grammar(functions, forced)}
+    return Prompt(fields, MarkupReader())
+
+
+def _only_runs_code(functions: list[Function]) -> bool:
+    """Beside the tools that the loop adds by itself."""
+    own = [f for f in functions if f["name"] not in (OUTPUT_TOOL, "ReadResult")]
+    shapes = [(f["name"], [*f.get("parameters", {}).get("properties", ())]) for f in own]
+    return shapes == [(CODE_TOOL, ["code"])]
 
 
 def _choose(request: Request) -> tuple[list[Function], bool]:
@@ -136,48 +150,3 @@ def _grammar(functions: list[Function], forced: bool) -> str:
             ),
         ]
     )
-
-
-def _text(message: Message) -> str:
-    return "\n\n".join(part.get("text", NO_IMAGE) for part in parts_of(message))
-
-
-def _inert(text: str) -> str:
-    """Text that the tokenizer takes, and in which it finds no control token such as <|im_end|>."""
-    return re.sub(r"<\|(?=\w+\|>)", "< |", text).encode(errors="replace").decode()
-
-
-def _native(message: Message) -> Message:
-    """mistralrs passes only roles and text to the template, so earlier calls become text."""
-    calls = [f"{OPEN}\n{_written(call)}\n{CLOSE}" for call in message.get("tool_calls") or ()]
-    text = "\n".join(filter(None, [_text(message), *calls]))
-    return {"role": message["role"].replace("developer", "system"), "content": _inert(text)}
-
-
-def _written(call: dict[str, Any]) -> str:
-    return f"{call_head(call['function']['name'])}{call['function']['arguments']}}}"
-
-
-def _plain(messages: list[Message], addition: str) -> list[Message]:
-    """One system message, then alternating turns of plain text, which every template takes."""
-    system = [_text(m) for m in messages if m["role"] in ("system", "developer")]
-    turns: list[tuple[str, list[str]]] = [("system", [*system, addition])]
-    for message, following in zip(messages, [*messages[1:], {}], strict=False):
-        role, texts = message["role"], [_text(message)]
-        if role == "tool":
-            role, texts = "user", [RESULT.format(result=texts[0])]
-            if following.get("role") not in ("tool", "user"):
-                texts.append(_advice(message))
-        elif calls := message.get("tool_calls"):
-            texts.append(f"{OPEN}[{', '.join(map(_written, calls))}]{CLOSE}")
-        if role == turns[-1][0] != "system":
-            turns[-1][1].extend(texts)
-        elif role in ("user", "assistant"):
-            turns.append((role, texts))
-    joined = [(role, "\n\n".join(filter(None, texts))) for role, texts in turns]
-    return [{"role": r, "content": _inert(text)} for r, text in joined if text or r != "system"]
-
-
-def _advice(result: Message) -> str:
-    state = meta_of(result).get("state", "success")
-    return {"success": AFTER_SUCCESS, "error": AFTER_ERROR}.get(state, AFTER_DENIAL)

@@ -14,7 +14,7 @@ from ..base import CallArguments, CallStart, FinishReason, Piece, Request, Respo
 from . import files, prompt
 from .child import Line
 from .engine import download, engine
-from .markup import MarkupReader
+from .markup import Reader
 
 OPTIONS = ("quantize", "base_url", "api_key", "context_size")
 
@@ -45,25 +45,23 @@ class LocalProvider:
                 yield from download(name, config.get("base_url"), config.get("api_key"), stop)
             asked = prompt.encode(request, knows_tools=files.knows_tools(folder))
             yield from engine.load(name, folder, config.get("quantize", "Q8_0"), stop)
-            yield from decode(engine.chat(name, asked.fields, stop), asked.lead)
+            yield from decode(engine.chat(name, asked.fields, stop), asked.reader)
 
 
-def decode(lines: Iterable[Line], lead: str | None) -> Iterator[Piece]:
+def decode(lines: Iterable[Line], reader: Reader | None) -> Iterator[Piece]:
     """The pieces of the worker's answer, and then the Response that they add up to."""
-    reader = MarkupReader()
     pieces: list[Piece] = []
     last: Line = {}
     for last in lines:
         new: list[Piece] = [Thinking(last["thinking"])] if last["thinking"] else []
-        if lead is not None:
-            new += reader.feed(lead + (last["text"] or ""))
-            lead = ""
+        if reader:
+            new += reader.feed(last["text"] or "")
         elif last["text"]:
             new.append(Text(last["text"]))
         for name, arguments in last["calls"]:
             id = new_id("call")
             new += [CallStart(id, name), CallArguments(id, arguments)]
-        if last["finish"]:
+        if reader and last["finish"]:
             new += reader.finish()
         pieces += new
         yield from new

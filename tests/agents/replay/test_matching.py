@@ -22,6 +22,7 @@ def key(content, role="tool"):
         ('{"duration_ms": 12}', '{"duration_ms": 480}'),
         ("See call_" + "a" * 24, "See call_" + "7" * 24),
         ("Saved /home/ann/course/plot.png", r"Saved C:\Users\bo\course\plot.png"),
+        ("caf\u00e9.csv", "cafe\u0301.csv"),
         ("a\nb", "a\r\nb"),
         ("Cell In[3]", "Cell In[41]"),
         ("np.float64(1360.0)", "1360.0"),

@@ -28,7 +28,7 @@ def lesson(ask):
     price = Tool("price", "Look up a price.", schema, lambda item: 3.5, dict, ai.ToolMetadata())
 
     def lesson(*lines):
-        options = {"instructions": "Be brief.", "model_settings": {"temperature": 0}}
+        options = {"instructions": "Be brief.", "model_settings": {"temperature": 0.0}}
         return str(ask(REQUEST, lines, tools=[price], strict=not lines, **options))
 
     return lesson

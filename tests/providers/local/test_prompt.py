@@ -1,16 +1,27 @@
+import json
+
 import pytest
 
 from aisuite_nb.core.errors import InvalidRequestError, SetupError
 from aisuite_nb.core.messages import OUTPUT_TOOL, image_part, text_part
 from aisuite_nb.providers.base import Request
-from aisuite_nb.providers.local import LocalProvider, prompt
+from aisuite_nb.providers.local import LocalProvider, history, prompt
 
 ASK = {"role": "user", "content": "Go"}
 CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
 
 
 def tools(*names):
-    return [{"type": "function", "function": {"name": n, "parameters": {}}} for n in names]
+    schema = {"properties": {"code": {"type": "string"}}}
+    return [{"type": "function", "function": {"name": n, "parameters": schema}} for n in names]
+
+
+def attempt(code, state, **meta):
+    function = {"name": "run_python", "arguments": json.dumps({"code": code})}
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [CALL | {"function": function}]},
+        {"role": "tool", "content": "7", "tool_call_id": "1", "meta": {"state": state, **meta}},
+    ]
 
 
 def encode(messages, offered=(), knows_tools=False, **settings):
@@ -32,8 +43,33 @@ def test_history_becomes_alternating_plain_turns():
     assert "Be brief." in system["content"]
     assert '<tools>[{"name": "f"' in system["content"]
     assert called["content"].count('{"name": "f", "arguments": {"a": 1}}') == 2
-    assert all(word in results["content"] for word in ("first", "second", prompt.NO_IMAGE))
+    assert all(word in results["content"] for word in ("first", "second", history.NO_IMAGE))
     assert "QUJD" not in results["content"]
+
+
+def test_with_only_python_it_writes_a_block_and_then_answers():
+    assert encode([ASK], ["run_python"])["grammar_type"] == "regex"
+    assert encode([ASK], ["run_python", "f"])["grammar_type"] == "lark"
+    ran = [ASK, *attempt("len(x)", "success")]
+    assert "grammar" not in (answering := encode(ran, ["run_python"]))
+    assert answering["messages"][1]["content"] == "```python\nlen(x)\n```"
+    assert encode(ran, ["run_python", OUTPUT_TOOL])["grammar_type"] == "json_schema"
+
+
+@pytest.mark.parametrize("offered", [["run_python"], ["run_python", "f"]])
+@pytest.mark.parametrize(
+    ("attempts", "goes_on"),
+    [
+        (attempt("a", "error") + attempt("b", "error"), True),
+        (attempt("a", "error") + attempt("b", "error") + attempt("c", "error"), False),
+        (attempt("a", "error") * 2, False),
+        ([*attempt("a", "error") * 2, ASK], True),
+        (attempt("a", "denied", by="user"), False),
+        (attempt("a", "denied", by="user", reason="Use the median."), True),
+    ],
+)
+def test_it_gives_up_on_calls_that_keep_failing(attempts, goes_on, offered):
+    assert ("grammar" in encode([ASK, *attempts], offered)) == goes_on
 
 
 def test_a_template_that_knows_tools_gets_schemas():
@@ -80,4 +116,4 @@ def test_an_image_is_refused_but_does_not_spoil_the_thread():
     picture = {"role": "user", "content": [image_part("image/png", "QUJD")]}
     with pytest.raises(InvalidRequestError, match="only text"):
         encode([picture])
-    assert prompt.NO_IMAGE in encode([picture, ASK])["messages"][0]["content"]
+    assert history.NO_IMAGE in encode([picture, ASK])["messages"][0]["content"]

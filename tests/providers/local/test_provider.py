@@ -86,6 +86,16 @@ async def test_a_forced_call_streams_and_fits_its_schema(name):
     assert not any(isinstance(piece, Text) for piece in pieces)
 
 
+async def test_a_code_block_becomes_a_call():
+    class Code(BaseModel):
+        code: str
+
+    response = (await ask("Print 2 + 2", [tool("run_python", Code)], max_tokens=40))[-1]
+    call = response.message["tool_calls"][0]["function"]
+    assert call["name"] == "run_python"
+    assert "print" in Code.model_validate_json(call["arguments"]).code
+
+
 async def test_concurrent_requests_get_their_own_answers_from_one_model():
     child = engine.child
     france, italy = await asyncio.gather(says(FRANCE), says("What is the capital of Italy?"))
