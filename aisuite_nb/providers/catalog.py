@@ -1,5 +1,6 @@
 """The one table of providers. A new compatible provider is one row."""
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -155,6 +156,7 @@ def find(name: str) -> Row:
     )
 
 
+@functools.cache
 def _variable(name: str, ending: str) -> tuple[str]:
     return (f"{name.upper().replace('-', '_')}_{ending}",)
 

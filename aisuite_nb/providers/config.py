@@ -122,9 +122,9 @@ def lookup(variables: Variables, *names: str) -> tuple[str, str]:
 
 def secrets(configs: Iterable[Config], variables: Variables) -> set[str]:
     """Every key within reach, in use or not."""
-    found = set()
-    for name in catalog.key_variables():
-        found |= {os.environ.get(name, ""), variables.get(name, ("",))[0]}
+    names = catalog.key_variables()
+    found = {os.environ[name] for name in names.intersection(os.environ)}
+    found |= {variables[name][0] for name in names.intersection(variables)}
     for config in configs:
         for table in (config, config.get("headers", {}), config.get("query", {})):
             found |= {

@@ -4,6 +4,7 @@ Each repair depends only on the messages up to it, so a longer history keeps the
 prompt caches go on matching. The messages given are never changed.
 """
 
+import functools
 import hashlib
 import json
 import math
@@ -96,20 +97,15 @@ def _assistant(
         native = None
     calls, own = [], bool(native)
     for call in message.get("tool_calls") or ():
-        id, name = call.get("id") or "", call["function"].get("name") or ""
+        id = stored = call.get("id") or ""
         # A provider takes back whatever ids it made itself.
         if id in taken or not (own or ids.fullmatch(id)):
-            while id in taken or id == (call.get("id") or ""):
+            while id in taken or id == stored:
                 id = hashlib.sha256(f"{len(taken)}{id!a}".encode()).hexdigest()[:9]
         taken.add(id)
-        arguments = call["function"].get("arguments")
-        if not isinstance(arguments, str):
-            arguments = json.dumps(arguments)
-        function = {
-            "name": name if _NAME.fullmatch(name) else legal_name(name),
-            "arguments": "{}" if parse_arguments(arguments) is None else arguments,
-        }
-        if origin["api"] != "chat" and (id, function["name"]) != (call.get("id"), name):
+        name, arguments = call["function"].get("name") or "", call["function"].get("arguments")
+        function = _function(name, arguments if type(arguments) is str else json.dumps(arguments))
+        if native and origin["api"] != "chat" and (id, function["name"]) != (stored, name):
             native = None  # its parts hold the old id and name
         calls.append({"id": id, "type": "function", "function": function})
     text = message.get("content") or message.get("refusal") or ""
@@ -120,6 +116,14 @@ def _assistant(
             return None
         text = ""
     return {**message, "content": text, "tool_calls": calls, "native": native}
+
+
+@functools.lru_cache(1024)  # each turn sends all the earlier calls again
+def _function(name: str, arguments: str) -> dict[str, str]:
+    return {
+        "name": name if _NAME.fullmatch(name) else legal_name(name),
+        "arguments": "{}" if parse_arguments(arguments) is None else arguments,
+    }
 
 
 def _content(message: Message) -> str | list[Part]:
@@ -195,6 +199,8 @@ def split_system(history: list[Message]) -> tuple[str, list[Message]]:
 
 def move_images_out(history: list[Message]) -> list[Message]:
     """For models whose tool results are only text: their images follow in a user message."""
+    if all(isinstance(message["content"], str) for message in history):
+        return history
     moved: list[Message] = []
     images: list[Part] = []
     for message in history:

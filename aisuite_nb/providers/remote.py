@@ -30,6 +30,9 @@ _MISREAD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 _ABOUT_SIZE = re.compile(r"size|large|dimension|pixel|exceed|too many|process|decod", re.IGNORECASE)
 _parse = json.JSONDecoder().decode
+_write = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":")
+).encode
 
 
 class RemoteProvider:
@@ -182,8 +185,8 @@ async def _open(endpoint: Endpoint, request: Request) -> tuple[Post, httpx.Respo
 
 def _to_json(body: Mapping[str, Any]) -> bytes:
     try:
-        text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    except (TypeError, ValueError) as error:
+        text = _write(body)
+    except (TypeError, ValueError, RecursionError) as error:
         raise SetupError(f"A setting or a tool's schema has no JSON form: {error}.") from error
     # A lone surrogate becomes "?", because servers reject it even when it is escaped.
     return text.encode(errors="replace")

@@ -12,6 +12,8 @@ import trustme
 
 import aisuite_nb as ai
 from aisuite_nb import errors
+from aisuite_nb.providers.connections import proxy_for
+from aisuite_nb.providers.endpoint import locate
 from tests.support.dialects import KEY, collect
 from tests.support.model_server import ModelServer, Raw
 
@@ -70,6 +72,13 @@ async def test_loopback_never_goes_through_it(server, proxy):
 async def test_no_proxy(server, proxy, exempt, monkeypatch):
     monkeypatch.setenv("NO_PROXY", exempt)
     assert await ask(named(server)) == "direct"
+
+
+def test_no_proxy_takes_ranges(proxy, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "localhost,192.168.0.0/16")
+    endpoint = locate("vllm", {}, {}, "m")
+    routes = [proxy_for(endpoint, f"http://{host}/v1") for host in ("192.168.1.5", "192.169.1.5")]
+    assert routes == [None, proxy.origin]
 
 
 async def test_trust_env_off(server, proxy):

@@ -13,6 +13,8 @@ from ..endpoint import Endpoint
 from .wire import Answer, Call, Json, Post, ReportedError, count, origin_of, take_limit
 
 _NINE_CHARACTERS = re.compile(r"[A-Za-z0-9]{9}")
+# Gemini, behind its compatible address, refuses calls that others made unless they have this.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _FINISHES: dict[str, FinishReason] = {
     "length": "length",
     "model_length": "length",
@@ -72,6 +74,8 @@ def _message(message: Message, endpoint: Endpoint) -> Json:
             sent["reasoning_content"] = ""
     if message["native"]:
         _restore(sent, message["native"]["parts"], message.get("reasoning_content") or "")
+    if message["tool_calls"] and endpoint.row.api == "gemini":
+        sent["tool_calls"][0].setdefault("extra_content", _NO_SIGNATURE)
     return sent
 
 

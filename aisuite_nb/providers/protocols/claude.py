@@ -67,17 +67,22 @@ def bound_turns(
     of its request, and its thinking goes back only while all that precedes it still has that one.
     """
     turns: list[Message] = []
-    digest = hashlib.sha256(_canonical(head).encode())
+    digest, unhashed = hashlib.sha256(), [head]
+
+    def prefix() -> str:
+        digest.update(_canonical(unhashed).encode())
+        unhashed.clear()
+        return digest.hexdigest()[:32]
+
     for message in history:
         role = "assistant" if message["role"] == "assistant" else "user"
         if role == "assistant" and (native := message["native"]):
-            intact = native.get("prefix") == digest.hexdigest()[:32]
+            intact = native.get("prefix") == prefix()
             blocks = [block for block in native["parts"] if intact or not is_thinking(block)]
         else:
             blocks = encode(message)
-        digest.update(_canonical([role, blocks]).encode())
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
-        else:
-            turns.append({"role": role, "content": blocks})
-    return turns, digest.hexdigest()[:32]
+        unhashed.append([role, blocks])
+        if not turns or turns[-1]["role"] != role:
+            turns.append({"role": role, "content": []})
+        turns[-1]["content"] += blocks
+    return turns, prefix()

@@ -80,6 +80,14 @@ async def test_a_signature_on_a_call_returns_on_it():
     assert "extra_content" not in json.dumps(await sent_back(got.message, "xai:m"))
 
 
+async def test_geminis_compatible_address_takes_foreign_calls():
+    messages = [*HI, (await read(piece(A, "f", id="x"))).message]
+    config = {"base_url": "https://generativelanguage.googleapis.com/v1beta/openai/"}
+    got = await exchange("chat", None, messages, TOOLS, model="openai:gemini-3", config=config)
+    assert got.request.url.path == "/v1beta/openai/chat/completions"
+    assert "skip_thought_signature_validator" in str(got.body["messages"][1]["tool_calls"][0])
+
+
 async def test_odd_ids_return_only_to_their_maker():
     got = await read(piece(A, "f", id="functions.f:0"), model="moonshot:m")
     assert (await sent_back(got.message, "moonshot:m"))["tool_calls"][0]["id"] == "functions.f:0"

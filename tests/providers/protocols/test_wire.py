@@ -7,6 +7,7 @@ import pytest
 from aisuite_nb import errors
 from aisuite_nb.core.messages import image_part, text_part
 from tests.support.dialects import MODELS, PNG, SCHEMA, TOOLS, USAGE, answer, exchange
+from tests.support.model_server import Raw
 from tests.support.vendors import check_order, check_types
 
 pytestmark = pytest.mark.parametrize("api", MODELS)
@@ -20,6 +21,30 @@ async def test_thinking_text_calls_and_usage(api):
     calls = got.message["tool_calls"]
     assert [call["function"]["arguments"] for call in calls] == ['{"a": 1}', "{}"]
     assert (got.finish_reason, got.usage) == ("tool_calls", USAGE)
+
+
+async def test_an_answer_that_is_not_streamed(api):
+    text, signed = {"text": "Hi"}, {"text": "Hm.", "signature": "c2ln"}
+    thought = {"type": "reasoning", "summary": [{"text": "Hm."}], "encrypted_content": "c2ln"}
+    parts = [{"text": "Hm.", "thought": True}, text | {"thoughtSignature": "c2ln"}]
+    blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}, text_part("Hi")]
+    converse = [{"reasoningContent": {"reasoningText": signed}}, text]
+    chat = {"content": "Hi", "reasoning": "Hm.", "reasoning_details": [signed]}
+    body = {
+        "chat": {"choices": [{"message": chat}]},
+        "responses": {
+            "status": "completed",
+            "output": [thought, {"type": "message", "content": [text]}],
+        },
+        "anthropic": {"content": blocks, "stop_reason": "end_turn"},
+        "gemini": {"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]},
+        "bedrock": {"output": {"message": {"content": converse}}, "stopReason": "end_turn"},
+    }[api]
+    got = await exchange(api, Raw(body), config={"stream": False})
+    assert "stream" not in str(got.request.url).lower()
+    assert not got.body.get("stream")
+    assert (got.message["reasoning_content"], got.message["content"]) == ("Hm.", "Hi")
+    assert "c2ln" in str(got.message["native"])
 
 
 async def test_a_plain_answer_is_stored_once(api):
