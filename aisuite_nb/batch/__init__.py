@@ -8,7 +8,7 @@ from ..agents.budget import Budget
 from ..agents.middleware import MiddlewareBase
 from ..agents.thread import Thread
 from ..core.bridge import run_blocking
-from ..core.messages import text_part
+from ..core.messages import Part, text_part
 from ..providers.router import Router
 from .job import CONCURRENCY, Batch
 
@@ -35,18 +35,10 @@ async def amap_prompt(
     interrupt or a failure, the same call asks only about the rows that have no answer yet.
     `on_progress` gets the rows done, their total and the dollars so far (None if unknown).
     """
-    if not isinstance(prompt, str) or not prompt.strip():
-        raise ValueError("The first argument is the prompt, as text. The rows come second.")
-    agent = Agent(name="assistant", model=model) if isinstance(model, str) else model
-    thread = Thread(agent, client=client, budget=budget, middleware=middleware)
-    batch = Batch(thread, [text_part(prompt)], rows, schema=schema, concurrency=concurrency)
-    try:
-        await batch.run(lambda: on_progress and on_progress(batch.done, batch.total, batch.cost))
-    except Exception as error:
-        if batch.answered:
-            error.add_note(batch.what_is_kept())
-        raise
-    return batch.frame()
+    thread = _thread(model, budget, client, middleware)
+    batch = Batch(thread, _parts(prompt), rows, schema, concurrency)
+    await _run(batch, on_progress)
+    return batch.hand_over()
 
 
 def map_prompt(
@@ -62,16 +54,32 @@ def map_prompt(
     on_progress: OnProgress | None = None,
 ) -> Any:
     """As `amap_prompt`, from blocking code."""
-    return run_blocking(
-        amap_prompt(
-            prompt,
-            rows,
-            model=model,
-            schema=schema,
-            concurrency=concurrency,
-            budget=budget,
-            client=client,
-            middleware=middleware,
-            on_progress=on_progress,
-        )
-    )
+    thread = _thread(model, budget, client, middleware)
+    batch = Batch(thread, _parts(prompt), rows, schema, concurrency)
+    run_blocking(_run(batch, on_progress))
+    return batch.hand_over()
+
+
+def _thread(
+    model: str | Agent,
+    budget: Budget | None,
+    client: Router | None,
+    middleware: Sequence[MiddlewareBase],
+) -> Thread:
+    agent = Agent(name="assistant", model=model) if isinstance(model, str) else model
+    return Thread(agent, client=client, budget=budget, middleware=middleware)
+
+
+def _parts(prompt: str) -> list[Part]:
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise ValueError("The first argument is the prompt, as text. The rows come second.")
+    return [text_part(prompt)]
+
+
+async def _run(batch: Batch, on_progress: OnProgress | None) -> None:
+    try:
+        await batch.run(lambda: on_progress and on_progress(batch.done, batch.total, batch.cost))
+    except Exception as error:
+        if batch.answered:
+            error.add_note(batch.what_is_kept())
+        raise

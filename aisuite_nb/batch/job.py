@@ -48,7 +48,6 @@ class Batch:
         thread: Thread,
         prompt: list[Part],
         source: Any,
-        *,
         schema: Any = None,
         concurrency: int = CONCURRENCY,
         hidden: Hidden | None = None,
@@ -102,14 +101,20 @@ class Batch:
                 for _ in range(min(self._concurrency, self.total)):
                     workers.create_task(self._work(waiting, on_row))
         finally:
-            # A trial on a few rows must not drop the answers of a larger batch.
-            finished = self.answered + self.empty == self.total
-            if not self._answers or (finished and len(self._answers) == self.answered):
+            if not self._answers:
                 _unfinished.pop(self._id, None)
             for id in list(_unfinished)[:-MAX_UNFINISHED]:
                 del _unfinished[id]
         if error := self._fatal or (None if self.answered else self._last_error):
             raise error
+
+    def hand_over(self) -> Any:
+        """The frame. Answers are forgotten only now, since an interrupt can follow the last row."""
+        frame = self.frame()
+        # A trial on a few rows must not drop the answers of a larger batch.
+        if self.total - self.empty == self.answered == len(self._answers):
+            _unfinished.pop(self._id, None)
+        return frame
 
     def frame(self) -> Any:
         """The answers so far. A row that has none says why in its last column."""

@@ -1,6 +1,5 @@
 """Each row as the text that the model reads."""
 
-import dataclasses
 import datetime
 import decimal
 import enum
@@ -13,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..core.tables import Hidden, column_name, is_a, is_frame, is_pandas, is_polars
+from ..core.tables import Hidden, column_name, fields_of, is_a, is_frame, is_pandas, is_polars
 
 MAX_ROWS = 1_000_000
 
@@ -78,7 +77,7 @@ def _plain(value: Any, hidden: Hidden) -> Any:
         return value
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
         return None
-    if (fields := _fields(value)) is not None:
+    if (fields := value if isinstance(value, Mapping) else fields_of(value)) is not None:
         return {column_name(k): _plain(v, hidden) for k, v in fields.items() if k not in hidden}
     if isinstance(value, set | frozenset):  # in one order, so that a second run asks the same
         value = sorted(value, key=str)
@@ -94,15 +93,3 @@ def _plain(value: Any, hidden: Hidden) -> Any:
         f"A row holds a {type(value).__name__}, which has no form as text. "
         "Turn it into text, or leave that column out."
     )
-
-
-def _fields(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=True))
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if is_a(value, "numpy", "void") and value.dtype.names:
-        return {name: value[name] for name in value.dtype.names}
-    return dict(value) if is_a(value, "pydantic", "BaseModel") else None

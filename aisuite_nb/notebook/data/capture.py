@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+from ...core.tables import is_a
 from ...tools.context import Media
 from .images import figure_png, image_in, is_figure
 from .text import plain
@@ -80,7 +81,10 @@ class Capture:
             yield
 
     def show(self, value: object) -> None:
-        self._send_bundle(self._bundle(value)[0])
+        drawn = value[0] if type(value) is list and value else value
+        # What `plot` and `title` return is noise beside the figure that is about to be shown.
+        if is_figure(value) or not (is_a(drawn, "matplotlib.artist", "Artist") and _open_figures()):
+            self._send_bundle(self._bundle(value)[0])
 
     def show_figures(self) -> None:
         """Show the figures that the code left open, as the end of a cell would."""

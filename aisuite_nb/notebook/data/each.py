@@ -8,11 +8,11 @@ from ...agents.thread import Thread
 from ...batch.job import CONCURRENCY, Batch
 from ...batch.rows import count_rows
 from ...core.errors import AisuiteError
-from ...core.messages import parts_of
+from ...core.messages import text_part
 from ...core.tables import Hidden, column_name, is_frame
 from ...render.words import count, dollars
 from ..live import Stopped, progress
-from .attachments import Attachment, attachments_of, user_message
+from .attachments import Attachment, attachments_of
 from .mentions import Namespaces, look_up, mentions
 from .text import listing
 from .view import View
@@ -44,15 +44,10 @@ def prepare(
             "Drop --rows, or give --each a shorter variable."
         )
     named = {key: value for key, value in mentions(prompt, namespaces).items() if key != name}
-    message = user_message(prompt, [*attachments_of(named, files, view), *extra])
-    batch = Batch(
-        thread,
-        parts_of(message),
-        source,
-        schema=schema,
-        concurrency=concurrency or CONCURRENCY,
-        hidden=view.hidden,
-    )
+    found, redact = [*attachments_of(named, files, view), *extra], thread.client.redact
+    parts = [text_part(prompt)]
+    parts += [text_part(redact(p["text"])) if "text" in p else p for a in found for p in a.parts]
+    batch = Batch(thread, parts, source, schema, concurrency or CONCURRENCY, view.hidden)
     view.hidden.check()
     return batch
 
@@ -65,7 +60,7 @@ def run(batch: Batch) -> Any:
         if batch.answered:
             error.args = (f"{error} {batch.what_is_kept()}",)
         raise
-    return batch.frame()
+    return batch.hand_over()
 
 
 def _source(name: str, namespaces: Namespaces, hidden: Hidden) -> Any:

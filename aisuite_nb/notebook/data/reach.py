@@ -10,7 +10,7 @@ from typing import Any
 
 from .snapshots import is_users_own
 
-_EVERYTHING = re.compile(r"\b(?:globals|locals|vars)\(\)|\b(?:eval|exec)\(|user_ns|%run\b")
+_EVERYTHING = re.compile(r"\b(?:globals|locals|vars)\(\)|(?<![\w.])(?:eval|exec)\(|user_ns|%run\b")
 
 
 def reachable(code: str, namespace: Mapping[str, Any]) -> dict[str, list[Any]]:

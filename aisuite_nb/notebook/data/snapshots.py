@@ -22,7 +22,7 @@ from ...core.tables import is_a, is_frame, is_pandas, is_polars
 
 MAX_OBJECTS = 200_000  # in one variable; each costs some microseconds before every call
 
-_ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
+_ATOMS: frozenset[type] = frozenset({int, float, complex, bool, str, bytes, type(None)})
 _CONSTANT: tuple[type, ...] = (
     *_ATOMS, range, type, enum.Enum, re.Pattern, pathlib.PurePath, decimal.Decimal,
     fractions.Fraction, datetime.date, datetime.time, datetime.timedelta, types.ModuleType,
@@ -255,6 +255,21 @@ def _differs(snapshot: Snapshot) -> bool:
     return True
 
 
+def _take(value: Any, room: int) -> Snapshot | None:
+    """None for what we cannot look into."""
+    if not (kind := _kind_of(value)):
+        return None
+    try:
+        if (snapshot := kind(value)).size <= room:
+            snapshot.take()
+            return snapshot
+    except MemoryError:
+        pass
+    except Exception:  # a subclass may refuse to be read, and the code must run all the same
+        return None
+    raise TooLargeError
+
+
 class Copier:
     """Copies values at one moment, within `room` bytes. What they share is copied once."""
 
@@ -269,17 +284,11 @@ class Copier:
             value = pending.pop()
             if id(value) in copy.snapshots or _is_constant(value):
                 continue
-            snapshot = self._taken.get(id(value))
-            if snapshot is None:
-                kind = _kind_of(value)
-                if kind is None:
+            if not (snapshot := self._taken.get(id(value))):
+                if not (snapshot := _take(value, room)):
                     copy.opaque = type(value).__name__
                     continue
-                snapshot = kind(value)
                 room -= snapshot.size
-                if room < 0:
-                    raise TooLargeError
-                snapshot.take()
             copy.snapshots[id(value)] = snapshot
             if len(copy.snapshots) > MAX_OBJECTS:
                 raise TooLargeError

@@ -193,7 +193,7 @@ class Undo:
             lines.append(f"Any change inside these remains: {listing(unwatched)}.")
         lines = lines or ["No variable or file needed restoring."]
         if self._ran_code:
-            lines.append("Anything that the code did outside the kernel, as to files, remains.")
+            lines.append("Any file or database that the code itself changed stays as it is.")
         self._lost, self._unwatched, self._ran_code = {}, {}, False
         return "\n".join(lines)
 

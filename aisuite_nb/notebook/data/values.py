@@ -1,7 +1,6 @@
 """Any variable in words, in bounded size and time, without what the user has withheld."""
 
 import contextlib
-import dataclasses
 import datetime
 import decimal
 import enum
@@ -11,16 +10,14 @@ import linecache
 import numbers
 import pathlib
 import sys
-import types
 import uuid
 import warnings
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from ...core.tables import is_a, is_pandas, is_polars
+from ...core.tables import fields_of, is_a, is_pandas, is_polars
 from .frames import describe_frame
-from .snapshots import is_users_own
 from .text import clip, count, fenced, shorten
 from .view import MAX_CHARACTERS, View
 
@@ -64,23 +61,6 @@ def _cell(value: Any, view: View) -> str:
     return shorten(_Preview(view, 200).of(value), 200)
 
 
-def _has_repr(kind: Any) -> bool:
-    """The default says nothing but an address, which would make each request differ."""
-    return kind.__repr__ is not object.__repr__
-
-
-def _fields(value: Any) -> Mapping[str, Any] | None:
-    """The named parts of a record."""
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=False))
-    if dataclasses.is_dataclass(value) and not inspect.isclass(value):
-        return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value) if f.repr}
-    plain = isinstance(value, types.SimpleNamespace) or is_a(value, "pydantic", "BaseModel")
-    if plain or (is_users_own(value) and not _has_repr(type(value))):
-        return {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    return None
-
-
 class _Preview:
     """A repr that stops when its room is used, and that vets every part."""
 
@@ -94,7 +74,7 @@ class _Preview:
         kind = type(value).__name__
         if self.room <= 0 or depth > 6:
             return "…"
-        if (fields := _fields(value)) is not None:
+        if (fields := fields_of(value)) is not None:
             return f"{kind}({self._entries(fields, depth, names=True)})"
         if isinstance(value, Mapping):
             return f"{{{self._entries(value, depth, names=False)}}}"
@@ -143,7 +123,8 @@ class _Preview:
         )
         if simple or not self.view.guarded:  # any other repr could print a hidden column
             with contextlib.suppress(Exception):
-                if _has_repr(type(value)):
+                # The default holds only an address, which would make each request differ.
+                if type(value).__repr__ is not object.__repr__:  # type: ignore[comparison-overlap]
                     return clip(repr(value), limit)
         return f"<{kind}>"
 
@@ -153,7 +134,7 @@ def _describe_array(array: Any, view: View) -> tuple[str, str]:
     label = f"array {' × '.join(f'{side:,}' for side in array.shape)}".strip()
     lines = [f"numpy {type(array).__name__}, shape {array.shape}, dtype {array.dtype}"]
     names = array.dtype.names or ()
-    shown = [name for name in names if name not in view.hidden]
+    view.hidden.among(names)
     if not view.values:
         return label, f"{lines[0]}\nThe user withheld all values."
     if array.size and array.dtype.kind in "biuf":
@@ -168,11 +149,7 @@ def _describe_array(array: Any, view: View) -> tuple[str, str]:
             )
     if names or array.dtype == object:
         first = numpy.asarray(array).flat[: view.first(10)]
-        items = first.tolist()
-        if names:  # a field with fields of its own could hold a hidden one
-            flat = [n for n in shown if not (view.hidden and array.dtype[n].base.names)]
-            items = [{n: v for n, v in zip(names, row, strict=True) if n in flat} for row in items]
-        lines.append(f"First values: {_Preview(view, 5000).of(items)}")
+        lines.append(f"First values: {_Preview(view, 5000).of(list(first))}")
     else:
         edge = 3 if array.ndim < 5 else 1
         first = array[: view.rows] if array.ndim else array

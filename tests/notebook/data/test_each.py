@@ -29,6 +29,14 @@ def test_a_hidden_column_is_left_out_of_each_row():
     assert text_of(batch.message(1)).endswith('\n{"text": "bad"}')
 
 
+def test_a_key_in_an_attachment_is_not_sent(monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-test-0123456789abcdef")
+    (tmp_path / "notes.txt").write_text(f"My key is {key}")
+    sent = text_of(prepare("reviews.text", files=["notes.txt"])[0].message(0))
+    assert "My key is" in sent
+    assert key not in sent
+
+
 def test_a_failure_says_what_is_kept_and_leaves_a_frame(shell):
     lines = ["ok", ai.errors.AuthenticationError("Bad key.")]
     batch, _ = prepare("reviews.text", lines=lines, concurrency=1)

@@ -26,6 +26,7 @@ def test_a_figure_is_in_the_card_once_and_goes_back_to_the_model(kernel, ending)
     cell = agent_runs(kernel, f"import matplotlib.pyplot as plt\nplt.plot([1, 2])\n{ending}")
     assert len(cell.outputs) == 1
     assert cell.html.count("data:image/png") == 1
+    assert "Line2D" not in cell.html
     urls = kernel.value("[p['image_url']['url'][:22] for p in last_sent() if 'image_url' in p]")
     assert urls == ["data:image/png;base64,"]
 

@@ -144,7 +144,14 @@ def test_it_names_what_it_cannot_look_into(shell, run):
     said = undo.restore(shell)
     assert "buffer (holds a StringIO)" in said
     assert "Could not restore grown: its size or type was changed" in said
-    assert "outside the kernel" in said
+    assert "Any file or database" in said
+
+
+def test_a_container_that_cannot_be_read_does_not_stop_the_code(shell, run):
+    shell.ex("class Closed(dict):\n    def values(self): raise OSError\nstore = Closed()")
+    undo, changes = reply(shell, run, "size = len(store)")
+    assert changes == "new: size"
+    assert "store (holds a Closed)" in undo.restore(shell)
 
 
 def test_a_pydantic_object_and_a_masked_array_are_restored(shell, run):
