@@ -60,11 +60,9 @@ class Splitter:
 
         if len(blocks) > 1:
             # Until a blank line, what look like blocks may be maths that has yet to close.
-            cuts = (
-                n for n in map(_first_line, blocks[:0:-1]) if forced or not lines[n - 1].strip()
-            )
-            cut = next(cuts, None)
-            return None if cut is None else self._cut(offset(cut), continued=False)
+            starts = [_first_line(block) for block in blocks[1:]]
+            cuts = [line for line in starts if not lines[line - 1].strip()] or starts * forced
+            return self._cut(offset(cuts[-1]), continued=False) if cuts else None
         kind, first = (blocks[0].type, _first_line(blocks[0])) if blocks else ("", 0)
         items = [token for token in tokens if token.type == "list_item_open" and token.level == 1]
         if len(items) > 1 and kind.endswith("list_open"):
@@ -80,8 +78,8 @@ class Splitter:
         end = blocks[0].map[1] if blocks and blocks[0].map else 0
         if head and end - 1 > first + head_lines and (kind == "fence" or forced):
             # Best before a line that is not indented, where a lexer can start afresh.
-            starts = range(end - 1, first + head_lines, -1)
-            line = next((n for n in starts if lines[n][:1].isalpha()), end - 1)
+            inside = range(end - 1, first + head_lines, -1)
+            line = next((n for n in inside if lines[n][:1].isalpha()), end - 1)
             return self._cut(offset(line), head)
         if not forced:
             return None

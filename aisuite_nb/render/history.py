@@ -1,5 +1,6 @@
 """The transcript of what a thread has stored."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -125,19 +126,21 @@ def _status_after(message: Message) -> ReplyStatus:
 
 def _ledgers(state: RunState) -> dict[int, list[RunStep]]:
     """The steps of each reply that still stands, by the index of its first message."""
-    found = {}
-    for end, step in enumerate(state.steps, 1):
+    found: dict[int, list[RunStep]] = {}
+    by_reply: dict[str | None, list[RunStep]] = defaultdict(list)
+    for step in state.steps:
+        by_reply[step.parent_id].append(step)
         if step.type == "agent" and (first := step.data.get("first_message")):
-            steps = state.steps[step.data["first_step"] : end]
+            steps = [*by_reply[step.id], step]
             if _stands(steps, state.messages[first - 1 : first + 1]):
                 found[first] = steps
     if state.reply:
-        found[state.reply.first_message] = state.steps[state.reply.first_step :]
+        found[state.reply.first_message] = by_reply[state.reply.id]
     return found
 
 
 def _stands(steps: list[RunStep], opening: list[Message]) -> bool:
-    """Whether these steps made the turn that opens so: the ledger also has those taken back."""
+    """Whether these steps made the turn that opens so: some were taken back, or not chosen."""
     if not (opening and text_of(opening[0]).startswith(steps[-1].data.get("prompt", ""))):
         return False
     usage = meta_of(opening[-1]).get("usage")

@@ -39,6 +39,7 @@ _PRE = (
     "margin:0;padding:0;border:0;background:transparent;line-height:1.4;"
     "white-space:pre-wrap;word-break:break-word"
 )
+_CODE = "padding:0;background:transparent;line-height:inherit"
 # Names and punctuation are most of any code, and themes leave them nearly plain.
 _PLAIN = ("", "n", "p", "w", "err")
 _REVEALED = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
@@ -97,8 +98,8 @@ def scroll(html: str) -> str:
 
 
 def pre(html: str) -> str:
-    # Browsers drop a line break that directly follows <pre>.
-    return f'<pre style="{_PRE}"><span></span>{html}</pre>'
+    # nbconvert's page gives a fixed-width font to <code>, and not to a bare <pre>.
+    return f'<pre style="{_PRE}"><code style="{_CODE}">{html}</code></pre>'
 
 
 def code(source: str, language: str = "") -> str:

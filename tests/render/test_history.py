@@ -126,6 +126,15 @@ async def test_a_turn_that_was_taken_back_leaves_no_figures_in_the_footer():
     assert ", 4 out" in plain.page(thread_of(thread.state))
 
 
+async def test_after_a_comparison_the_footer_counts_the_chosen_answer():
+    thread = thread_on(["one two three", "four"])
+    chosen, other = thread.fork(), thread.fork()
+    for twin in (other, chosen):
+        await twin.reply("go")
+    chosen.state.steps[:0] = other.state.steps
+    assert "1 token in, 1 out" in plain.page(thread_of(chosen.state))
+
+
 async def test_a_hint_that_leads_up_to_a_prompt_is_drawn_in_its_turn():
     thread = thread_on(["A.", "B."])
     await thread.reply("one")

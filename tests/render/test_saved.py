@@ -53,8 +53,7 @@ def everywhere(text):
         Turn(text, [(text, {text: text}), (text, text), *echoed.calls], thinking=text),
         call("TaskCreate", subject=text),
         call("AskUser", questions=[{"question": text, "context": text, "options": options}]),
-        echoed,
-        echoed,
+        *[echoed] * 3,
     ]
     return thread_on(lines, echo, *ai.toolkits.tasks(), *ai.toolkits.ask(), mode="default")
 
@@ -65,8 +64,11 @@ def test_markup_in_any_string_stays_text(text):
     thread = everywhere(text)
     meta = {"chips": [{"label": text, "part": 1}]}
     prompt = {"role": "user", "content": [text_part(text)] * 2, "meta": meta}
-    answers = [approve, lambda question: question.answer(text), lambda q: q.deny(text)]
-    transcript = asyncio.run(watch(thread, prompt, answers))
+
+    def refuse(question):
+        return question.deny(text) if hasattr(question, "deny") else question.answer(text)
+
+    transcript = asyncio.run(watch(thread, prompt, [approve, refuse, refuse]))
     assert transcript.reply.status == "requires_input"
     check_forms(transcript)
     check_forms(thread_of(thread.state, thread=text))

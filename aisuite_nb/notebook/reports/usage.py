@@ -129,8 +129,9 @@ def _by_turn(turns: list[_Turn], colours: dict[str, str]) -> str:
     rows = []
     for turn in turns:
         colour = colours[turn.model]
-        prompt = markup.span(markup.escape(excerpt(turn.prompt, 24)), "white-space:nowrap")
-        cells = [str(turn.number), prompt, _model(turn.model, colour)]
-        cells += map(markup.escape, _figures(turn.charges))
+        prompt = markup.span(markup.escape(excerpt(turn.prompt, 32)), "white-space:nowrap")
+        if len(colours) > 1:  # beneath the prompt, as another column would not fit a narrow page
+            prompt += markup.div(_model(turn.model, colour), markup.MUTED)
+        cells = [str(turn.number), prompt, *map(markup.escape, _figures(turn.charges))]
         rows.append([*cells, _bar(turn.charges, most, colour)])
-    return table(["Turn", "Prompt", "Model", *_FIGURES, ""], rows, "><<>>>>><")
+    return table(["Turn", "Prompt", *_FIGURES, ""], rows, "><>>>>><")
