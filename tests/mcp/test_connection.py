@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -78,6 +79,16 @@ def test_a_server_that_cannot_start_is_quoted():
         MCPConnectionError, match=r"(?s)could not be opened.*No module named 'nope'"
     ):
         MCPClient(sys.executable, ["-c", "import nope"])
+
+
+def test_a_script_that_never_closes_its_client_exits_quietly():
+    code = f"""
+import aisuite_nb as ai
+client = ai.MCPClient.from_config({mcp_config()!r})
+print(client.call_tool("about"))"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert is_gone(json.loads(ended.stdout)["pid"])
 
 
 def test_a_missing_folder_is_named():
