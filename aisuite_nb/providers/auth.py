@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from ..core.bridge import on_worker
 from ..core.errors import AuthenticationError, ProviderConnectionError, SetupError
 from . import connections, failures
-from .body import Body
+from .body import read_all
 from .config import lookup
 from .endpoint import Endpoint, region
 
@@ -66,10 +66,7 @@ async def _ibm_token(endpoint: Endpoint) -> str:
     )
     headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
     response = await connections.send(endpoint, "POST", url, headers, form.encode())
-    try:
-        data = await Body(response, endpoint.config).read()
-    finally:
-        await response.aclose()
+    data = await read_all(response, endpoint.config)
     try:
         grant = json.loads(data)
         token, expiry = str(grant["access_token"]), time.time() + grant["expires_in"] - 60

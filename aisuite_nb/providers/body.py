@@ -67,9 +67,6 @@ class Body(httpx.AsyncByteStream):
         if self._type == _SSE:
             yield b"\n\n"  # some servers leave their last event unterminated
 
-    async def read(self) -> bytes:
-        return b"".join([chunk async for chunk in self])
-
     def events(self) -> AsyncGenerator[ServerSentEvent | Frame, None]:
         if self._type == _FRAMES:
             return self._frames()
@@ -97,6 +94,11 @@ class Body(httpx.AsyncByteStream):
                 del buffer[:size]
         if buffer:
             raise ValueError("the last frame is cut off")
+
+
+async def read_all(response: httpx.Response, config: Config) -> bytes:
+    async with contextlib.aclosing(response):
+        return b"".join([chunk async for chunk in Body(response, config)])
 
 
 def _too_much(limit: str, key: str) -> StreamError:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from ..core.errors import SetupError
+from ..tools import environment
 from .base import Provider
 
 Api = Literal["chat", "responses", "anthropic", "gemini", "bedrock"]
@@ -169,21 +170,18 @@ def url_names(name: str) -> tuple[str, ...]:
     return PROVIDERS[name].urls or _variable(name, "BASE_URL")
 
 
-# Variables that some configuration has named with `key_env`.
-named_keys: set[str] = set()
-
-
 def name_key(variable: str) -> None:
-    """Treat this variable as one that holds a key."""
+    """Keep this variable's value out of messages and child processes."""
     if not re.fullmatch(r"[A-Za-z_]\w{0,47}", variable):
         raise SetupError("key_env must be the name of a variable, such as MY_KEY, not the key.")
-    named_keys.add(variable)
+    environment.named_secrets.add(variable)
 
 
 def key_variables() -> set[str]:
     """The name of every variable that may hold a provider's key."""
     names = {variable for name in PROVIDERS for variable in key_names(name)}
-    return names | named_keys | {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
+    names |= {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
+    return names | environment.named_secrets
 
 
 def register_provider(

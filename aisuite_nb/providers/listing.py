@@ -11,7 +11,7 @@ import httpx
 
 from ..core.errors import EndpointError, ModelNotFoundError, ProviderError
 from . import auth, connections, failures
-from .body import Body
+from .body import read_all
 from .endpoint import Endpoint
 
 _SECONDS = 10.0
@@ -33,10 +33,7 @@ async def list_models(endpoint: Endpoint) -> list[str]:
     try:
         headers = await auth.headers_for(endpoint, "GET", url, None, {})
         response = await connections.send(endpoint, "GET", url, headers)
-        try:
-            data = await Body(response, endpoint.config).read()
-        finally:
-            await response.aclose()
+        data = await read_all(response, endpoint.config)
     except (httpx.RequestError, httpx.InvalidURL) as error:
         raise failures.from_transport(endpoint, error, began=False) from error
     with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):

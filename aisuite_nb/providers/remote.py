@@ -15,7 +15,7 @@ from ..core import errors
 from ..core.errors import ProviderError, SetupError
 from . import auth, connections, failures, history, listing
 from .base import Piece, Request
-from .body import Body
+from .body import Body, read_all
 from .config import Config, Variables, check
 from .endpoint import Endpoint, resolve
 from .protocols.wire import Post, ReportedError
@@ -82,7 +82,7 @@ class RemoteProvider:
                         f"The answer from {endpoint.url} ended before it was finished. Try again."
                     )
             else:
-                await _read_whole(endpoint, request.model, post, response, await body.read())
+                await _read_whole(endpoint, request.model, post, response)
             last = answer.response()
         except ProviderError:
             raise
@@ -102,9 +102,8 @@ class RemoteProvider:
         yield last
 
 
-async def _read_whole(
-    endpoint: Endpoint, model: str, post: Post, response: httpx.Response, data: bytes
-) -> None:
+async def _read_whole(endpoint: Endpoint, model: str, post: Post, response: httpx.Response) -> None:
+    data = await read_all(response, endpoint.config)
     try:
         whole = json.loads(data)
         if isinstance(whole.get("error"), dict):
@@ -172,10 +171,7 @@ async def _open(endpoint: Endpoint, request: Request) -> tuple[Post, httpx.Respo
         response = await connections.send(endpoint, "POST", url, headers, content)
         if response.is_success:
             return post, response
-        try:
-            data = await Body(response, endpoint.config).read()
-        finally:
-            await response.aclose()
+        data = await read_all(response, endpoint.config)
     except (httpx.RequestError, httpx.InvalidURL) as error:
         raise failures.from_transport(endpoint, error, began=False) from error
     status = response.status_code

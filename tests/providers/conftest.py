@@ -4,13 +4,14 @@ import socket
 import pytest
 
 from aisuite_nb.providers import catalog, prices
+from aisuite_nb.tools import environment
 
 
 @pytest.fixture(autouse=True)
 def own_tables(monkeypatch):
     """What a test registers or prices ends with it."""
     monkeypatch.setattr(catalog, "PROVIDERS", dict(catalog.PROVIDERS))
-    monkeypatch.setattr(catalog, "named_keys", set())
+    monkeypatch.setattr(environment, "named_secrets", set())
     monkeypatch.setattr(prices, "_own", {})
 
 

@@ -20,7 +20,8 @@ def test_nor_a_key_in_a_variable_of_the_users_choice(monkeypatch):
     ai.Client({"groq": {"key_env": "MY_GROQ"}})
     monkeypatch.setenv("CAMPUS_LLM", KEY)
     monkeypatch.setenv("MY_GROQ", KEY)
-    assert KEY not in child_environment().values()
+    inherited = child_environment().keys() & {"CAMPUS_LLM", "MY_GROQ"}
+    assert not inherited
 
 
 def test_the_manual_lists_every_provider_with_its_key():
