@@ -212,3 +212,12 @@ def test_html_stays_text_in_steps_and_comparisons(notebook):
     notebook.click(f"Continue with mock:{name}")
     notebook.shows(f"the answer of mock:{name}")
     expect(notebook.panel.locator(".jp-OutputArea").locator("script, img, #hit")).to_have_count(0)
+
+
+def test_stop_stays_in_sight_under_a_long_reply(notebook):
+    notebook.execute('say("line\\n\\n" * 99 + "hundred " * 9999, delay=0.002)')
+    notebook.start("%chat Go.")
+    notebook.shows("hundred")
+    expect(notebook.button("Stop")).to_be_in_viewport()
+    notebook.click("Stop")
+    notebook.finish()

@@ -87,8 +87,8 @@ class Controls:
         help = markup.div(markup.muted(field.help), markup.SMALL) if field.help else ""
         rows = [self._kit.html(markup.frame(label + help))]
         if not field.options:
-            lines = min(field.text.count("\n") + 2, 24)
-            rows.append(self._text(widgets.Textarea, field, rows=lines))
+            lines = sum(len(line) // 90 + 1 for line in field.text.split("\n"))
+            rows.append(self._text(widgets.Textarea, field, rows=min(lines + 1, 24)))
             return self._kit.column(rows, "field")
         rows.append(self._one(field) if field.kind == "one" else self._many(field))
         for option in field.options:

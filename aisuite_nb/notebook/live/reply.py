@@ -71,7 +71,7 @@ async def converse(
         from .steps import Stepping
 
         # Outermost, so that a recorded reply can be stepped through as well.
-        thread.middleware.insert(0, Stepping(screen.ask))
+        thread.middleware.insert(0, Stepping(screen.ask, thread.client.redact))
     try:
         while True:
             result = await thread.reply(input, structured_schema=schema, on_event=transcript.apply)

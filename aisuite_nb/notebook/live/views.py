@@ -85,7 +85,7 @@ class WidgetView:
             boxes = [kit.column([each.items.box, each.foot]) for each in self._columns]
             body, foot = kit.row(boxes, "columns"), kit.html("")
         self._slot = kit.column([])
-        rows = [kit.html(STYLESHEET), body, self._slot, kit.row([foot, self.stop], "bottom")]
+        rows = [kit.html(STYLESHEET), body, self._slot, kit.column([foot], "foot"), self.stop]
         self._root = kit.make(widgets.VBox, "live", children=rows, _view_count=0)
         # JupyterLab without the widgets extension says so by closing the comm. Others say nothing.
         self._root.comm.on_close(lambda _: setattr(self, "_refused", True))
