@@ -43,6 +43,7 @@ class Capture:
     def __init__(self, shell: Any, write: Callable[[str | Media], None]) -> None:
         # A failure that a magic reported instead of raising.
         self.reported: BaseException | None = None
+        self.silent = True
         self._shell = shell
         self._write = write
         self._thread: int | None = None
@@ -105,6 +106,7 @@ class Capture:
         return either
 
     def _send(self, output: str | Media) -> None:
+        self.silent = False
         thread, self._thread = self._thread, None  # whoever draws the output may print it
         try:
             self._write(output)

@@ -40,10 +40,13 @@ def python_tool(shell: Any, undo: Undo | None = None) -> Tool:
 
     def run_python(code: str) -> None:
         call = current_call()
+        capture = Capture(shell, call.write)
         with (undo or Undo()).watching(shell, code, call.notes):
-            failure = _run(shell, code, Capture(shell, call.write))
+            failure = _run(shell, code, capture)
         if failure:
             raise ToolError(failure)
+        if capture.silent:
+            call.write("(no output)")
 
     metadata = ToolMetadata(category="python", risk_level="high")
     return Tool("run_python", RUN_PYTHON_DESCRIPTION, _SCHEMA, run_python, _validate, metadata)

@@ -18,8 +18,8 @@ def test_code_shares_the_users_namespace_but_not_their_history(shell, run):
 @pytest.mark.parametrize(
     ("code", "text"),
     [
-        ("1 + 1;", ""),
-        ("", ""),
+        ("1 + 1;", "(no output)"),
+        ("", "(no output)"),
         ("import sys; print('\\x1b[31mred', file=sys.stderr)", "red\n"),
         ("!echo from a shell", "from a shell\n"),
         ("import asyncio\nawait asyncio.sleep(0, 'awaited')", "'awaited'\n"),
@@ -86,7 +86,7 @@ def test_the_streams_are_put_back_whatever_the_code_does(run, capsys):
 
 def test_another_threads_prints_stay_out_of_the_card(run, capsys):
     code = "import threading\nt = threading.Thread(target=print, args=['bg']); t.start(); t.join()"
-    assert run(code).text == ""
+    assert run(code).text == "(no output)"
     assert capsys.readouterr().out == "bg\n"
 
 
