@@ -22,6 +22,8 @@ class Choice:
 
     def keep(self, index: int) -> None:
         thread, answer = self.thread, self.answers[index]
+        if thread.one_off:
+            raise UsageError("That comparison had --no-history, so no thread can take its answer.")
         if answer is None:
             raise UsageError(f"{self.models[index]} gave no whole answer. Keep another.")
         thread.refresh()

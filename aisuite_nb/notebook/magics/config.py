@@ -19,7 +19,7 @@ from .settings import BUILT_IN, CONFIGURED, Settings
 from .tables import table_report
 
 _PER_PROVIDER = {"base-url": "base_url", "key-env": "key_env"}
-_SECRET_SETTING = re.compile(r"key|(?<!max_)token\b|secret|password|auth|header|query", re.I)
+_SECRET_SETTING = re.compile(r"key|token\b|secret|password|auth|header|query", re.I)
 
 
 def chat_config(desk: Desk, call: Call) -> None:

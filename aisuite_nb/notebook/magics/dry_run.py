@@ -35,5 +35,6 @@ def show_requests(job: Job, thread: NotebookThread, messages: list[Message]) -> 
             if not capture.exchanges:
                 raise
         for first in list(capture.exchanges)[:1]:
-            display(request_report(first.model, first.messages, first.tools, first.settings))
+            request = first.model, first.messages, first.tools, first.settings
+            display(request_report(*request, twin.client.redact))
     print("Nothing was sent.")

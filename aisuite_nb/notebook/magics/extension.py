@@ -1,5 +1,6 @@
 """Puts the magics into a shell. What they need is imported when one first runs."""
 
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -9,7 +10,7 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 from .desk import Desk
 from .failures import explain
 from .flags import MAGICS, PROMPTING, full_help
-from .transform import protect_prompts
+from .transform import is_too_late_for, protect_prompts
 
 # The module that holds each magic, as a function of the magic's name.
 _HOMES = {
@@ -24,10 +25,16 @@ _HOMES = {
     "chat_inspect": "reporting",
     "chat_doctor": "reporting",
 }
+_TOO_LATE = (
+    "IPython read this cell before aisuite_nb was loaded, so it misread a prompt that ends in ? or "
+    "\\. Give %load_ext a cell of its own."
+)
 _COMPLETES = rf"\s*(?:[^%]*=\s*)?%%?({'|'.join(MAGICS)})[ \t]"
 
 
 def load(shell: Any) -> None:
+    if "aisuite_nb" not in shell.meta and is_too_late_for(shell.history_manager.input_hist_raw[-1]):
+        print(_TOO_LATE, file=sys.stderr)
     unload(shell)
     desk: Desk = shell.meta.get("aisuite_nb") or Desk(shell)
     shell.meta["aisuite_nb"] = desk

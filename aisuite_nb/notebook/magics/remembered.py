@@ -11,23 +11,26 @@ from .failures import UsageError
 from .flags import FLAGS, PROMPTING, Flags
 from .grammar import read_value
 
-_KEPT = """model system tool no-python agent mode deny policy max-turns budget context retries
+_KEPT = """model system tool no-python agent mode deny max-turns budget context retries
     fallback out schema code""".split()  # noqa: SIM905
+# To go on without these would change the reply, and to trust them would run code unasked.
+_NEEDED = ("mcp", "policy")
 _CAUTIOUS_MODES = ("default", "explore", "plan")
 
 
 def record(call: Call) -> dict[str, Any]:
-    return {"name": call.magic, "flags": _harmless(call.given), "mcp": "mcp" in call.flags}
+    needs = {name: True for name in _NEEDED if name in call.flags}
+    return {"name": call.magic, "flags": _harmless(call.given), **needs}
 
 
-def recall(stored: Any) -> tuple[str, Flags, bool]:
-    """The magic, its flags, and whether it had servers from `--mcp`."""
+def recall(stored: Any) -> tuple[str, Flags, list[str]]:
+    """The magic, its flags, and the flags that must be given again."""
     if not (isinstance(stored, dict) and stored.get("name") in PROMPTING):
-        return "agent", {}, False  # Python code began this turn
+        return "agent", {}, []  # Python code began this turn
     if not isinstance(stored.get("flags"), dict):
         raise UsageError("The flags stored with this turn are damaged. %chat_undo takes it back.")
     flags = {name: _checked(name, value) for name, value in _harmless(stored["flags"]).items()}
-    return stored["name"], flags, bool(stored.get("mcp"))
+    return stored["name"], flags, [name for name in _NEEDED if stored.get(name)]
 
 
 def _harmless(flags: Flags) -> Flags:

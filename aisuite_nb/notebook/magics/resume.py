@@ -69,7 +69,7 @@ def _cancel(thread: NotebookThread, call: Call) -> None:
 
 def _as_before(desk: Desk, call: Call, thread: NotebookThread, meta: dict[str, Any]) -> Call:
     """The call that began the turn, with the flags of `%chat_resume` laid over it."""
-    magic, before, had_servers = remembered.recall(meta.get("magic"))
+    magic, before, needed = remembered.recall(meta.get("magic"))
     if thread.asked[0] == meta.get("turn"):
         before = thread.asked[1]
     if magic != "agent":
@@ -79,10 +79,10 @@ def _as_before(desk: Desk, call: Call, thread: NotebookThread, meta: dict[str, A
         if FLAGS[name].repeats:
             given[name] = [*before[name], *call.given[name]]
     flags = desk.settings.merge(magic, given)
-    if had_servers and "mcp" not in flags:
+    if missing := [str(FLAGS[name]) for name in needed if name not in flags]:
         raise UsageError(
-            "This reply had tools from MCP servers, and a stored thread starts no program. "
-            "Add --mcp FILE again."
+            f"Add {' and '.join(missing)} again, as when this reply began. A stored thread is not "
+            "trusted to name code to run."
         )
     thread.asked = str(meta.get("turn")), given
     return Call(magic, given, flags, "", call.namespaces)

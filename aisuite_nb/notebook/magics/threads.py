@@ -5,7 +5,6 @@ from collections.abc import Callable
 from IPython.display import display
 
 from ...core.errors import StateError
-from ...core.messages import text_of
 from ...providers import prices
 from ...render import bundle
 from ...render.export import export
@@ -18,7 +17,7 @@ from .failures import UsageError, nearest
 from .grammar import parse, take_word
 from .shelf import NotebookThread
 from .tables import table_report
-from .turns import count_turns, last_prompt
+from .turns import as_typed, count_turns, last_prompt
 
 _STATES = {
     "requires_input": "waiting for you",
@@ -71,7 +70,7 @@ def _list(desk: Desk) -> None:
             rows.append([label, "", "unreadable", str(error)])
             continue
         index = last_prompt(state.messages)
-        prompt = "" if index is None else excerpt(text_of(state.messages[index]))
+        prompt = "" if index is None else excerpt(as_typed(state.messages[index]))
         status = _STATES.get(state.status, state.status) if state.messages else "empty"
         rows.append([label, str(count_turns(state.messages)), status, prompt])
     note = "* is used when there is no -t." if any(row[0].endswith(" *") for row in rows) else ""

@@ -51,6 +51,12 @@ def protect_prompts(lines: list[str]) -> list[str]:
 protect_prompts.has_side_effects = True  # type: ignore[attr-defined]
 
 
+def is_too_late_for(source: str) -> bool:
+    """Whether IPython, having read this cell without us, has spoilt one of its prompts."""
+    lines = _LINE_MAGIC.finditer(f"{source}\n")
+    return any(magic["line"].rstrip().endswith(("?", "\\")) for magic in lines)
+
+
 def _call(magic: re.Match[str], body: str, *, assigned: bool) -> str:
     name, line = magic["name"], magic["line"]
     call = (

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...core.messages import Message, is_prompt, meta_of
+from ...core.messages import Message, is_prompt, meta_of, parts_of
 
 VARIABLES = "variables"  # the source of the hint that lists the user's variables
 
@@ -18,6 +18,11 @@ def last_prompt(messages: Sequence[Message]) -> int | None:
 def start_of_turn(messages: Sequence[Message], prompt: int) -> int:
     """A turn begins at its prompt, or at the list of variables that came with it."""
     return prompt - bool(prompt and meta_of(messages[prompt - 1]).get("hint") == VARIABLES)
+
+
+def as_typed(prompt: Message) -> str:
+    """A prompt's text, without its attachments."""
+    return next((str(part.get("text", "")) for part in parts_of(prompt)), "")
 
 
 def count_turns(messages: Sequence[Message]) -> int:

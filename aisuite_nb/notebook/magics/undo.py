@@ -1,11 +1,11 @@
 """`%chat_undo`: take back the last turn, and what its tools did to variables and files."""
 
-from ...core.messages import meta_of, text_of
+from ...core.messages import meta_of
 from ..reports.report import excerpt
 from .call import Call
 from .desk import Desk
 from .failures import UsageError
-from .turns import last_prompt, start_of_turn
+from .turns import as_typed, last_prompt, start_of_turn
 
 _NOT_KEPT = (
     "What its tools changed remains: copies are kept only for the latest reply with tools, and "
@@ -24,7 +24,7 @@ def chat_undo(desk: Desk, call: Call) -> None:
     if (index := last_prompt(messages)) is None:
         raise UsageError(f"There is no turn in {thread.title} to take back.")
     thread.rewind(start_of_turn(messages, index))
-    print(f"Took back “{excerpt(text_of(messages[index]))}”.")
+    print(f"Took back “{excerpt(as_typed(messages[index]))}”.")
     if changes and changes.turn == meta_of(messages[index]).get("turn"):
         changes.undone = True
         print(changes.undo.restore(desk.shell, force=force))

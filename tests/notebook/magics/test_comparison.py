@@ -41,6 +41,11 @@ def test_a_model_that_failed_cannot_be_kept(nb):
     nb.refuses("%chat_threads keep 1", "gave no whole answer")
 
 
+def test_a_one_off_comparison_has_no_thread_to_continue(nb):
+    nb.run(f"%chat {BOTH} --no-history hi")
+    nb.refuses("%chat_threads keep 1", "no thread can take its answer")
+
+
 def test_a_dry_run_shows_each_request(nb):
     assert nb.run(f"%chat {BOTH} --dry-run hi").text.count("Request to") == 2
 

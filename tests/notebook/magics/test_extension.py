@@ -29,6 +29,14 @@ def test_loading_again_keeps_threads_and_defaults_and_unloading_removes_all(nb):
     assert nb.value(hooks) < before
 
 
+def test_a_prompt_in_the_cell_that_loads_the_extension(nb):
+    forget = "%unload_ext aisuite_nb\nget_ipython().meta.clear()"
+    nb.run(forget)
+    assert "cell of its own" in nb.run("%load_ext aisuite_nb\n%chat what is this?").text
+    nb.run(forget)
+    assert nb.run("%load_ext aisuite_nb\n%chat echo $x").text.count("You said: echo $x") == 1
+
+
 def test_loading_imports_nothing_heavy():
     code = (
         "import sys, IPython\nshell = IPython.InteractiveShell.instance()\nold = set(sys.modules)\n"
@@ -44,16 +52,18 @@ def test_loading_imports_nothing_heavy():
 def test_replies_leave_nothing_behind_but_their_threads(nb):
     nb.run(
         "import collections, gc, threading, psutil, aisuite_nb as ai\n"
-        "ai.mock.script('loop', lambda r: 'ok' if r.messages[-1]['role'] == 'tool'"
+        "script = ai.mock.script('loop', lambda r: 'ok' if r.messages[-1]['role'] == 'tool'"
         " else ai.mock.call('run_python', code='n = [1]'))\n"
         "def census():\n"
+        "    script.requests.clear()\n"
         "    gc.collect()\n"
         "    kinds = (type(each) for each in gc.get_objects())\n"
         "    ours = [k.__name__ for k in kinds if str(k.__module__).startswith("
-        "('aisuite_nb', 'ipywidgets')) and k.__name__ not in ('RunStep', 'Request')]\n"
+        "('aisuite_nb', 'ipywidgets')) and k.__name__ not in ('RunStep', '_Cell')]\n"
         "    return dict(collections.Counter(ours)), psutil.Process().num_fds()"
     )
     line = "for _ in range({}):\n    %agent -m mock:loop -t long --allow run_python go"
+    line += "\n%chat -m mock:echo --no-history bye"  # the latest view is held until the next
     counts = []
     for replies in (2, 10):
         assert nb.kernel.finish(nb.start(line.format(replies))).status == "ok"

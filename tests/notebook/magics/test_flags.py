@@ -93,6 +93,7 @@ def test_the_modes_are_the_engines():
 
 def test_the_manual_lists_every_magic_and_flag_and_no_other():
     page = (DOCS / "magics.md").read_text()
-    rows = re.findall(r"^\| `(-[^`]*)`", page, re.MULTILINE)
-    assert sorted(row.replace("\\|", "|") for row in rows) == sorted(map(str, FLAGS.values()))
+    tables = "".join(re.findall(r"^\| Flag \| Meaning \|\n(?:\|.*\n)+", page, re.MULTILINE))
+    rows = re.findall(r"^\| `([^`]*)`", tables, re.MULTILINE)
+    assert sorted(rows) == sorted(map(str, FLAGS.values()))
     assert [name for name in MAGICS if f"`%{name}" not in page] == []

@@ -125,6 +125,9 @@ def test_a_pipeline_runs_on_the_thread_and_survives_a_pause(nb):
             calling("GenerateStructuredOutput", report="x is set"),
             calling("GenerateStructuredOutput", result="pass", message="Fine."),
         )
+        nb.server.replies.insert(0, python("x = 0"))
+        nb.fails(f"%agent {thread} --agent goal first try")
+        nb.run("%chat_resume --cancel")
         assert "needs approval" in nb.fails(f"%agent {thread} --agent goal -o r make x")
         assert nb.click_through("%chat_resume", "Approve").status == "ok"
         assert nb.value("x, str(r), r.metadata['goal']['result']") == (5, "x is set", "pass")

@@ -30,13 +30,15 @@ def test_a_stored_thread_grants_nothing_and_starts_nothing(nb):
     nb.answers(python("ran = 1"))
     nb.fails("%agent -t eda go")
     nb.start_afresh()
-    flags = {"allow": ["run_python"], "mode": "bypass", "mcp": ["x.json"], "replay": "r.json"}
+    flags = {"allow": ["run_python"], "mode": "bypass", "mcp": ["x.json"], "policy": "exit"}
     edit_stored_magic(nb.folder, flags=flags)
     nb.refuses("%chat_resume -t eda", "needs approval")
     edit_stored_magic(nb.folder, flags={"max-turns": "many"})
     nb.refuses("%chat_resume -t eda", "--max-turns cannot be 'many'")
     edit_stored_magic(nb.folder, flags={}, mcp=True)
     nb.refuses("%chat_resume -t eda", "Add --mcp FILE again")
+    edit_stored_magic(nb.folder, mcp=False, policy=True)
+    nb.refuses("%chat_resume -t eda", "Add --policy NAME again")
 
 
 def test_cancel_ends_the_reply_and_runs_nothing(nb):
