@@ -15,7 +15,7 @@ lint: .venv/dev.ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/dev.ready
 	$(BIN)/python -m benchmarks $(ARGS)

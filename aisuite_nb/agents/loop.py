@@ -14,7 +14,7 @@ from ..core.events import (
     ReplyEndEvent,
     UserInterruptEvent,
 )
-from ..core.messages import text_of
+from ..core.messages import parts_of
 from ..core.stamps import now
 from ..core.state import RunStep, Status
 from . import structured
@@ -130,7 +130,8 @@ def _explain(reply: Reply, error: Exception) -> ErrorInfo:
 
 def _agent_step(reply: Reply, error: ErrorInfo | None) -> RunStep:
     state, open = reply.state, reply.open
-    prompt = text_of(state.messages[open.first_message - 1]) if open.first_message else ""
+    parts = parts_of(state.messages[open.first_message - 1]) if open.first_message else []
+    prompt = next((part["text"] for part in parts if "text" in part), "")  # attachments follow it
     data: dict[str, Any] = {"status": state.status, "prompt": prompt[:200]}
     data |= {"first_message": open.first_message, "first_step": open.first_step}
     if error:

@@ -10,8 +10,6 @@ import docstring_parser
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from .tool import Arguments
-
 _DOCUMENTED_TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict)}
 _EMPTY = inspect.Parameter.empty
 
@@ -67,7 +65,7 @@ def read_signature(fn: Callable[..., Any]) -> dict[str, Any]:
     config = pydantic.ConfigDict(extra="allow" if open_ended else "forbid")
     model = pydantic.create_model(name, __config__=config, **fields)
 
-    def validate(arguments: Arguments) -> Arguments:
+    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
         try:
             valid = model.model_validate(arguments)
         except pydantic.ValidationError as error:
