@@ -32,7 +32,7 @@ def describe_variables(shell: Any, hide: Collection[str] = ()) -> str:
     """
     variables = list(_variables(shell, hide))
     # Tables matter most, then the newest names.
-    ranked = sorted(variables[::-1], key=lambda item: not _table_library(item[1]))
+    ranked = sorted(variables, key=lambda item: bool(_table_library(item[1])))[::-1]
     lines: dict[str, str] = {}
     room = MAX_TEXT
     for name, value in ranked[:MAX_VARIABLES]:

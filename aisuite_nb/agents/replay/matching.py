@@ -18,7 +18,7 @@ from .outline import Entry, Outline, map_strings
 
 # What versions of Python, pandas, NumPy and matplotlib print differently for the same result.
 _VERSIONS = [
-    (r"(?m)^\S.*:\d+: \w*Warning: .*\n(?:  .*\n)?", ""),
+    (r"(?m)^\S.*:\d+: \w*Warning: .*\n(?:(?:.*\n){0,12}?  \S.*\n)?", ""),
     (r"(?m)^Traceback \(most recent call last\):\n(?:  .*\n)+", ""),
     (r"\b(?:np|numpy)\.(?:u?int\d+|float\d+|str_)\(([^()]*)\)", r"\1"),
     (r"\b(?:np|numpy)\.(True|False)_", r"\1"),

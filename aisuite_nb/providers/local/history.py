@@ -73,7 +73,11 @@ def plain(messages: list[Message], addition: str = "", *, fenced: bool = True) -
 def _advice(result: Message, so_far: list[Message]) -> str:
     if succeeded(result):
         text = _text(result)
-        return AFTER_SILENCE if NO_IMAGE in text or text in ("", "null") else AFTER_SUCCESS
+        return (
+            AFTER_SILENCE
+            if NO_IMAGE in text or text in ("", "null", "(no output)")
+            else AFTER_SUCCESS
+        )
     if is_stuck(so_far):
         return AFTER_GIVING_UP
     return AFTER_ERROR if meta_of(result)["state"] == "error" else AFTER_DENIAL

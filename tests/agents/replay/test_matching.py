@@ -34,6 +34,7 @@ def key(content, role="tool"):
         ("<Axes: xlabel='month'>", "<AxesSubplot:xlabel='month'>"),
         ("<Figure size 640x480 with 1 Axes>", "<Figure size 432x288 with 1 Axes>"),
         ("<run_python 1f>:2: FutureWarning: It will change.\n  df.groupby('a')\n42", "42"),
+        ("<cell>:1: Pandas4Warning: Gone.\nSee the docs.\n\n  df.f()\na\n  b", "a\n  b"),
         ("Traceback (most recent call last):\n  File x\n    f()\nKeyError: 1", "KeyError: 1"),
     ],
 )
