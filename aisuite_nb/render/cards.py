@@ -105,7 +105,8 @@ def _folded(text: str, language: str, keep_end: bool) -> str:
         at = len(text) - len("\n".join(text[-WINDOW_CHARS:].split("\n")[-WINDOW_LINES:]))
         shown, rest = text[at:], text[:at]
     else:
-        at = len("\n".join(text[:WINDOW_CHARS].split("\n")[:WINDOW_LINES]))
+        start = text[:WINDOW_CHARS].split("\n")
+        at = len("\n".join(start[: min(WINDOW_LINES, len(start) - 1) or 1]))  # whole lines
         shown, rest = text[:at], text[at:].removeprefix("\n")
     lines = len(rest.rstrip("\n").split("\n"))
     label = words.count(lines, "earlier line" if keep_end else "more line")
@@ -116,7 +117,10 @@ def _folded(text: str, language: str, keep_end: bool) -> str:
 def _printed(card: Card, printed: Printed, streaming: bool, keep_end: bool = False) -> str:
     if streaming:
         return markup.pre(escape(window(words.overprint(printed.last(2 * WINDOW_CHARS)))))
-    return _fields(parts.result(card, printed), keep_end=keep_end)
+    html = _fields(parts.result(card, printed), keep_end=keep_end)
+    if printed.missing:
+        html += div(muted(f"These are the two ends of {printed.size:,} characters."), SMALL)
+    return html
 
 
 def _question(question: parts.Question) -> str:

@@ -65,9 +65,12 @@ class Printed:
         count = min(count, OUTPUT_EDGE)
         return (self.head[-count:] + self.rest[-count:])[-count:] if count > 0 else ""
 
+    @property
+    def missing(self) -> int:
+        return max(self.size - 2 * OUTPUT_EDGE, 0)
+
     def __str__(self) -> str:
-        missing = self.size - 2 * OUTPUT_EDGE
-        gap = f"\n… {missing:,} characters not shown …\n" if missing > 0 else ""
+        gap = f"\n… {self.missing:,} characters not shown …\n" if self.missing else ""
         return self.head + gap + self.rest[-OUTPUT_EDGE:]
 
 
@@ -141,10 +144,6 @@ class Card(Item):
     @property
     def ended(self) -> bool:
         return self.state in ("success", "error", "denied", "interrupted")
-
-    @property
-    def output_text(self) -> str:
-        return "".join(str(each) for each in self.outputs if isinstance(each, Printed))
 
     def add_output(self, output: Printed | Data) -> None:
         if len(self.outputs) == MAX_OUTPUTS:  # the newest always shows: it may be the traceback

@@ -24,6 +24,8 @@ _LANGUAGES = {
 }
 # Arguments that a diff says better.
 _IN_DIFF = ("content", "old", "new", "diff", "patch")
+# Reasons for asking that tell a person nothing.
+_ORDINARY = ("No rule covers", "A plan needs approval")
 # Past this size, streaming arguments are no longer parsed whole.
 _PARSED = 2000
 
@@ -95,6 +97,8 @@ def fields(values: dict[str, Any]) -> list[Field]:
 def result(card: Card, printed: Printed) -> list[Field]:
     """A tool's text. A dict that holds text of many lines, as a shell's does, is taken apart."""
     text = str(printed)
+    if text == "null":  # a function that returned None
+        return []
     value = words.parse(text) if text.startswith("{") else None
     answered = card.subagent and card.state == "success"
     if not isinstance(value, dict):
@@ -122,8 +126,10 @@ def _shell_result(value: dict[str, Any]) -> list[Field]:
 
 
 def shows_progress(card: Card) -> bool:
-    """A shell's result repeats what it streamed."""
-    return bool(card.progress.size) and not (card.name == SHELL_TOOL and card.state == "success")
+    """A shell's result repeats what it streamed, unless it is too long to be taken apart."""
+    cut = any(isinstance(output, Printed) and output.missing for output in card.outputs)
+    repeated = card.name == SHELL_TOOL and card.state == "success" and not cut
+    return bool(card.progress.size) and not repeated
 
 
 def shows_result(card: Card) -> bool:
@@ -135,10 +141,11 @@ def shows_result(card: Card) -> bool:
 
 def remark(card: Card) -> str:
     """Why the call waits or was refused, or else what it changed."""
+    reason = str(card.facts.get("reason") or "")
     if card.state == "denied":
-        return " ".join(filter(None, ["Not run.", str(card.facts.get("reason") or "")]))
+        return f"Not run. Reason: {reason}" if reason else "Not run."
     if card.state == "asking":
-        return str(card.facts.get("reason") or "")
+        return "" if reason.startswith(_ORDINARY) else reason
     return f"What changed · {card.facts['changes']}" if card.facts.get("changes") else ""
 
 

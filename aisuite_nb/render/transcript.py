@@ -293,7 +293,7 @@ def _edit(card: Card, arguments: str) -> bool:
     """Give the card these arguments, and say whether they differ from those it had."""
     if differ := words.parse(arguments or "{}") != words.parse(card.input or "{}"):
         card.edited = arguments
-    return differ
+    return bool(differ)
 
 
 def _add_data(data: Data, event: ev.DataBlockDeltaEvent | ev.ToolResultDataDeltaEvent) -> None:

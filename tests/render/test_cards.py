@@ -28,16 +28,28 @@ async def gives(value):
 
 async def test_a_call_waits_with_its_arguments_then_shows_who_let_it_run():
     waiting = await drawn([OSLO], lookup, mode="default")
-    assert "lookup ○ waiting for approval city Oslo" in waiting.seen
+    assert "lookup ○ waiting for approval city Oslo Paused" in waiting.seen
     done = await drawn([OSLO, "ok"], lookup, mode="default", answers=[approve])
     assert "✓ done" in done.seen
     assert "ms · approved by user city Oslo Sunny in Oslo" in done.seen
 
 
+async def test_an_unusual_reason_for_asking_is_given():
+    Path(".env").write_text("A=1")
+    page = await drawn(
+        [call("read_file", path=".env")], *ai.toolkits.files(root="."), mode="default"
+    )
+    assert page.seen.count(".env") == 2
+
+
+async def test_a_tool_that_returns_nothing_shows_nothing():
+    assert "null" not in (await gives(None)).text
+
+
 async def test_a_denial_is_calm_and_gives_the_reason():
     answers = [lambda question: question.deny("Not Oslo.")]
     page = await drawn([OSLO, "ok"], lookup, mode="default", answers=answers)
-    assert "denied · by user city Oslo Not run. Not Oslo." in page.seen
+    assert "denied · by user city Oslo Not run. Reason: Not Oslo." in page.seen
     assert "error" not in page.text
 
 
@@ -123,6 +135,7 @@ async def test_a_megabyte_of_output_keeps_its_ends_and_stays_small():
     assert "row 0 " in page.seen
     assert "row 99999" in page.text
     assert "characters not shown" in page.text
+    assert "the two ends of 988,890 characters" in page.seen
 
 
 async def test_a_progress_bar_leaves_its_last_state_and_no_colour_codes():

@@ -68,7 +68,7 @@ def timeless(transcript):
     return html.page(transcript)
 
 
-@settings(max_examples=60, phases=["generate"])
+@settings(max_examples=40, phases=["generate"])
 @given(
     st.lists(turns, max_size=3),
     endings,

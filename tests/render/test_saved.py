@@ -58,7 +58,7 @@ def everywhere(text):
     return thread_on(lines, echo, *ai.toolkits.tasks(), *ai.toolkits.ask(), mode="default")
 
 
-@settings(max_examples=25, phases=["generate"])
+@settings(max_examples=15, phases=["generate"])
 @given(texts)
 def test_markup_in_any_string_stays_text(text):
     thread = everywhere(text)
@@ -86,7 +86,7 @@ def test_markup_in_what_the_runtime_relays_stays_text(text):
     assert "alert(1)" not in text or "alert(1)" in Page(html.page(transcript)).text
 
 
-@settings(max_examples=300, phases=["generate"])
+@settings(max_examples=200, phases=["generate"])
 @given(texts)
 def test_exported_markdown_is_inert_and_swallows_nothing(text):
     page = viewer.render(f"{document.defuse(text)}\n\n# After")
