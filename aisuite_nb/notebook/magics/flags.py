@@ -76,6 +76,8 @@ def _budget(text: str) -> str:
 def _setting(text: str) -> str:
     if not re.match(r"[\w.-]+=", text):
         raise ValueError("Give KEY=VALUE, such as temperature=0.2.")
+    if (key := text.partition("=")[0]) in ("model", "messages", "tools", "stream"):
+        raise ValueError(f"The magic fills in {key} itself. See -m, -s and -T.")
     return text
 
 

@@ -51,6 +51,7 @@ def test_flags_end_where_the_prompt_begins(line, flags, prompt):
         ("chat", "-o 2x hi", "Python variable"),
         ("chat", "--rows -1 hi", "0 or more"),
         ("chat", "--set temperature 1", "KEY=VALUE"),
+        ("chat", "--set model=other hi", "fills in model itself"),
         ("chat", "-s 'never closed", "never closed"),
         ("agent", "--allow run_shell(ls go", "never closed"),
         ("agent", "--mode plann go", "Did you mean plan?"),

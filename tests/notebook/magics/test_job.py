@@ -157,3 +157,11 @@ def test_an_mcp_server_lives_from_cell_to_cell_until_it_is_unset(nb):
     assert nb.said[-1] == f"ada {pid}"
     nb.run("%chat_config --unset mcp")
     assert nb.value(f"__import__('psutil').pid_exists({pid})") is False
+
+
+def test_a_plan_is_approved_before_anything_runs(nb):
+    nb.answers(python("early = 1"), calling("SubmitPlan", plan="1. Set x."), python("x = 1"))
+    assert "A plan needs approval" in nb.fails("%agent -t eda --mode plan go")
+    nb.start_afresh()
+    assert nb.click_through("%chat_resume -t eda --allow run_python", "Approve").status == "ok"
+    assert nb.value("x, 'early' in dir()") == (1, False)
