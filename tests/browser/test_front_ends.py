@@ -33,6 +33,8 @@ def test_ipykernel_6_17_with_ipywidgets_7(tmp_path):
         notebook.run_all()
         notebook.click("Approve")
         check(notebook)
+        loaded = "[__import__(n).__version__[:4] for n in ('ipykernel', 'IPython', 'ipywidgets')]"
+        assert notebook.value(loaded) == ["6.17", "7.34", "7.7."]
 
 
 def test_a_server_without_widgets_takes_a_typed_answer(tmp_path):

@@ -21,6 +21,11 @@ def ask(notebook, script, cell="%%agent\nGo."):
     expect(notebook.button("Approve")).to_be_enabled()
 
 
+def test_the_kernel_is_the_one_meant(notebook, generation):
+    version = notebook.value("__import__('ipykernel').version_info[:2]")
+    assert version == (6, 30) if generation == "6.30" else version >= (7, 4)
+
+
 def test_approve(notebook):
     ask(notebook, ONE)
     notebook.shows("run_python", "waiting for approval", "ran.append(1)")

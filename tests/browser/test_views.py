@@ -122,6 +122,24 @@ def test_a_comparison_stands_side_by_side_and_one_answer_is_kept(notebook):
     assert "Pears." in notebook.value("told()") and "Apples." not in notebook.value("told()")
 
 
+def test_a_wide_table_scrolls_inside_its_column(notebook):
+    def scrolled_to_its_end():
+        last = notebook.output().get_by_text("last")
+        last.scroll_into_view_if_needed()
+        return last.bounding_box()["x"] < notebook.output().get_by_text("Pears").bounding_box()["x"]
+
+    table = f"{'|wide_column' * 20}|last|\n{'|-' * 21}|\n\n"
+    notebook.execute(
+        f"say({table!r} + 'Apples ' * 9999, delay=0.01); ai.mock.script('b', ['Pears'])"
+    )
+    notebook.start("%chat -m mock:m -m mock:b Which fruit?")
+    notebook.shows("Apples " * 150)
+    assert scrolled_to_its_end()
+    notebook.click("Stop")
+    notebook.finish()
+    assert scrolled_to_its_end()
+
+
 def test_stepping(notebook):
     notebook.execute('say(python("6 * 7"), python("ran.append(1)"), "All done.")')
     notebook.start("%agent --step --allow run_python Multiply.")

@@ -179,8 +179,18 @@ class Lab:
         nbformat.write(saved, self.root / path)
         page = self._pages["lab"]
         before = page.evaluate_handle("panel")
-        yield self.open_path(path, kernel=False)
-        page.evaluate("before => { panel.context.dispose(); window.panel = before }", before)
+        try:
+            yield self.open_path(path, kernel=False)
+        finally:
+            page.evaluate(
+                """before => {
+                    panel.dispose();
+                    window.panel = before;
+                    jupyterapp.shell.activateById(before.id);
+                }""",
+                before,
+            )
+            page.wait_for_function("jupyterapp.shell.currentWidget == panel")
 
     def open_in_notebook_7(self, cells):
         path = self.write(cells)
@@ -278,8 +288,8 @@ class Notebook:
         self.page.evaluate(
             """sources => {
                 const cells = panel.model.sharedModel, old = cells.cells.length;
-                const metadata = {trusted: true};
-                cells.insertCells(0, sources.map(source => ({cell_type: "code", source, metadata})));
+                const cell = source => ({cell_type: "code", source, metadata: {trusted: true}});
+                cells.insertCells(0, sources.map(cell));
                 cells.deleteCellRange(sources.length, sources.length + old);
             }""",
             list(sources),
@@ -334,6 +344,4 @@ class Notebook:
 
     def close(self):
         """End the kernel and close the notebook without saving."""
-        self.page.evaluate(
-            "async () => { await panel.sessionContext.shutdown(); panel.context.dispose() }"
-        )
+        self.page.evaluate("async () => { await panel.sessionContext.shutdown(); panel.dispose() }")

@@ -65,6 +65,7 @@ class ShellSocket:
         self.socket: zmq.Socket[bytes] = self._stream.socket
         self._descriptor = self.socket.fileno()
         self.page: str = self._cell.get("header", {}).get("session", "")
+        self.in_notebook = "cellId" in self._cell.get("metadata", {})
         self.reloaded = False
         # Told a button's id as its click arrives, even while the click must wait to be served.
         self.on_click: Callable[[str], None] = lambda _: None

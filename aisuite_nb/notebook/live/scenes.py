@@ -70,9 +70,8 @@ def side_by_side(scenes: Sequence[Scene]) -> Bundle:
         return bundles[0]
     # An untrusted notebook keeps these styles, and would lose those of a grid.
     width = 100 // len(bundles) - 2
-    style = (
-        f"display:inline-block;vertical-align:top;width:{width}%;min-width:240px;margin-right:2%"
-    )
+    style = f"display:inline-block;vertical-align:top;width:{width}%;min-width:240px"
+    style += ";margin-right:2%;overflow:auto"
     columns = (f'<div style="{style}">{each["text/html"]}</div>' for each in bundles)
     texts = {kind: "\n\n".join(each[kind] for each in bundles) for kind in bundles[0]}
     return texts | {"text/html": "".join(columns)}

@@ -119,7 +119,7 @@ class Screen:
                     stack.callback(shell.give_back)
                     self._caller = Pump(shell, self._look_for_widgets)
                     stack.callback(self._caller.close)
-                    self._view = view = WidgetView(self._scenes, output, shell.page, self.stop)
+                    self._view = view = WidgetView(self._scenes, output, shell, self.stop)
                     self._widgets_shown, stop_id = None, view.stop.model_id
                     shell.on_click = lambda id: self.stop() if id == stop_id else None
             stack.callback(self._close, shell)

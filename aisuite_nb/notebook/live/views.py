@@ -10,11 +10,15 @@ from IPython.core.getipython import get_ipython
 
 from .controls import Controls
 from .forms import Action, Form
+from .kernel import ShellSocket
 from .kit import STYLESHEET, Kit, Stack
 from .scenes import Scene, side_by_side
 
 # What a message costs besides its content, in bytes.
 _ENVELOPE = 700
+# Seconds that a front end has to show its first widget. A notebook may have to load scripts for
+# that over a slow network, and says so if it lacks them; a console just stays silent.
+PATIENCE = {"notebook": 20, "console": 4, "seen before": 1}
 
 
 class TerminalView:
@@ -69,10 +73,10 @@ class WidgetView:
     _pages: ClassVar[dict[str, bool]] = {}
 
     def __init__(
-        self, scenes: Sequence[Scene], output: Output, page: str, stop: Callable[[], None]
+        self, scenes: Sequence[Scene], output: Output, shell: ShellSocket, stop: Callable[[], None]
     ) -> None:
         self._kit = kit = Kit()
-        self._page = page
+        self._page = shell.page
         self._columns = [_Column(scene, kit) for scene in scenes]
         self._controls: tuple[Any, Controls] | None = None
         self._refused = False
@@ -89,7 +93,10 @@ class WidgetView:
         self._root = kit.make(widgets.VBox, "live", children=rows, _view_count=0)
         # JupyterLab without the widgets extension says so by closing the comm. Others say nothing.
         self._root.comm.on_close(lambda _: setattr(self, "_refused", True))
-        self._deadline = time.monotonic() + (1 if page in self._pages else 8)
+        kind = "notebook" if shell.in_notebook else "console"
+        self._deadline = (
+            time.monotonic() + PATIENCE["seen before" if shell.page in self._pages else kind]
+        )
         output.show_widget(self._root, "Working…")
 
     def is_shown(self) -> bool | None:
