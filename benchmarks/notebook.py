@@ -21,17 +21,22 @@ def step(n: int):
     started.append(time.time())
 """
 CENSUS = """
-import gc, ipywidgets, os, sys, threading, tracemalloc
+import gc, ipywidgets, psutil, threading, tracemalloc
 def census():
     gc.collect()
     widgets = sum(isinstance(each, ipywidgets.Widget) for each in gc.get_objects())
-    files = len(os.listdir("/proc/self/fd"))
-    return widgets, threading.active_count(), files, tracemalloc.get_traced_memory()[0] // 1024
+    sockets = len(psutil.Process().net_connections("all"))
+    return widgets, threading.active_count(), sockets, tracemalloc.get_traced_memory()[0] // 1024
 """
 ROUND_TRIP = """async () => {
     const start = performance.now();
     await panel.sessionContext.session.kernel.requestExecute({code: "pass"}).done;
     return performance.now() - start;
+}"""
+VALUE = """async it => {
+    const kernel = panel.sessionContext.session.kernel;
+    const reply = await kernel.requestExecute({code: "", user_expressions: {it}}).done;
+    return reply.content.user_expressions.it.data["text/plain"];
 }"""
 CLICK = "button => { const at = Date.now(); button.click(); return at }"
 
@@ -62,7 +67,7 @@ def growth(folder, server, replies=500):
                 assert kernel.finish(cell).status == "ok"
             kernel.run("tracemalloc.start()")
             counts.append(kernel.value("census()"))
-    for name, before, after in zip(("widgets", "threads", "files", "KB"), *counts, strict=True):
+    for name, before, after in zip(("widgets", "threads", "sockets", "KB"), *counts, strict=True):
         print(f"After {replies} approved replies: {after - before:+} {name}", flush=True)
 
 
@@ -73,7 +78,7 @@ def drawing(notebook, server, wire, script):
     notebook.run(CPU_OF.format("%chat --no-history go"))
     notebook.page.evaluate("new Promise(requestAnimationFrame)")
     lag, megabytes = time.time() - server.finished_at, sum(wire) / 1e6
-    return megabytes, float(notebook.run("print(cpu)").inner_text()), lag
+    return megabytes, float(notebook.page.evaluate(VALUE, "cpu")), lag
 
 
 def streaming(lab, server, wire):
@@ -101,7 +106,7 @@ def clicking(lab, server, times=15):
         time.sleep(0.3)  # a person reads first
         clicked = notebook.button("Approve").evaluate(CLICK)
         notebook.finish()
-        clicks.append(float(notebook.run("print(started[-1])").inner_text()) * 1e3 - clicked)
+        clicks.append(float(notebook.page.evaluate(VALUE, "started[-1]")) * 1e3 - clicked)
     print(f"Click to tool start: {median(clicks):.0f} ms. An empty cell: {median(trips):.0f} ms")
 
 
