@@ -78,7 +78,7 @@ def solved(expected: Expected, result: ai.RunResult, variables: dict[str, Any]) 
         return expected in str(outputs[-1]) and expected in str(result).replace(",", "")
     try:
         return bool(expected(variables))
-    except (LookupError, AttributeError):
+    except (LookupError, AttributeError, TypeError):
         return False
 
 
