@@ -114,6 +114,7 @@ say(call("send", to="ann"), call("send", to="bob"), "All done.")""")
 def test_a_comparison_stands_side_by_side_and_one_answer_is_kept(notebook):
     notebook.execute('say("Apples. " * 30, "Fine."); ai.mock.script("b", ["Pears. " * 20])')
     notebook.run("%chat -m mock:m -m mock:b Which fruit?")
+    notebook.shows("Apples.", "Continue with")
     left, right = (notebook.output().get_by_text(x).bounding_box() for x in ("Apples.", "Pears."))
     assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
     notebook.click("Continue with mock:b")
@@ -124,19 +125,25 @@ def test_a_comparison_stands_side_by_side_and_one_answer_is_kept(notebook):
 
 def test_a_wide_table_scrolls_inside_its_column(notebook):
     def scrolled_to_its_end():
-        last = notebook.output().get_by_text("last")
-        last.scroll_into_view_if_needed()
-        return last.bounding_box()["x"] < notebook.output().get_by_text("Pears").bounding_box()["x"]
+        # In one step, since the page may be redrawn between two.
+        return notebook.output().evaluate("""output => {
+            const find = text => [...output.querySelectorAll("th, p")].find(
+                each => each.textContent == text);
+            find("last").scrollIntoView();
+            const left = text => find(text).getBoundingClientRect().left;
+            return left("last") < left("Pears");
+        }""")
 
     table = f"{'|wide_column' * 20}|last|\n{'|-' * 21}|\n\n"
     notebook.execute(
         f"say({table!r} + 'Apples ' * 9999, delay=0.01); ai.mock.script('b', ['Pears'])"
     )
     notebook.start("%chat -m mock:m -m mock:b Which fruit?")
-    notebook.shows("Apples " * 150)
+    notebook.shows("Apples")
     assert scrolled_to_its_end()
     notebook.click("Stop")
     notebook.finish()
+    notebook.shows("Interrupted")
     assert scrolled_to_its_end()
 
 

@@ -257,6 +257,7 @@ class Notebook:
             }"""
         )
         self.page.wait_for_function("window.finished")
+        expect(self.button("Stop")).to_have_count(0)  # the page draws a moment later
 
     def run(self, cell):
         """Run a cell to its end, and return its output area."""

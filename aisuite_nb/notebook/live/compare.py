@@ -29,7 +29,7 @@ def compare(
     """Give each thread the input at once. Raises a failure only if all of them fail.
 
     After the cell has ended, a button may call `keep` with a thread's index. `commands` are the
-    magics that do the same.
+    magics that do the same; with none, no choice is offered.
     """
     transcripts = [_column(thread, input, notes) for thread in threads]
     screen = Screen(*map(TranscriptScene, transcripts))
@@ -54,7 +54,8 @@ def compare(
     if all(failures):
         raise next(filter(None, failures))
     models = {i: thread.agent.model for i, thread in enumerate(threads) if not failures[i]}
-    _offer_choice(models, keep, commands, screen.has_buttons)
+    if commands:
+        _offer_choice(models, keep, commands, screen.has_buttons)
     results = [thread.result() for thread in threads]
     for result in results:
         result.shown = True

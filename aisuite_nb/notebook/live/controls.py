@@ -60,7 +60,7 @@ class Controls:
     def _action(self, action: Action) -> list[Any]:
         style = "primary" if action.primary else ""
         button = self._kit.button(clean(action.label), style, disabled=self.pause_left() > 0)
-        button.on_click(lambda _: button.disabled or self._choose(action))
+        button.on_click(lambda _: None if button.disabled else self._choose(action))
         self._buttons.append(button)
         remarks = [each for each in action.fields if each.kind == "remark"]
         boxes = [self._text(widgets.Text, each, placeholder=each.label) for each in remarks]

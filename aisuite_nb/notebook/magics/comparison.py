@@ -32,12 +32,13 @@ def ask_all(
     twins = [job.equip(thread.fork(), middleware, model) for model in job.models]
     choice = desk.choice = Choice(thread, turn, start, job.models, [])
     desk.shelf.note_use(thread)
+    commands = [f"%chat_threads keep {n}" for n, _ in enumerate(twins, 1)]
     try:
         results = compare(
             twins,
             messages,
             keep=choice.keep,
-            commands=[f"%chat_threads keep {n}" for n, _ in enumerate(twins, 1)],
+            commands=[] if thread.one_off else commands,
             structured_schema=job.schema,
             notes=notes,
         )

@@ -9,7 +9,7 @@ results = compare(threads, "go", keep=kept.append, commands=["%use a", "%use b"]
 
 def test_a_button_keeps_an_answer_after_the_cell_has_ended(kernel):
     cell = kernel.run(COMPARE.format(a='"Apples."', b='"Pears."'))
-    assert "Apples." in cell.html and "Pears." in cell.html and "tokens" in cell.html
+    assert "Apples." in cell.html and "Pears." in cell.html and "1 out" in cell.html
     kernel.click("Continue with mock:b")
     kernel.until(lambda: not kernel.models)
     assert "continues with the answer of mock:b" in cell.text and not cell.data(WIDGET)
@@ -38,3 +38,8 @@ def test_stop_ends_them_all(kernel):
     kernel.until(lambda: "apple apple" in kernel.screen and "pear pear" in kernel.screen)
     kernel.click("Stop")
     assert kernel.finish(cell).html.count("Interrupted") == 2
+
+
+def test_with_no_thread_to_continue_nothing_is_offered(kernel):
+    cell = kernel.run('compare([start("A.", name="a"), start("B.")], "go", keep=0, commands=[]);')
+    assert len(cell.outputs) == 1 and "B." in cell.html and not kernel.models
