@@ -80,7 +80,7 @@ async def _conclude(reply: Reply) -> None:
         if not isinstance(outcome, str):
             await _pause(reply, outcome)
             return
-    except asyncio.CancelledError:
+    except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
         if not reply.open.question:
             await _end(reply, "interrupted")
         raise

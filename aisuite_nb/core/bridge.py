@@ -25,8 +25,22 @@ _starting = threading.Lock()
 @functools.cache
 def _start_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="aisuite_nb", daemon=True).start()
+    threading.Thread(target=_keep_running, args=(loop,), name="aisuite_nb", daemon=True).start()
     return loop
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """These two end `run_forever`, as well as the task that raised them, whose caller gets them."""
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+def _call(job: Callable[[], T]) -> T:
+    try:
+        return job()
+    except StopIteration as error:  # a future cannot carry it, and would never resolve
+        raise RuntimeError(f"StopIteration: {error}") from error
 
 
 @functools.cache
@@ -130,7 +144,7 @@ class Caller:
         try:
             try:
                 self._interruptible = interruptible
-                result = job()
+                result = _call(job)
             finally:
                 self._interruptible = False
         except KeyboardInterrupt:
@@ -171,7 +185,7 @@ def current_caller() -> Caller | None:
 
 async def on_worker(job: Callable[[], T]) -> T:
     context = contextvars.copy_context()
-    return await asyncio.wrap_future(_workers().submit(context.run, job))
+    return await asyncio.wrap_future(_workers().submit(context.run, _call, job))
 
 
 async def on_caller(job: Callable[[], T]) -> T:
@@ -187,7 +201,7 @@ def at_home(job: Callable[[], T]) -> Future[T]:
         return caller.submit(job, interruptible=False)
     future: Future[T] = Future()
     try:
-        future.set_result(job())
+        future.set_result(_call(job))
     except Exception as error:
         future.set_exception(error)
     return future

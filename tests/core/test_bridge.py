@@ -79,3 +79,20 @@ async def test_uninterrupted_work_finishes_before_the_cancellation_lands():
     await asyncio.wait([task])
     assert task.cancelled()
     assert work.result() == "done"
+
+
+@pytest.mark.parametrize("ending", [SystemExit, KeyboardInterrupt])
+def test_the_loop_outlives_a_coroutine_that_would_end_it(ending):
+    async def end():
+        raise ending
+
+    with pytest.raises(ending):
+        run_blocking(end())
+    assert run_blocking(asyncio.sleep(0, "alive")) == "alive"
+
+
+async def test_a_job_that_raises_stop_iteration_does_not_hang():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        run_blocking(on_caller(iter(()).__next__))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        await on_caller(iter(()).__next__)
