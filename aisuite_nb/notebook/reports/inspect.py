@@ -14,7 +14,15 @@ from ...render.spend import charge_of
 from ...tools.tool import by_name
 from .capture import Capture, Exchange
 from .report import COLOURS, Report, excerpt, heading, remark, table, text_table
-from .request import as_sent, json_fold, message_text, messages_html, options_html, request_report
+from .request import (
+    as_sent,
+    json_fold,
+    message_text,
+    messages_html,
+    options_html,
+    request_report,
+    without_headers,
+)
 from .window import window_section
 
 __all__ = ["Capture", "inspect_report", "request_report"]
@@ -112,10 +120,11 @@ def _exchanges(exchanges: list[Exchange], redact: Callable[[str], str]) -> tuple
         facts = [words.model_label(exchange.model), words.count(len(before), "message"), ending]
         repeated = f"The {words.count(same, 'message')} of call {number - 1}" if same else ""
         repeated += ", then:" if repeated and new else ""
-        request: dict[str, Any] = {"model": exchange.model, **exchange.settings}
+        settings = without_headers(exchange.settings)
+        request: dict[str, Any] = {"model": exchange.model, **settings}
         request["messages"] = [*filter(None, [repeated]), *map(as_sent, new)]
         body = (remark(repeated) if same else "") + messages_html(new)
-        body += options_html(exchange.tools, exchange.settings)
+        body += options_html(exchange.tools, settings)
         body += json_fold("Request as JSON", request, redact)
         lines += [" · ".join([f"Call {number}", *facts]), repeated, *map(message_text, new)]
         if response:

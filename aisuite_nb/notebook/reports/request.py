@@ -24,6 +24,7 @@ def request_report(
     settings: dict[str, Any] | None = None,
     redact: Callable[[str], str] = str,
 ) -> Report:
+    settings = without_headers(settings or {})
     tokens = sum(size_of(message, _WIDE) for message in messages)
     tokens += tokens_in(json.dumps(tools)) if tools else 0
     title = f"Request to {words.model_label(model)}"
@@ -33,6 +34,13 @@ def request_report(
     lines += [f"[tool] {as_json(tool.get('function', tool), None)}" for tool in tools]
     lines += [f"[settings] {as_json(settings, None)}"] if settings else []
     return Report(redact(html), redact("\n".join(lines)))
+
+
+def without_headers(settings: dict[str, Any]) -> dict[str, Any]:
+    """A gateway's key often goes in `extra_headers`, and reports are saved with the notebook."""
+    if headers := settings.get("extra_headers"):
+        return settings | {"extra_headers": dict.fromkeys(headers, "[redacted]")}
+    return settings
 
 
 def as_json(value: Any, indent: int | None = 2) -> str:

@@ -6,6 +6,7 @@ import aisuite_nb as ai
 from aisuite_nb.core.errors import StreamError
 from aisuite_nb.mock import Turn, call
 from aisuite_nb.notebook.reports.inspect import Capture, inspect_report
+from aisuite_nb.notebook.reports.request import request_report
 from tests.support.scripted import scripted
 from tests.support.transcripts import MARKUP, Page, approve, check_inert, lookup, thread_on, watch
 
@@ -62,3 +63,12 @@ async def test_a_key_is_not_shown_even_in_part():
 
 def test_an_empty_thread_says_so():
     assert inspect_report(thread_on([])).text == "This thread has no reply to inspect yet."
+
+
+def test_the_values_of_extra_headers_are_in_no_report():
+    settings, capture = {"extra_headers": {"X-Gateway": "gw-0123456789"}}, Capture()
+    thread = ai.Thread(scripted(["Ok."], model_settings=settings)[0], middleware=[capture])
+    thread.reply_sync("go")
+    for report in (inspect_report(thread, capture), request_report("a:b", [], (), settings)):
+        assert "X-Gateway" in report.html
+        assert "gw-0123456789" not in report.html + report.text
