@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from ..core import events as ev
@@ -60,6 +61,7 @@ class TraceFeed:
         self._input = input
         self._artifact_store = artifact_store
         self._first_message = state.reply.first_message if state.reply else len(state.messages)
+        self._first_step = state.reply.first_step if state.reply else 0
         self._span: str | None = None  # of the model call in progress
         self._text: list[str] = []
         self._calls: dict[str, dict[str, str]] = {}
@@ -104,12 +106,12 @@ class TraceFeed:
 
     def _model_starts(self, event: ev.ModelCallStartEvent) -> None:
         self._span, self._model, self._text, self._calls = new_id("span"), event.model_name, [], {}
-        messages = self._state.messages
-        kinds = {part.get("type") for message in messages for part in parts_of(message)}
+        latest = self._state.messages[-ITEMS:]
+        kinds = {part.get("type") for message in latest for part in parts_of(message)}
         sent = {
-            "message_count": len(messages),
+            "message_count": len(self._state.messages),
             "modalities": sorted(str(kind).removesuffix("_url") for kind in kinds),
-            "items": [{"role": m["role"], **_preview(text_of(m), 200)} for m in messages[-ITEMS:]],
+            "items": [{"role": m["role"], **_preview(text_of(m), 200)} for m in latest],
         }
         purpose = event.metadata.get("purpose")
         self._emit("model.send", event, self._span, model=self._model, purpose=purpose, input=sent)
@@ -167,8 +169,17 @@ class TraceFeed:
             return
         new = self._state.messages[self._first_message :]
         answer = next((text_of(m) for m in reversed(new) if m["role"] == "assistant"), None)
-        run = run_record(self._state, input=self._input, final_output=answer, new_items=new)
+        run = run_record(self._own_part(), input=self._input, final_output=answer, new_items=new)
+        run |= {"message_count": len(self._state.messages), "step_count": len(self._state.steps)}
         self._emit("run.completed", event, run=run)
+
+    def _own_part(self) -> RunState:
+        """The state from this reply's input on: the earlier replies have their own records."""
+        state, start = self._state, self._first_message if self._first_step else 0
+        while start and state.messages[start - 1]["role"] not in ("assistant", "tool"):
+            start -= 1
+        steps = state.steps[self._first_step :]
+        return replace(state, messages=state.messages[start:], steps=steps, dropped=[])
 
     def _emit(self, kind: str, cause: ev.ReplyEvent, span: str | None = None, **data: Any) -> None:
         state = self._state

@@ -137,3 +137,13 @@ async def test_configured_sinks_serve_runs_that_name_none(sink):
     assert (len(sink.events), data(sink, "run.started")["input"]) == (4, "c")
     with pytest.raises(TypeError, match="one by one"):
         tracing.configure([sink])
+
+
+def test_a_run_records_its_own_part_of_a_long_thread(sink):
+    thread = ai.Thread(ECHO, trace_sinks=[sink])
+    for prompt in ("one", "two", "three"):
+        thread.reply_sync(prompt)
+    run = sink.events[-1].data["run"]
+    assert [message["content"] for message in run["messages"]] == ["three", "You said: three"]
+    assert [step["type"] for step in run["steps"]] == ["model_response", "agent"]
+    assert run["message_count"] == 6
