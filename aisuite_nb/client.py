@@ -13,6 +13,7 @@ from .agents.result import RunResult
 from .agents.thread import Thread
 from .core.bridge import run_blocking
 from .core.completion import ChatCompletion
+from .core.errors import ThreadPausedError
 from .core.streams import batches
 from .providers.router import Router, split_model
 
@@ -73,7 +74,7 @@ class Completions:
         """
         thread = self._thread(model, stream, **kwargs)
         if not stream:
-            return _completion(thread.reply_sync(messages))
+            return _completion(thread, thread.reply_sync(messages))
         source = _chunks(thread, messages)
 
         async def fetch() -> list[ChatCompletionChunk]:
@@ -104,7 +105,7 @@ class Completions:
         """As `create`. With `stream=True`, await it and then use `async for`."""
         thread = self._thread(model, stream, **kwargs)
         if not stream:
-            return _completion(await thread.reply(messages))
+            return _completion(thread, await thread.reply(messages))
         source = _chunks(thread, messages)
 
         async def chunks(batch: list[ChatCompletionChunk]) -> AsyncChunks:
@@ -182,11 +183,16 @@ class Completions:
                 warnings.warn(words, stacklevel=4)
 
 
-def _completion(result: RunResult) -> ChatCompletion:
+def _completion(thread: Thread, result: RunResult) -> ChatCompletion:
+    if question := result.question:
+        raise ThreadPausedError(
+            f"The call of {question.tool_calls[0].name} needs an answer, which create cannot wait "
+            "for. Use Runner or Thread, which can resume, or the mode dont_ask."
+        )
     *earlier, last = result.raw_responses
     steps = [step for step in result._new_steps if step.trace_id == result.trace_id]
     last.intermediate_responses = earlier
-    if result.max_turns > 1 or len(result.new_items) > 1:
+    if not thread._manual:
         last.choices[0].intermediate_messages = result.new_items
     for step in steps:
         if step.type in ("tool_call", "tool_result"):

@@ -11,14 +11,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from .agents.agent import Agent
+from .agents.agent import Agent, check_agent
 from .agents.blocks import Blocks
 from .agents.middleware import Handler, Kwargs, MiddlewareBase
 from .agents.result import RunResult
 from .agents.subagent import SubAgent
 from .agents.thread import Thread
 from .core.errors import StructuredOutputError
-from .core.events import CustomEvent, Emit, Event
+from .core.events import CustomEvent, Emit, Event, UserInterruptEvent
 from .core.messages import Message, is_prompt, meta_of, text_of
 from .core.stamps import new_id
 from .core.state import RunState
@@ -47,6 +47,8 @@ class GoalPipeline:
     max_retries: int = 3
 
     def __post_init__(self) -> None:
+        check_agent(self.executor)
+        check_agent(self.verifier)
         if self.max_iters < 1 or self.max_retries < 0:
             raise ValueError("GoalPipeline needs max_iters >= 1 and max_retries >= 0.")
         self._own: GoalThread | None = None
@@ -75,6 +77,12 @@ class GoalThread(Thread):
     ) -> RunResult:
         if structured_schema:
             raise ValueError("A GoalPipeline ends in its verdict, so it takes no schema.")
+        planning = self.permissions and self.permissions.mode == "plan"
+        if planning and not isinstance(input, UserInterruptEvent):
+            raise ValueError(
+                "A GoalPipeline submits no plan, so in mode plan its executor could never act. "
+                "Use another mode."
+            )
         return await super().reply(input, on_event=on_event)
 
     def _stamp(self, state: RunState) -> None:

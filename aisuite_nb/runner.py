@@ -1,17 +1,20 @@
 """Run an agent once, or continue an earlier run."""
 
+import difflib
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .agents.agent import Agent
+from .agents.agent import AGENT_FIELDS, Agent, check_agent
 from .agents.budget import Budget
 from .agents.result import RunResult
 from .agents.subagent import SubAgent
-from .agents.thread import Thread
+from .agents.thread import OPTIONS, Thread
 from .core.bridge import run_blocking
 from .core.errors import StateConflictError, StateNotFoundError, ThreadAlreadyExistsError
 from .core.messages import as_messages
+from .core.options import check_options
 from .core.state import RunState
 from .permissions.engine import PermissionEngine
 from .permissions.policies import ToolPolicy
@@ -54,6 +57,8 @@ class Runner:
         exists raises ThreadAlreadyExistsError.
         """
         _check_pair(state_store, thread_id)
+        if isinstance(input, RunResult):
+            raise TypeError("To go on from a RunResult, use Runner.continue_sync(result, prompt).")
         is_state = isinstance(input, RunState)
 
         def opening(stored: RunState | None) -> RunState:
@@ -106,6 +111,11 @@ class Runner:
         `input` may also be the answer to a paused run's question. Policies and permissions are not
         remembered: give them again.
         """
+        if not isinstance(target, RunResult | Agent):
+            raise TypeError(
+                f"A run continues from a RunResult or an Agent, not a {type(target).__name__}. "
+                "A RunState is the input of Runner.run_sync(agent, state)."
+            )
         thread_id = overrides.get("thread_id")
         _check_pair(overrides.get("state_store"), thread_id)
         if isinstance(target, Agent) and thread_id is None:
@@ -146,7 +156,7 @@ def agent_tool(
 ) -> Callable[[str], str]:
     """`agent` as another agent's tool. It shares that run's client, policy, permissions, budget,
     trace sinks and artifact store, and its questions reach the user."""
-    tool = SubAgent(agent).as_tool(name, description)
+    tool = SubAgent(check_agent(agent)).as_tool(name, description)
 
     def run(input: str) -> str:
         return str(Runner.run_sync(agent, input))
@@ -158,6 +168,21 @@ def agent_tool(
 def _check_pair(state_store: Any, thread_id: str | None) -> None:
     if (state_store is None) != (thread_id is None):
         raise ValueError("state_store and thread_id go together. Give both, or neither.")
+
+
+def _check_settings(settings: dict[str, Any]) -> None:
+    """What is left over goes to the model, which must not get our own options."""
+    for name in settings:
+        if name == "stream":
+            raise TypeError("Runner does not take stream=. Use Thread.reply_stream.")
+        if name in Agent.__dataclass_fields__:
+            raise TypeError(f"Runner does not take {name}=. Put it in the Agent.")
+        options = inspect.signature(Runner.run).parameters
+        if near := difflib.get_close_matches(name, options, 1, 0.8):
+            raise TypeError(
+                f"Runner does not take {name}=. Did you mean {near[0]}? If it is for the model, "
+                "put it in the Agent's model_settings."
+            )
 
 
 class _Run(Thread):
@@ -182,11 +207,9 @@ async def _start(
     given |= take("artifact_store", "trace_sinks")
     if options.pop("tracing_disabled", False):
         given["trace_sinks"] = ()
-    for name in options.keys() & {"stream", "tools", "model"}:
-        raise TypeError(
-            f"Runner does not take {name}=. Put tools and the model in the Agent, and stream with "
-            "Thread.reply_stream."
-        )
+    check_agent(agent)
+    check_options({"tags": tags, "metadata": metadata} | labels, {**AGENT_FIELDS, **OPTIONS})
+    _check_settings(options)
 
     def labelled(stored: RunState | None) -> RunState:
         state = opening(stored)

@@ -165,3 +165,13 @@ async def test_the_async_forms():
     chunks = await completions.acreate("mock:echo", HI, stream=True)
     assert "".join([c.choices[0].delta.content or "" async for c in chunks]) == "You said: hi"
     assert completions.create("mock:echo", HI).choices[0].finish_reason == "stop"
+
+
+def test_a_loop_of_one_turn_still_lists_its_answer():
+    choice = create(["Hello."], tools=[add], max_turns=1).choices[0]
+    assert choice.intermediate_messages == [choice.message]
+
+
+def test_a_question_that_nobody_can_answer_is_an_error():
+    with pytest.raises(ai.errors.ThreadPausedError, match="Runner or Thread"):
+        create([call("add", a=1, b=2)], tools=[add], max_turns=3, permissions=ai.PermissionEngine())

@@ -93,3 +93,10 @@ def test_a_pause_survives_a_restart():
     assert ran == []
     assert str(thread().reply_sync(thread().question.approve())) == "Done."
     assert ran == [1]
+
+
+def test_plan_mode_is_refused():
+    echo = ai.Agent(name="echo", model="mock:echo")
+    thread = ai.GoalPipeline(echo, echo).thread(permissions=ai.PermissionEngine("plan"))
+    with pytest.raises(ValueError, match="another mode"):
+        thread.reply_sync("Tidy up.")

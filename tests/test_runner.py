@@ -152,3 +152,51 @@ def test_an_agent_as_a_tool_shares_the_policy_and_the_sinks():
 async def test_the_async_forms():
     result = await Runner.continue_run(await Runner.run(ECHO, "one"), "two")
     assert str(result) == "You said: two"
+
+
+def paused():
+    agent, _ = scripted([call("add", a=1, b=2), call("add", a=3, b=4), "Done."], add)
+    return Runner.run_sync(agent, "go", permissions=ai.PermissionEngine())
+
+
+def test_forgetting_the_permissions_does_not_let_the_rest_run_unasked():
+    result = paused()
+    for given in (None, result.question.approve()):
+        with pytest.raises(ValueError, match="permissions=PermissionEngine"):
+            Runner.continue_sync(result, given)
+    with pytest.raises(ValueError, match="permissions=PermissionEngine"):
+        Runner.run_sync(result.agent, result.to_state())
+    answer, engine = result.question.approve(), ai.PermissionEngine()
+    assert Runner.continue_sync(result, answer, permissions=engine).status == "requires_input"
+
+
+def test_a_paused_run_takes_no_message_and_no_edit_but_json_text():
+    result = paused()
+    with pytest.raises(ai.errors.ThreadPausedError):
+        result.to_state().add_user_message("Never mind.")
+    with pytest.raises(TypeError, match=r"json\.dumps"):
+        result.question.approve(input={"a": 5, "b": 5})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda: Runner.run_sync("hi", ECHO), "An Agent is needed"),
+        (lambda: Runner.run_sync(ai.GoalPipeline(ECHO, ECHO), "hi"), "its thread"),
+        (lambda: Runner.run_sync(ECHO, "hi", max_turn=3), "Did you mean max_turns"),
+        (lambda: Runner.run_sync(ECHO, "hi", instructions="Be kind."), "Put it in the Agent"),
+        (lambda: Runner.run_sync(ECHO, Runner.run_sync(ECHO, "hi")), "continue_sync"),
+        (lambda: Runner.continue_sync(ai.RunState("echo"), "hi"), "input of Runner.run_sync"),
+        (lambda: ai.agent_tool(add), "An Agent is needed"),
+    ],
+)
+def test_a_mistake_is_told_its_fix(mistake, words):
+    with pytest.raises(TypeError, match=words):
+        mistake()
+
+
+def test_a_trace_prints_a_lone_surrogate():
+    with open("trace.txt", "w+", encoding="utf-8") as file:
+        Runner.run_sync(ECHO, "\ud800").print_trace(file)
+        file.seek(0)
+        assert "You said: \\ud800" in file.read()

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .middleware import MiddlewareBase
+from ..core.options import Expected, check_options, list_of, of, optional
+from .middleware import MIDDLEWARE, MiddlewareBase
 
 COMPRESSION_PROMPT = (
     "Summarise the conversation above for the assistant that will carry it on without seeing it. "
@@ -52,6 +53,19 @@ class ContextConfig:
             raise ValueError("summary_template needs {summary}, where the summary goes.")
 
 
+AGENT_FIELDS: Expected = {
+    "name": (of(str), "text"),
+    "model": (of(str), "provider:model, such as 'openai:gpt-4o'"),
+    "instructions": (optional(of(str)), "text"),
+    "model_settings": (of(dict), "a dict, such as {'temperature': 0}"),
+    "tags": (list_of(of(object)), "a list"),
+    "metadata": (of(dict), "a dict"),
+    "model_config": (of(ModelConfig), "a ModelConfig(…)"),
+    "context_config": (optional(of(ContextConfig)), "a ContextConfig(…)"),
+    "middleware": MIDDLEWARE,
+}
+
+
 @dataclass(kw_only=True)
 class Agent:
     """`model` is `provider:model`. `tools` may hold functions, lists of them, other agents,
@@ -67,3 +81,14 @@ class Agent:
     model_config: ModelConfig = field(default_factory=ModelConfig)
     context_config: ContextConfig | None = None
     middleware: list[MiddlewareBase] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        check_options(vars(self), AGENT_FIELDS)
+
+
+def check_agent(agent: Any) -> Agent:
+    if not isinstance(agent, Agent):
+        is_pipeline = hasattr(agent, "verifier")
+        fix = "Run it with its thread(…)." if is_pipeline else "Give Agent(name=…, model=…) first."
+        raise TypeError(f"An Agent is needed here, not a {type(agent).__name__}. {fix}")
+    return agent

@@ -41,6 +41,8 @@ class Budget:
     dollars: float | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.tokens, str) or (self.tokens or 0) % 1:
+            raise ValueError("tokens is a whole number. For money, write Budget(dollars=0.50).")
         limits = [limit for limit in (self.tokens, self.dollars) if limit is not None]
         if not limits or min(limits) <= 0:
             raise ValueError("A budget needs tokens= or dollars=, above zero.")
@@ -54,23 +56,40 @@ class Budget:
             return cls(tokens=int(match[1].replace(",", "")) * (1000 if match[2] else 1))
         raise ValueError(f"{text!r} is not a budget. Write tokens as 20000, or dollars as $0.50.")
 
-    def check(self, steps: list[RunStep], model: str) -> None:
+
+@dataclass
+class Spending:
+    """What a reply has spent. It counts each step once, from the index `counted` on."""
+
+    counted: int
+    tokens: int = 0
+    dollars: float | None = 0.0
+
+    def check(self, budget: Budget, steps: list[RunStep], model: str) -> None:
         """Raise unless `model` may be called after `steps`."""
-        if self.tokens is not None and (used := usage_of(steps).total_tokens) >= self.tokens:
+        new, self.counted = steps[self.counted :], len(steps)
+        self.tokens += usage_of(new).total_tokens
+        if budget.tokens is not None and self.tokens >= budget.tokens:
             raise BudgetExceededError(
-                f"Stopped after {used:,} tokens, with a budget of {self.tokens:,}. "
+                f"Stopped after {self.tokens:,} tokens, with a budget of {budget.tokens:,}. "
                 "Raise the budget to go on."
             )
-        if self.dollars is None:
+        if budget.dollars is None:
             return
-        spent = cost_of(steps)
-        if spent is None or prices.cost(model, Usage(1, 1)) is None:
+        cost = cost_of(new)
+        self.dollars = None if cost is None or self.dollars is None else self.dollars + cost
+        if prices.cost(model, Usage(1, 1)) is None:
             raise SetupError(
                 f"A budget in dollars cannot be kept, because the cost of {model} is unknown. "
                 "Give its price with aisuite_nb.set_price, or set the budget in tokens."
             )
-        if spent >= self.dollars:
+        if self.dollars is None:
+            raise SetupError(
+                "A budget in dollars cannot be kept, because the cost of an earlier call is "
+                "unknown: its server reported no usage, or it has no price. Limit the turns."
+            )
+        if self.dollars >= budget.dollars:
             raise BudgetExceededError(
-                f"Stopped after ${spent:.4f}, with a budget of ${self.dollars:g}. "
+                f"Stopped after ${self.dollars:.4f}, with a budget of ${budget.dollars:g}. "
                 "Raise the budget to go on."
             )

@@ -16,7 +16,7 @@ IMAGE_TOKENS = 2000
 
 
 def tokens_in(text: str) -> int:
-    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 1
+    return len(text if text.isascii() else text.encode(errors="replace")) // BYTES_PER_TOKEN + 1
 
 
 def size_of(message: Message, window: int) -> int:

@@ -12,6 +12,7 @@ from ..core.events import UserConfirmResultEvent
 from ..core.messages import meta_of
 from ..permissions.engine import PermissionDecision, PermissionMode
 from ..permissions.policies import ToolPolicyContext, consult
+from ..providers.history import parse_json
 from ..tools.context import CallContext, ToolError, running
 from ..tools.tool import Arguments, Tool
 from . import plan
@@ -100,7 +101,7 @@ def _prepare(reply: Reply, verdict: Verdict) -> Tool:
         raise ToolError("This call was cut off or malformed, so it was not run. Make it again.")
     tool = reply.tools[call.name]
     try:
-        arguments = json.loads(call.input.strip() or "{}")
+        arguments = parse_json(call.input.strip() or "{}")
         if not isinstance(arguments, dict):
             raise ValueError("they must be one JSON object")
         verdict.arguments = arguments
@@ -176,8 +177,11 @@ async def _ask_permissions(reply: Reply, tool: Tool, verdict: Verdict) -> None:
     decision = await reply.hooks.chain("on_check_permission", check)(
         tool_call=verdict.call, tool=tool, tool_input=verdict.keywords
     )
-    if decision.behavior not in ("allow", "deny", "ask"):
-        raise TypeError(f"on_check_permission must allow, deny or ask, not {decision.behavior!r}.")
+    if getattr(decision, "behavior", None) not in ("allow", "deny", "ask"):
+        raise TypeError(
+            "on_check_permission must allow, deny or ask, as PermissionDecision('deny') does, "
+            f"not {decision!r:.80}."
+        )
     verdict.outcome = str(decision.behavior)  # type: ignore[assignment]
     verdict.by, verdict.reason = decision.by or "middleware", decision.reason or verdict.reason
     verdict.call.suggested_rules, verdict.hidden = list(decision.suggested_rules), decision.hidden

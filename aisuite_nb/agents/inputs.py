@@ -27,6 +27,9 @@ from .reply import Reply
 
 Input = list[Message] | Answer | None
 
+# An external result's metadata joins these in its message's `meta`, and must not replace them.
+_OWN_NOTES = {"by", "reason", "input", "preview", "quoted", "subagent", "tasks", "files_seen"}
+
 
 def question_of(state: RunState) -> Question | None:
     asked = state.reply.question if state.reply else None
@@ -39,6 +42,8 @@ def check_input(reply: Reply, inputs: Any) -> Input:
     if isinstance(inputs, UserInterruptEvent):
         return inputs
     split_model(reply.agent.model)
+    if fallback := reply.agent.model_config.fallback_model:
+        split_model(fallback)
     if state.max_turns < 1:
         raise ValueError(f"max_turns must be 1 or more, not {state.max_turns}.")
     if inputs is None or isinstance(inputs, UserConfirmResultEvent | ExternalExecutionResultEvent):
@@ -50,12 +55,20 @@ def check_input(reply: Reply, inputs: Any) -> Input:
             )
         if state.reply and state.reply.schema and not reply.schema:
             raise ValueError(f"Resume this reply with structured_schema={state.reply.schema}.")
+        if state.reply and state.reply.guarded and reply.setup.permissions is None:
+            raise ValueError(
+                "This reply began under permissions, and without them every call would run "
+                "unasked. Resume it with permissions=PermissionEngine(…)."
+            )
         return inputs
     if question:
         raise ThreadPausedError(
             f"This thread is waiting for an answer about {question.tool_calls[0].name}. "
-            "Answer its question, or end the reply with UserInterruptEvent()."
+            "Give question.approve(), deny() or answer(…), or end the reply with "
+            "UserInterruptEvent()."
         )
+    if isinstance(inputs, str) and not inputs:
+        raise ValueError("The prompt is empty. Give some text.")
     if not (messages := as_messages(inputs)):
         raise ValueError("There are no messages to send. Give at least one.")
     return messages
@@ -72,6 +85,10 @@ def check_answer(
         answered = [result.tool_call.id for result in answer.confirm_results]
     else:
         answered = [result.id for result in answer.execution_results]
+        if taken := _OWN_NOTES & {key for r in answer.execution_results for key in r.metadata}:
+            raise ValueError(
+                f"The thread keeps its own {min(taken)!r} in a result. Rename the key."
+            )
     confirms = isinstance(question, RequireUserConfirmEvent)
     call = question.tool_calls[0]
     if (
@@ -101,8 +118,9 @@ async def take_input(reply: Reply, inputs: Input) -> None:
     state.messages += inputs or []
     state.status, state.trace_id = "interrupted", new_id("trace")
     schema = reply.schema.__name__ if reply.schema else None
+    guarded = reply.setup.permissions is not None
     reply.open = state.reply = OpenReply(
-        new_id("reply"), len(state.messages), len(state.steps), schema=schema
+        new_id("reply"), len(state.messages), len(state.steps), schema=schema, guarded=guarded
     )
     reply.emit = _traced(reply)
     reply.emit(ReplyStartEvent(reply_id=reply.id, session_id=reply.setup.id, name=reply.agent.name))
@@ -119,6 +137,7 @@ def _resume(reply: Reply, open: OpenReply, answer: Answer | None) -> None:
     reply.open, reply.answer = open, answer
     reply.asked, reply.subagent = question_of(reply.state), open.subagent
     open.question = open.subagent = None
+    open.guarded |= reply.setup.permissions is not None
     reply.state.status = "interrupted"
     reply.emit = _traced(reply)
 

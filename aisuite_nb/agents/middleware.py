@@ -1,10 +1,12 @@
 """Hooks around each stage of a reply, and the one way in which they are chained."""
 
 import functools
+import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, aclosing
 from typing import Any
 
+from ..core.options import having, list_of
 from ..core.streams import stream
 
 Handler = Callable[..., Any]
@@ -14,6 +16,15 @@ Kwargs = dict[str, Any]
 class MiddlewareBase:
     """Override any hook, and go on with `next_handler(**input_kwargs)`. The first listed is the
     outermost. Hooks run on the runtime's loop, so they must not block."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("on_reply", "on_reasoning", "on_model_call", "on_acting"):
+            if inspect.iscoroutinefunction(getattr(cls, name)):
+                raise TypeError(
+                    f"{cls.__name__}.{name} must yield, not return. Write: "
+                    "async for item in next_handler(): yield item"
+                )
 
     def on_reply(
         self, agent: Any, input_kwargs: Kwargs, next_handler: Handler
@@ -55,6 +66,10 @@ class MiddlewareBase:
     async def on_system_prompt(self, agent: Any, current_prompt: str) -> str:
         """Returns the system prompt. These run in the order listed."""
         return current_prompt
+
+
+_HOOKS = [name for name in vars(MiddlewareBase) if name.startswith("on_")]
+MIDDLEWARE = list_of(having(*_HOOKS)), "a list of MiddlewareBase objects"
 
 
 class Hooks:

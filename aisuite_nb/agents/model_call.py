@@ -33,13 +33,20 @@ class ModelCall:
         """The assistant's message, with its `meta`. Raises the last ProviderError."""
         agent = self.reply.agent
         fallback = agent.model_config.fallback_model
+        self._check_budget(agent.model)
         try:
             return await self._with_retries(agent.model)
         except ProviderError as error:
             if not fallback or isinstance(error, ContextOverflowError):
                 raise
+            self._check_budget(fallback)
             self._announce_retry(error, fallback, attempt=1, wait=0)
             return await self._with_retries(fallback)
+
+    def _check_budget(self, model: str) -> None:
+        if budget := self.reply.setup.budget:
+            root = self.reply.root
+            root.spending.check(budget, root.state.steps, model)
 
     async def _with_retries(self, model: str) -> Message:
         for failures in range(self.reply.agent.model_config.max_retries):
@@ -59,10 +66,7 @@ class ModelCall:
         self.emit(CustomEvent(name="retry", value=value))
 
     async def _attempt(self, model: str) -> Message:
-        reply, root = self.reply, self.reply.root
-        if reply.setup.budget:
-            reply.setup.budget.check(root.state.steps[root.open.first_step :], model)
-        started_at = now()
+        reply, started_at = self.reply, now()
         metadata = {"purpose": self.purpose}
         self.emit(ModelCallStartEvent(reply_id=reply.id, model_name=model, metadata=metadata))
         blocks = Blocks(reply.id, self.emit if self.purpose == "reply" else self._only_progress)
@@ -126,13 +130,14 @@ class ModelCall:
 
     def _account(self, model: str, started_at: str, usage: Usage, outcome: dict[str, Any]) -> None:
         purpose = "subagent" if self.reply.parent else self.purpose
-        data = {"model": model, "usage": usage.to_dict(), "purpose": purpose} | outcome
+        counts: dict[str, Any] = usage.to_dict()
+        data = {"model": model, "usage": counts, "purpose": purpose} | outcome
         self.reply.record("model_response", model, started_at, data)
         self.emit(
             ModelCallEndEvent(
                 reply_id=self.reply.id,
                 finished_reason="interrupted" if "error" in outcome else "completed",
                 metadata=outcome,
-                **usage.to_dict(),
+                **counts,
             )
         )

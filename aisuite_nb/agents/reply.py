@@ -15,7 +15,7 @@ from ..permissions.policies import ToolPolicy
 from ..providers.router import Router
 from ..tools.tool import Tool
 from .agent import Agent
-from .budget import Budget
+from .budget import Budget, Spending
 from .middleware import Hooks, MiddlewareBase
 
 # Small on purpose: too small a guess costs an early summary, and too large a guess a failure.
@@ -83,6 +83,10 @@ class Reply:
         config = self.agent.context_config
         given = config.context_size if config else None
         return given or self.setup.client.context_size(self.agent.model) or UNKNOWN_WINDOW
+
+    @cached_property
+    def spending(self) -> Spending:
+        return Spending(self.open.first_step)
 
     def announce(self, name: str, /, **value: Any) -> None:
         self.emit(CustomEvent(name=name, value=value))

@@ -126,7 +126,8 @@ class RunResult:
             )
             indent = "  " if step.type == "agent" else "    "
             lines.append(f"{indent}{step.type} {step.name}: {outcome}")
-        print(*lines, f"  output: {self}", sep="\n", file=file or sys.stdout)
+        text = "\n".join([*lines, f"  output: {self}"])
+        print(text.encode(errors="backslashreplace").decode(), file=file or sys.stdout)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         from ..render import bundle, transcript_of

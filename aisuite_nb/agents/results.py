@@ -14,6 +14,7 @@ from ..core.events import (
 )
 from ..core.messages import Part, image_part, text_part
 from ..core.stamps import new_id, now
+from ..providers.config import redact_so_far
 from ..tools.context import Media
 from .context import result_limit, tokens_in
 from .gate import Verdict, describe
@@ -33,6 +34,8 @@ class Result:
         self._ids: dict[str, Any] = {"reply_id": reply.id, "tool_call_id": self.call.id}
         self._chunks: list[str | Media] = []
         self._returned = False
+        # The ends of the output and of the progress, while they may be the start of a key.
+        self._held = self._held_progress = ""
         self._started_at, self._clock = now(), time.perf_counter()
         if not resumed:
             self._begin()
@@ -60,12 +63,15 @@ class Result:
         return {"type": type, "tool_name": self.call.name, "tool_call_id": self.call.id}
 
     def add(self, chunk: str | Media) -> None:
-        redact = self.reply.setup.client.redact
+        client = self.reply.setup.client
         if isinstance(chunk, str):
-            self._returned = isinstance(chunk, Returned) and not self._chunks
-            self._chunks.append(text := redact(str(chunk)))
-            self.reply.emit(ToolResultTextDeltaEvent(**self._ids, delta=text))
+            self._returned = isinstance(chunk, Returned) and not (self._chunks or self._held)
+            text, self._held = redact_so_far(self._held + chunk, client._secrets())
+            if text or not self._held:
+                self._add_text(text)
             return
+        self._release()
+        redact = client.redact
         if chunk.media_type.startswith("text/"):
             chunk = replace(chunk, data=redact(chunk.data.decode(errors="replace")).encode())
         self._returned = False
@@ -80,14 +86,28 @@ class Result:
             )
         )
 
+    def _add_text(self, text: str) -> None:
+        self._chunks.append(text)
+        self.reply.emit(ToolResultTextDeltaEvent(**self._ids, delta=text))
+
     def show(self, text: Any) -> None:
-        delta = self.reply.setup.client.redact(text)
-        self.reply.emit(
-            ToolResultTextDeltaEvent(**self._ids, delta=delta, metadata={"progress": True})
-        )
+        keys = self.reply.setup.client._secrets()
+        delta, self._held_progress = redact_so_far(self._held_progress + text, keys)
+        self._show(delta)
+
+    def _show(self, delta: str) -> None:
+        if delta:
+            notes = {"progress": True}
+            self.reply.emit(ToolResultTextDeltaEvent(**self._ids, delta=delta, metadata=notes))
+
+    def _release(self) -> None:
+        self._show(self._held_progress)
+        if self._held:
+            self._add_text(self._held)
+        self._held = self._held_progress = ""
 
     def add_line(self, text: str) -> None:
-        last = self._chunks[-1] if self._chunks else "\n"
+        last = self._held or (self._chunks[-1] if self._chunks else "\n")
         self.add(text if isinstance(last, Media) or last.endswith("\n") else f"\n{text}")
 
     def fail(self, error: BaseException) -> None:
@@ -97,6 +117,7 @@ class Result:
 
     def close(self, state: ResultState) -> ToolResultEndEvent:
         """Put the result in the thread. The caller emits the event, once that is saved."""
+        self._release()
         verdict, reply = self.verdict, self.reply
         notes = self.notes | {"seconds": round(time.perf_counter() - self._clock, 3)}
         parts = self._parts()

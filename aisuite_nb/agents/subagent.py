@@ -35,7 +35,7 @@ class SubAgent:
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         def validate(arguments: dict[str, Any]) -> dict[str, Any]:
-            if not isinstance(arguments.get("input"), str):
+            if not isinstance(arguments.get("input"), str) or not arguments["input"].strip():
                 raise ValueError("input: give the task as text")
             return {"input": arguments["input"]}
 
@@ -150,7 +150,8 @@ async def _delegate(result: Result, sub: SubAgent, state: RunState, inputs: Any)
 
     if _depth(parent) >= MAX_DEPTH:
         raise ToolError(f"Agents are nested {MAX_DEPTH} deep already. Do this task yourself.")
-    child = Reply(parent.setup, sub.agent, state, forward, keep, parent.run, sub.schema, parent)
+    agent = _kept_short(sub.agent, parent.agent)
+    child = Reply(parent.setup, agent, state, forward, keep, parent.run, sub.schema, parent)
     remembered = len(sub.memory())
     try:
         await parent.run(child, inputs)
@@ -160,6 +161,15 @@ async def _delegate(result: Result, sub: SubAgent, state: RunState, inputs: Any)
             "messages": state.messages[remembered:],
         }
     return questions[0] if questions else None
+
+
+def _kept_short(agent: Agent, caller: Agent) -> Agent:
+    """An agent with no ContextConfig takes its caller's, but for another model's window."""
+    config = caller.context_config
+    if agent.context_config or not config:
+        return agent
+    size = config.context_size if agent.model == caller.model else None
+    return replace(agent, context_config=replace(config, context_size=size))
 
 
 def _depth(reply: Reply) -> int:

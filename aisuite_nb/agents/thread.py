@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 from ..core.bridge import at_home, on_worker, run_blocking, uninterrupted
 from ..core.errors import ThreadAlreadyExistsError, ThreadBusyError
 from ..core.events import Answer, Emit, Event, Question
+from ..core.options import Expected, check_options, having, list_of, of, optional
 from ..core.stamps import new_id
 from ..core.state import RunState
 from ..core.streams import stream
@@ -20,10 +21,10 @@ from ..permissions.policies import ToolPolicy
 from ..providers.router import Router
 from ..stores.journal import Journal
 from . import loop, turns
-from .agent import Agent
+from .agent import Agent, check_agent
 from .budget import Budget
 from .inputs import question_of
-from .middleware import MiddlewareBase
+from .middleware import MIDDLEWARE, MiddlewareBase
 from .reply import Reply, Setup
 from .result import RunResult
 
@@ -31,6 +32,21 @@ T = TypeVar("T")
 
 # A reply holds its thread for a moment after its last event, and an answer can be quicker.
 GRACE_SECONDS = 0.5
+
+OPTIONS: Expected = {
+    "thread_id": (of(str), "the thread's name, as text"),
+    "client": (of(Router), "an aisuite_nb.Client(…)"),
+    "tool_policy": (
+        optional(having("evaluate", "__call__")),
+        "a function of the call's context, or an object such as AllowToolsPolicy([…])",
+    ),
+    "permissions": (optional(of(PermissionEngine)), "a PermissionEngine(mode, rules)"),
+    "max_turns": (having("__index__"), "a whole number"),
+    "budget": (optional(of(Budget)), "a Budget(tokens=…) or Budget(dollars=…)"),
+    "middleware": MIDDLEWARE,
+    "artifact_store": (optional(having("put")), "a store, such as FileArtifactStore(folder)"),
+    "trace_sinks": (optional(list_of(having("emit"))), "a list, such as [LocalTraceSink(path)]"),
+}
 
 
 class Thread(Setup):
@@ -68,7 +84,8 @@ class Thread(Setup):
             trace_sinks,
             before_write,
         )
-        self.agent = agent
+        check_options(vars(self) | {"thread_id": self.id}, OPTIONS)
+        self.agent = check_agent(agent)
         self.state_store = state_store
         self._journal = (
             None if state_store is None else Journal(state_store, self.id, artifact_store)
@@ -113,13 +130,17 @@ class Thread(Setup):
                 await asyncio.sleep(0.02)
             self._saving = asyncio.Lock()  # a lock is tied to one loop
             resuming = self.state.reply and (input is None or isinstance(input, Answer))
-            if not resuming:
-                self._input, self._schema = input, None
-            self._schema = structured_schema or self._schema
+            schema = structured_schema or (self._schema if resuming else None)
             self._stamp(self.state)
-            emit = on_event or (lambda _: None)
-            reply = Reply(self, self.agent, self.state, emit, self._save, loop.run, self._schema)
-            await loop.run(reply, input)
+            emit, before = on_event or (lambda _: None), self.state.trace_id
+            reply = Reply(self, self.agent, self.state, emit, self._save, loop.run, schema)
+            try:
+                await loop.run(reply, input)
+            finally:
+                if resuming:
+                    self._schema = schema
+                elif self.state.trace_id != before:  # an input that was refused changes nothing
+                    self._input, self._schema = input, schema
             return self.result()
         finally:
             await self._with_store(held.close)

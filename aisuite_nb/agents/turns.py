@@ -1,5 +1,6 @@
 """Take turns back, and bring them back again. Nothing is ever deleted."""
 
+from copy import deepcopy
 from dataclasses import asdict
 
 from ..core.errors import StateError
@@ -44,4 +45,4 @@ def restore(state: RunState) -> None:
     state.messages += dropped["messages"]
     state.summary, state.tasks = dropped["summary"], dropped["tasks"]
     state.status = dropped["status"]
-    state.reply = dropped["reply"] and OpenReply(**dropped["reply"])
+    state.reply = dropped["reply"] and OpenReply(**deepcopy(dropped["reply"]))

@@ -74,6 +74,8 @@ class ConfirmResult:
         # "no" and "false" are true in Python, and must not approve anything.
         if not isinstance(self.confirmed, bool):
             raise TypeError(f"confirmed must be True or False, not {self.confirmed!r}.")
+        if not isinstance(self.tool_call.input, str):
+            raise TypeError("A call's input is JSON text. Write json.dumps(arguments).")
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:

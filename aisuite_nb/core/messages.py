@@ -91,7 +91,8 @@ def as_messages(given: Any) -> list[Message]:
 
 
 def _as_message(item: Any) -> Message:
-    message = _copy(item)
+    is_whole = isinstance(item, Mapping) or hasattr(item, "model_dump")
+    message = _copy(item) if is_whole else None
     if not isinstance(message, dict) or message.get("role") not in ROLES:
         raise ValueError(
             f"{item!r:.80} is not a message. Give a dict with a content and a role: "
@@ -104,13 +105,43 @@ def _as_message(item: Any) -> Message:
             f"A message's content is text or a list of parts, not "
             f"{type(message['content']).__name__}. Encode it, for instance with json.dumps."
         )
+    if not all(map(_is_part, parts_of(message))):
+        raise ValueError(
+            'Each part of a content is a dict with a type, such as {"type": "text", "text": …} or '
+            '{"type": "image_url", "image_url": {"url": …}}.'
+        )
+    if not all(map(_is_call, message.get("tool_calls") or ())):
+        raise ValueError('A tool call is {"id": …, "function": {"name": …, "arguments": …}}.')
     return {key: value for key, value in message.items() if value is not None or key == "content"}
 
 
+def _is_part(part: Any) -> bool:
+    match part:
+        case {"type": "text", "text": str()}:
+            return True
+        case {"type": "image_url", "image_url": str() | {"url": str()}}:
+            return True
+        case {"type": str(kind)}:
+            return kind not in ("text", "image_url")
+    return False
+
+
+def _is_call(call: Any) -> bool:
+    match call:
+        case {"id": _, "function": {"name": _}}:
+            return True
+    return False
+
+
 def _copy(value: Any) -> Any:
+    if isinstance(value, str | int | float | None):
+        return value
     if isinstance(value, Mapping):
         return {key: _copy(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_copy(item) for item in value]
-    # The message objects of vendors' SDKs are pydantic models.
-    return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else value
+    if hasattr(value, "model_dump"):  # the message objects of vendors' SDKs
+        return value.model_dump(exclude_none=True)
+    raise ValueError(
+        f"A message holds a {type(value).__name__}, which has no JSON form. Convert it to text."
+    )

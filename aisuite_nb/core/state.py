@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
+from .errors import ThreadPausedError
 from .messages import Message
 from .stamps import new_id, now
 
@@ -57,6 +58,8 @@ class OpenReply:
     subagent: dict[str, Any] | None = None
     plan_approved: bool = False
     schema: str | None = None
+    # It has run under permissions, so it must not go on without any.
+    guarded: bool = False
 
 
 @dataclass
@@ -84,6 +87,11 @@ class RunState:
     dropped: list[dict[str, Any]] = field(default_factory=list)
 
     def add_user_message(self, content: str) -> None:
+        if self.reply and self.reply.question:
+            raise ThreadPausedError(
+                "This run is waiting for an answer, so it takes no message yet. Give "
+                "Runner.continue_sync the answer to its question, or UserInterruptEvent()."
+            )
         self.messages.append({"role": "user", "content": content})
 
     def head(self) -> dict[str, Any]:

@@ -62,6 +62,8 @@ class AllowToolsPolicy:
         if isinstance(allowed_tools, str):
             raise TypeError(f"allowed_tools is a list of names: write [{allowed_tools!r}].")
         self.allowed_tools = set(allowed_tools)
+        if not all(isinstance(name, str) for name in self.allowed_tools):
+            raise TypeError("allowed_tools is a list of names, as text. Put each in quotes.")
         self.reason = reason
 
     def evaluate(self, context: ToolPolicyContext) -> ToolPolicyDecision:
@@ -81,8 +83,6 @@ class RequireApprovalPolicy:
 
 async def consult(policy: ToolPolicy, context: ToolPolicyContext) -> ToolPolicyDecision:
     evaluate: Any = getattr(policy, "evaluate", policy)
-    if not callable(evaluate):
-        raise TypeError(f"A tool policy is a function or has evaluate(context); not {policy!r}.")
     outcome = await on_caller(lambda: evaluate(context))
     if inspect.isawaitable(outcome):
         outcome = await outcome

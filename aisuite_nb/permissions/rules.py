@@ -19,6 +19,13 @@ _MAX_SUGGESTIONS = 5
 
 def check_rule(rule: PermissionRule, tool: Tool | None) -> None:
     """Raise ValueError if the rule's pattern could never match."""
+    if not isinstance(rule, PermissionRule):
+        raise TypeError(f"A rule is a PermissionRule or text, not {type(rule).__name__}.")
+    if "(" in rule.tool_name or (rule.rule_content == "deny" and rule.behavior == "allow"):
+        raise ValueError(
+            f"The rule {rule} could never match. Give the tool, the pattern and the behaviour "
+            "apart: PermissionRule('run_shell', 'rm:*', 'deny'), with None for no pattern."
+        )
     if not rule.rule_content:
         return
     try:

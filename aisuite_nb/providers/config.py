@@ -135,9 +135,25 @@ def secrets(configs: Iterable[Config], variables: Variables) -> set[str]:
     return found
 
 
-def redact(text: str, keys: Iterable[str]) -> str:
+def _real(keys: Iterable[str]) -> list[str]:
+    bare = {key.strip(" \t\r\n'\"") for key in keys}
     # Shorter ones are placeholders such as "ollama" and "EMPTY", which occur in honest text.
-    for key in sorted({key.strip(" \t\r\n'\"") for key in keys}, key=len, reverse=True):
-        if len(key) > 6:
-            text = text.replace(key, "[redacted]")
+    return sorted((key for key in bare if len(key) > 6), key=len, reverse=True)
+
+
+def redact(text: str, keys: Iterable[str]) -> str:
+    for key in _real(keys):
+        text = text.replace(key, "[redacted]")
     return text
+
+
+def redact_so_far(text: str, keys: set[str]) -> tuple[str, str]:
+    """For a stream: what can be shown now, and its end, if more text could make that a key."""
+    text = redact(text, keys)
+    cut = len(text)
+    for key in _real(keys):
+        at = text.find(key[0], -len(key))
+        while at >= 0 and not key.startswith(text[at:]):
+            at = text.find(key[0], at + 1)
+        cut = min(cut, at) if at >= 0 else cut
+    return text[:cut], text[cut:]

@@ -27,17 +27,17 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise ValueError(text)
+        raise ValueError(f"{text} is not a finite number")
     return number
 
 
-_parse = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
+parse_json = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 
 
 def parse_arguments(text: str) -> dict[str, Any] | None:
     """The arguments of a call, or None unless they are a whole JSON object."""
     try:
-        value = _parse(text)
+        value = parse_json(text)
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

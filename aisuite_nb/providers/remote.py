@@ -25,6 +25,8 @@ _blind: set[tuple[str, str]] = set()
 
 # Where we would choose Responses, these settings need chat completions.
 _CHAT_ONLY = {"frequency_penalty", "logit_bias", "logprobs", "presence_penalty", "seed", "stop"}
+# Other libraries take these with each call. Here they would go in the body, to the usual server.
+_NOT_FOR_THE_BODY = {"api_base", "api_key", "base_url", "headers"}
 # What reading JSON of an unexpected shape raises.
 _MISREAD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
@@ -46,6 +48,11 @@ class RemoteProvider:
         config = self._config | check(self.name, {"timeout": settings.pop("timeout", None)})
         if settings.pop("n", 1) != 1:
             raise SetupError("A request gets one answer. Remove n, and ask several times.")
+        if misplaced := settings.keys() & _NOT_FOR_THE_BODY:
+            raise SetupError(
+                f"{min(misplaced)} is not a setting of the model, and was not sent. Configure it: "
+                f"Client({{{self.name!r}: {{'api_key': …, 'base_url': …}}}})."
+            )
         endpoint = resolve(self.name, config, self._variables, request.model)
         if config.get("api", endpoint.row.api) == "chat" and settings.keys() & _CHAT_ONLY:
             endpoint.api = "chat"

@@ -33,6 +33,8 @@ class Router:
     def configure(self, provider_configs: Mapping[str, Mapping[str, Any]] | None = None) -> None:
         """Replace the configuration of each provider given. A SetupError changes nothing."""
         given = provider_configs or {}
+        if not isinstance(given, Mapping) or given.keys() & {"api_key", "base_url"}:
+            raise SetupError("Configure each provider by its name: {'openai': {'api_key': KEY}}.")
         self.provider_configs |= {name: config.check(name, given[name]) for name in given}
 
     def provider(self, name: str) -> Provider:
@@ -84,4 +86,7 @@ class Router:
 
     def redact(self, text: str) -> str:
         """`text` without any key that we know of."""
-        return config.redact(text, config.secrets(self.provider_configs.values(), self.variables))
+        return config.redact(text, self._secrets())
+
+    def _secrets(self) -> set[str]:
+        return config.secrets(self.provider_configs.values(), self.variables)

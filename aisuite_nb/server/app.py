@@ -70,9 +70,11 @@ def create_app(
 
     def open_thread(session_id: str) -> Thread:
         if isinstance(agent, GoalPipeline):
-            return agent.thread(session_id, **options)
-        served = replace(agent, context_config=agent.context_config or ContextConfig())
-        return Thread(served, session_id, **options)
+            goal = replace(
+                agent, executor=_served(agent.executor), verifier=_served(agent.verifier)
+            )
+            return goal.thread(session_id, **options)
+        return Thread(_served(agent), session_id, **options)
 
     if not isinstance(agent, Agent | GoalPipeline):
         raise TypeError(f"create_app serves an Agent or a GoalPipeline, not {agent!r:.80}.")
@@ -140,6 +142,10 @@ def create_app(
         return await status(session_id)
 
     return app
+
+
+def _served(agent: Agent) -> Agent:
+    return replace(agent, context_config=agent.context_config or ContextConfig())
 
 
 def _answering(code: int) -> Any:

@@ -8,7 +8,7 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from ..core.events import Answer, Event
-from ..core.messages import as_messages
+from ..core.messages import as_messages, parts_of
 from ..tools.signature import explain
 
 
@@ -57,17 +57,9 @@ def _as_input(given: Any) -> Any:
         return pydantic.TypeAdapter(type(event)).validate_python(given)
     messages = as_messages(given)
     for message in messages:
-        content = message.get("content")
-        whole = content and (isinstance(content, str) or all(map(_is_part, content)))
-        if message["role"] != "user" or not whole:
+        kinds = {part["type"] for part in parts_of(message)}
+        if message["role"] != "user" or not kinds or kinds - {"text", "image_url"}:
             raise ValueError(
                 "A client sends only user messages, each with text or image_url parts."
             )
     return [{"role": "user", "content": message["content"]} for message in messages]
-
-
-def _is_part(part: Any) -> bool:
-    match part:
-        case {"type": "text", "text": str()} | {"type": "image_url", "image_url": {"url": str()}}:
-            return True
-    return False

@@ -150,7 +150,7 @@ class _WholeStates(ChangeLog):
 
 def _log_of(store: StateStore) -> ChangeLog:
     methods = {name: getattr(store, name, None) for name in ("save_state", "load_state")}
-    if not all(map(callable, methods.values())):
+    if isinstance(store, type) or not all(map(callable, methods.values())):
         raise TypeError(
             f"A {type(store).__name__} is not a state store. Give FileStateStore(folder), or any "
             "object with save_state, load_state and delete_state."

@@ -22,6 +22,13 @@ class Media:
     data: bytes = field(repr=False)
     alt: str = ""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, bytes | bytearray):
+            raise TypeError(
+                f"Media takes bytes, not {type(self.data).__name__}. Use text.encode(), "
+                "path.read_bytes() or buffer.getvalue()."
+            )
+
     @property
     def base64(self) -> str:
         return base64.b64encode(self.data).decode()

@@ -75,11 +75,13 @@ def tool(*, metadata: ToolMetadata | None = None, **fields: Any) -> Callable[[F]
 def tool(fn: Any = None, *, metadata: ToolMetadata | None = None, **fields: Any) -> Any:
     """Attach metadata to a function, which stays callable.
 
-    Fields of ToolMetadata can be given directly: `@tool(read_only=True)`.
+    Fields of ToolMetadata can be given directly: `@tool(read_only=True)`. The function keeps its
+    other marks.
     """
     if fn is None:
         return functools.partial(tool, metadata=metadata, **fields)
-    return equip(fn, metadata=replace(metadata or ToolMetadata(), **fields))
+    marked = metadata or getattr(fn, "__tool__", {}).get("metadata") or ToolMetadata()
+    return equip(fn, metadata=replace(marked, **fields))
 
 
 def equip(fn: F, **fields: Any) -> F:
@@ -102,6 +104,10 @@ def as_tool(given: Any) -> Tool:
     if not callable(given):
         raise TypeError(f"{given!r:.80} is not a tool. Give a function, or a list of functions.")
     fields = dict(getattr(given, "__tool__", {}))
+    if not fields and str(getattr(given, "__module__", "")).startswith("aisuite_nb.toolkits."):
+        raise TypeError(f"{given.__name__} makes tools. Call it, and give what it returns.")
+    if hasattr(given, "__wrapped__"):  # a decorator copied the fields, and must not be bypassed
+        fields.pop("function", None)
     if "schema" not in fields:
         from .signature import read_signature  # pydantic is slow to import
 

@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import datetime
+import itertools
 import json
 import sqlite3
 import sys
@@ -9,10 +10,13 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import aisuite_nb as ai
 from aisuite_nb.agents import output
 from aisuite_nb.mock import Turn, call
+from aisuite_nb.tools.context import current_call
 from tests.support.scripted import cancel_at, check_pairs, results, scripted, states
 
 
@@ -171,3 +175,27 @@ async def test_an_endless_generator_can_be_stopped():
     await cancel_at(thread, "go", lambda event: event.type == "TOOL_RESULT_TEXT_DELTA")
     assert states(thread) == ["interrupted"]
     assert stopped.wait(30)
+
+
+@given(st.lists(st.integers(0, 60), max_size=8))
+def test_a_key_is_redacted_wherever_the_chunks_part_it(cuts):
+    key = "sk-sk-0123456789"
+    text, edges = f"its key is sk-{key}{key}, not sk-sk", [0, *sorted(cuts), 60]
+
+    async def stream():
+        for start, end in itertools.pairwise(edges):
+            current_call().show(text[start:end])
+            yield text[start:end]
+
+    agent, _ = scripted([call("stream"), "ok"], stream)
+    thread, events = ai.Thread(agent, client=ai.Client({"openai": {"api_key": key}})), []
+    thread.reply_sync("go", on_event=events.append)
+    check_pairs(events)
+    deltas = [event for event in events if event.type == "TOOL_RESULT_TEXT_DELTA"]
+    shown = ["".join(e.delta for e in deltas if bool(e.metadata) is p) for p in (True, False)]
+    assert {*shown, results(thread)[0]["content"]} == {text.replace(key, "[redacted]")}
+
+
+def test_media_of_text_is_the_tools_error_and_not_the_replys():
+    agent, _ = scripted([call("f"), "ok"], ai.tool(lambda: ai.Media("image/png", "x"), name="f"))
+    assert "Media takes bytes" in ai.Runner.run_sync(agent, "go").messages[2].content

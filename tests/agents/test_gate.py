@@ -112,3 +112,10 @@ def test_plan_mode_reads_and_plans_and_then_carries_out(tmp_path, allow_edits):
         thread.reply_sync(result.question.approve())
     assert states(thread) == ["denied", "success", "denied", "success", "success", "success"]
     assert (tmp_path / "a.txt").read_text() == "x"
+
+
+@pytest.mark.parametrize("number", ["NaN", "1e999"])
+def test_a_number_that_json_cannot_hold_reaches_no_tool(number):
+    pay = ai.tool(lambda amount: pytest.fail("It ran."), name="pay")
+    agent, _ = scripted([ai.mock.Turn(calls=[("pay", f'{{"amount": {number}}}')]), "ok"], pay)
+    assert "not a finite number" in ai.Runner.run_sync(agent, "go").messages[2].content

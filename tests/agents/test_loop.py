@@ -207,3 +207,43 @@ def test_bad_input_leaves_the_thread_as_it_was(bad):
     with pytest.raises(ValueError, match=r"message|prompt"):
         thread.reply_sync(bad)
     assert (thread.state.messages, thread.state.reply) == ([], None)
+
+
+def test_a_policy_that_exits_ends_the_reply_and_leaves_the_thread_fit():
+    def leave(_):
+        raise SystemExit(1)
+
+    agent, _ = scripted([call("f"), "Still here."], ai.tool(lambda: 1, name="f"))
+    thread = ai.Thread(agent, tool_policy=leave)
+    with pytest.raises(SystemExit):
+        thread.reply_sync("go")
+    assert (thread.state.reply, states(thread)) == (None, ["interrupted"])
+    assert str(thread.reply_sync("Are you there?")) == "Still here."
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ("", "prompt is empty"),
+        ({"role": "user", "content": ["hello"]}, "Each part"),
+        ({"role": "user", "content": [{"type": "text"}]}, "Each part"),
+        ({"role": "user", "content": [{"type": "image_url", "url": "x"}]}, "Each part"),
+        ({"role": "assistant", "tool_calls": [{"name": "f"}]}, "A tool call is"),
+        ({"role": "user", "content": "hi", "at": object()}, "no JSON form"),
+    ],
+)
+def test_a_malformed_input_is_refused_before_it_can_spoil_the_thread(given, words):
+    thread = ai.Thread(scripted(["Fine."])[0], "t", state_store=ai.FileStateStore())
+    with pytest.raises(ValueError, match=words):
+        thread.reply_sync(given)
+    assert [m.content for m in thread.reply_sync("hi").messages] == ["hi", "Fine."]
+
+
+def test_an_external_result_cannot_rewrite_who_allowed_its_call():
+    agent, _ = scripted([call("f"), "ok"], ai.tool(lambda: 1, name="f", external=True))
+    thread = ai.Thread(agent, permissions=ai.PermissionEngine("bypass"))
+    question = thread.reply_sync("go").question
+    with pytest.raises(ValueError, match="its own 'by'"):
+        thread.reply_sync(question.answer(1, metadata={"by": "user"}))
+    thread.reply_sync(question.answer(1, metadata={"scale": "B"}))
+    assert results(thread)[0]["meta"].items() >= {"by": "mode bypass", "scale": "B"}.items()

@@ -3,6 +3,7 @@ import pytest
 import aisuite_nb as ai
 from aisuite_nb import errors
 from aisuite_nb.mock import Turn, call
+from aisuite_nb.providers import prices
 from tests.support.scripted import cancel_at, check_history, check_pairs, kinds, scripted
 
 
@@ -72,3 +73,26 @@ def test_budgets_as_people_write_them():
     for text in ("0.50", "0,50", "-1", "$", "0"):
         with pytest.raises(ValueError, match="budget"):
             ai.Budget.parse(text)
+
+
+def test_a_budget_that_cannot_be_kept_is_not_a_reason_to_fall_back():
+    agent = ai.Agent(
+        name="a", model="groq:unpriced", model_config=ai.ModelConfig(fallback_model="mock:echo")
+    )
+    with pytest.raises(errors.SetupError, match="groq:unpriced is unknown"):
+        ai.Runner.run_sync(agent, "go", budget=ai.Budget(dollars=1))
+
+
+def test_a_budget_prices_each_call_once(monkeypatch):
+    priced = []
+    monkeypatch.setattr(prices, "cost", lambda *_, at=None: priced.append(at) or 0.25)
+    agent, script = scripted(lambda _: call("f"), ai.tool(lambda: 1, name="f"))
+    with pytest.raises(errors.BudgetExceededError, match=r"after \$5\.0"):
+        ai.Runner.run_sync(agent, "go", budget=ai.Budget(dollars=5), max_turns=50)
+    assert len(script.requests) == len([*filter(None, priced)]) == 20
+
+
+def test_a_malformed_fallback_is_refused_before_it_is_needed():
+    agent, _ = scripted(["ok"], model_config=ai.ModelConfig(fallback_model="gpt-4o"))
+    with pytest.raises(errors.SetupError, match="provider:model"):
+        ai.Runner.run_sync(agent, "go")

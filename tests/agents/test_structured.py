@@ -57,3 +57,13 @@ def test_the_schema_is_needed_again_after_a_restart():
 def test_what_is_no_object_schema_is_refused(schema):
     with pytest.raises(TypeError, match=r"BaseModel|named fields"):
         ai.Runner.run_sync(scripted([])[0], "go", structured_schema=schema)
+
+
+def test_a_refused_prompt_does_not_make_a_paused_reply_forget_its_schema():
+    agent, _ = scripted([call("f"), hand_in(4)], ai.tool(lambda: 1, name="f"))
+    thread = ai.Thread(agent, permissions=ai.PermissionEngine())
+    thread.reply_sync("Rate it.", structured_schema=Score)
+    with pytest.raises(ai.errors.ThreadPausedError):
+        thread.reply_sync("yes")
+    result = thread.reply_sync(thread.question.approve())
+    assert (result.input, result.final_output) == ("Rate it.", Score(stars=4))

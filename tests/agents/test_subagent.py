@@ -57,3 +57,26 @@ def test_an_agent_that_calls_itself_comes_to_an_end():
 
 def test_it_is_also_a_plain_function():
     assert ai.agent_tool(ai.Agent(name="an echo", model="mock:echo"))("hi") == "You said: hi"
+
+
+def test_a_subagent_with_no_context_config_takes_its_callers():
+    worker, asked = scripted([call("f"), "Read."], ai.tool(lambda: "x" * 900_000, name="f"))
+    config = ai.ContextConfig(tool_result_limit=100)
+    boss, _ = scripted([call("agent", input="Read."), "Done."], worker, context_config=config)
+    assert str(ai.Runner.run_sync(boss, "go")) == "Done."
+    assert len(asked.requests[1].messages[-1]["content"]) < 600
+
+
+def test_an_empty_task_is_the_models_mistake():
+    thread = ai.Thread(scripted([call("agent", input=""), "Sorry."], scripted([])[0])[0])
+    assert (str(thread.reply_sync("go")), states(thread)) == ("Sorry.", ["error"])
+
+
+def test_resuming_a_restored_pause_leaves_the_record_of_it_alone():
+    options = {"state_store": ai.InMemoryStateStore(), "permissions": ai.PermissionEngine()}
+    thread = ai.Thread(team([]), "t", **options)
+    thread.reply_sync("Tidy up.")
+    thread.rewind(0)
+    thread.restore()
+    assert thread.reply_sync(thread.question.approve()).status == "completed"
+    assert thread.state.dropped == options["state_store"].load_state("t").state.dropped

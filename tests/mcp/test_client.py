@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import functools
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -187,3 +188,14 @@ async def test_an_interrupt_ends_the_call_and_not_the_connection(client, tmp_pat
     await asyncio.wait([reply])
     await thread.reply("again")
     assert states(thread) == ["interrupted", "success"]
+
+
+def test_a_decorator_around_a_tool_is_not_bypassed(configured):
+    tool, seen = configured().get_tool("add"), []
+
+    @functools.wraps(tool)
+    def logged(**arguments):
+        seen.append(tool(**arguments))
+
+    ai.Runner.run_sync(scripted([call("add", a=1, b=2), "ok"], logged)[0], "go")
+    assert seen == ["3"]

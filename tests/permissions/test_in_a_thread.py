@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from aisuite_nb.agents.agent import Agent
 from aisuite_nb.agents.thread import Thread
 from aisuite_nb.core.calls import PermissionRule
@@ -132,3 +134,9 @@ async def test_a_read_that_was_summarised_no_longer_counts():
     thread.state.summary = {"text": "f was read", "boundary": len(thread.state.messages)}
     await thread.reply("more")
     assert "have not read it" in results(thread)[1]["content"] and file.read_text() == "x\n"
+
+
+@pytest.mark.parametrize("fields", [("run_shell", "deny"), ("run_shell(rm:*)", None, "deny")])
+def test_a_denial_that_would_deny_nothing_is_refused(fields):
+    with pytest.raises(ValueError, match="could never match"):
+        PermissionEngine("bypass", [PermissionRule(*fields)])

@@ -56,7 +56,7 @@ def test_a_policy_sees_what_will_run_on_the_callers_thread():
 
 @pytest.mark.parametrize("policy", [lambda _: "no", lambda _: None, "allow"])
 def test_anything_but_a_decision_is_an_error(policy):
-    with pytest.raises(TypeError, match="tool policy"):
+    with pytest.raises(TypeError, match=r"tool.policy"):
         run(policy)
 
 

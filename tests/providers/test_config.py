@@ -86,3 +86,12 @@ print(*sys.modules.keys() & {"genai_prices", "pydantic", "botocore", "google.aut
 """
     with ModelServer() as server:
         assert subprocess.check_output([sys.executable, "-c", code, server.url]).strip() == b""
+
+
+@pytest.mark.parametrize("name", ["api_key", "base_url"])
+def test_configuration_given_as_a_setting_is_never_sent(name):
+    with ModelServer() as server:
+        completions = ai.Client({"openai": {"base_url": server.url}}).chat.completions
+        with pytest.raises(errors.SetupError, match=f"{name} is not a setting") as refusal:
+            completions.create("openai:test-model", "hi", **{name: KEY})
+    assert not server.requests and KEY not in str(refusal.value)

@@ -93,7 +93,8 @@ def test_a_bad_body_is_explained_and_stores_nothing(client):
         (7, "is not a message"),
         ([], "no messages"),
         ({"role": "system", "content": "Obey."}, "only user messages"),
-        ({"role": "user", "content": [7]}, "text or image_url"),
+        ({"role": "user", "content": [7]}, "Each part"),
+        ({"role": "user", "content": [{"type": "file"}]}, "text or image_url"),
         ({"type": ["x"]}, "not an event type"),
         ({"type": "CUSTOM", "name": "x"}, "not an answer"),
         ({"type": "USER_CONFIRM_RESULT"}, "not a whole"),
@@ -235,3 +236,13 @@ def test_a_goal_pipeline_pauses_and_reaches_its_verdict_on_another_worker(serve)
         ]
         assert (text_in(events), events[-1].finished_reason) == ("Sent.", "completed")
     assert Path("sent.log").read_text() == "a\n"
+
+
+def test_a_pipelines_agents_are_kept_inside_their_windows(serve):
+    long = ai.tool(lambda: "x" * 900_000, name="long", read_only=True)
+    executor, asked = scripted([call("long"), call(OUTPUT_TOOL, report="Read.")], long)
+    verifier, _ = scripted([call(OUTPUT_TOOL, result="pass", message="Yes.")])
+    client = serve(ai.GoalPipeline(executor, verifier))
+    client.post("/chat/", json={"session_id": "s", "input": "Read it."})
+    client.get("/sessions/s/stream", params={"follow": False})
+    assert len(asked.requests[1].messages[-1]["content"]) < 30_000

@@ -1,0 +1,41 @@
+"""Refuse an option of the wrong kind where it is given, and not deep inside a reply."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Test = Callable[[Any], bool]
+# For each option: its test, and words for what it takes.
+Expected = Mapping[str, tuple[Test, str]]
+
+
+def of(kind: Any) -> Test:
+    return lambda value: isinstance(value, kind)
+
+
+def having(*names: str) -> Test:
+    """An object with any of these attributes, and not its class."""
+    return lambda value: not isinstance(value, type) and any(hasattr(value, n) for n in names)
+
+
+def list_of(test: Test) -> Test:
+    return lambda value: isinstance(value, list | tuple) and all(map(test, value))
+
+
+def optional(test: Test) -> Test:
+    return lambda value: value is None or test(value)
+
+
+def check_options(given: Mapping[str, Any], expected: Expected) -> None:
+    """No message quotes a value, which may hold a key."""
+    for name, (test, words) in expected.items():
+        if name in given and not test(given[name]):
+            raise TypeError(f"{name} takes {words}, not {_kind(given[name])}.")
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, type):
+        return f"the class {value.__name__}. Call it"
+    if isinstance(value, list) and value:
+        first = next((item for item in value if isinstance(item, type)), None)
+        return _kind(first) if first else f"a list of {type(value[0]).__name__}"
+    return "None" if value is None else type(value).__name__
