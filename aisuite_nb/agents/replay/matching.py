@@ -19,6 +19,7 @@ from .outline import Entry, Outline, map_strings
 # What versions of Python, pandas, NumPy and matplotlib print differently for the same result.
 _VERSIONS = [
     (r"(?m)^\S.*:\d+: \w*Warning: .*\n(?:(?:.*\n){0,12}?  \S.*\n)?", ""),
+    (r"\A\(no output\)\s*\Z", ""),  # the same as a warning and nothing else
     (r"(?m)^Traceback \(most recent call last\):\n(?:  .*\n)+", ""),
     (r"\b(?:np|numpy)\.(?:u?int\d+|float\d+|str_)\(([^()]*)\)", r"\1"),
     (r"\b(?:np|numpy)\.(True|False)_", r"\1"),
@@ -43,7 +44,7 @@ def _number(text: str) -> float:
 
 def _comparable(entry: Entry) -> Entry:
     # macOS spells the accents in file names another way.
-    entry = map_strings(entry, partial(unicodedata.normalize, "NFC"))
+    entry = dict(map_strings(entry, partial(unicodedata.normalize, "NFC")))
     if "settings" in entry:
         entry["settings"] = json.loads(json.dumps(entry["settings"]), parse_float=_number)
     if not (output := entry.get("output")):

@@ -26,7 +26,7 @@ MAX_FAILURES = 3
 
 
 def succeeded(message: Message) -> bool:
-    return message["role"] == "tool" and meta_of(message).get("state", "success") == "success"
+    return message["role"] == "tool" and meta_of(message).get("state") in (None, "success")
 
 
 def is_stuck(messages: list[Message]) -> bool:

@@ -50,7 +50,8 @@ class Worker:
 
         class Bar(tqdm):
             def __init__(self, *args: Any, **options: Any) -> None:
-                super().__init__(*args, **options | {"disable": False, "file": io.StringIO()})
+                options |= {"disable": False, "file": io.StringIO()}
+                super().__init__(*args, **options)  # type: ignore[no-untyped-call]
 
             def display(self, *_: Any, **__: Any) -> None:
                 send({"done": min(done + int(self.n), total), "total": total})

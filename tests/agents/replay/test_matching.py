@@ -35,6 +35,7 @@ def key(content, role="tool"):
         ("<Figure size 640x480 with 1 Axes>", "<Figure size 432x288 with 1 Axes>"),
         ("<run_python 1f>:2: FutureWarning: It will change.\n  df.groupby('a')\n42", "42"),
         ("<cell>:1: Pandas4Warning: Gone.\nSee the docs.\n\n  df.f()\na\n  b", "a\n  b"),
+        ("<cell>:1: UserWarning: Careful.\n  f()\n", "(no output)"),
         ("Traceback (most recent call last):\n  File x\n    f()\nKeyError: 1", "KeyError: 1"),
     ],
 )
