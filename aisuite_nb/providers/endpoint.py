@@ -65,7 +65,10 @@ class Endpoint:
 
     def how_to_set_key(self) -> str:
         variable = self.config.get("key_env") or catalog.key_names(self.name)[0]
-        return f"Set {variable}, or give api_key in the configuration of {self.name}."
+        return (
+            f"Set {variable} in the environment or, for the magics, in a .env file beside the "
+            "notebook. A Client also takes api_key."
+        )
 
     def how_to_set_url(self) -> str:
         return self.url_source or f"{catalog.url_names(self.name)[0]} or base_url"
