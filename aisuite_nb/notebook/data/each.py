@@ -65,6 +65,10 @@ def run(batch: Batch) -> Any:
 
 def _source(name: str, namespaces: Namespaces, hidden: Hidden) -> Any:
     found, value = look_up(name, namespaces)
+    if not found and "[" in name:
+        raise ValueError(
+            '--each takes a column after a dot: reviews.text, or "reviews.full text" in quotes.'
+        )
     if not found:
         raise ValueError(
             f"There is no variable {name.partition('.')[0]!r}. "

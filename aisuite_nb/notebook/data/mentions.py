@@ -1,7 +1,7 @@
 """Finding the variables that a prompt or a flag names."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...core.tables import is_frame
@@ -22,14 +22,20 @@ _MENTION = re.compile(rf"(?:(?<=[{_CJK}])|(?<![\w@/\\+-]))@([^\W\d]\w*(?:\.\w+)*
 
 def mentions(prompt: str, namespaces: Namespaces) -> dict[str, Any]:
     """The value of each `@name` or `@name.part` outside code, in order. Unknown names are words."""
-    found: dict[str, Any] = {}
+    return {name: value for _, name, value in _resolved(prompt, namespaces) if name}
+
+
+def unknown_mentions(prompt: str, namespaces: Namespaces) -> list[str]:
+    """Each `@name` outside code that names no variable."""
+    paths = (path for path, name, _ in _resolved(prompt, namespaces) if not name)
+    return list(dict.fromkeys(path.partition(".")[0] for path in paths))
+
+
+def _resolved(prompt: str, namespaces: Namespaces) -> Iterator[tuple[str, str, Any]]:
     for path in _MENTION.findall(_CODE.sub(lambda code: f" {code['quoted'] or ''} ", prompt)):
         ends = [len(path), *(match.start() for match in re.finditer(f"[{_CJK}]", path[:50]))]
         attempts = [look_up(path[:end], namespaces) for end in ends]
-        name, value = max(attempts, key=lambda attempt: len(attempt[0]))
-        if name:
-            found.setdefault(name, value)
-    return found
+        yield path, *max(attempts, key=lambda attempt: len(attempt[0]))
 
 
 def look_up(path: str, namespaces: Namespaces) -> tuple[str, Any]:

@@ -6,15 +6,15 @@ from .errors import NobodyToAskError, Stopped
 from .inline import approve_inline
 from .progress import progress
 from .reply import run_reply
-from .screen import buttons_work, choose
+from .screen import buttons_work, confirm
 
 __all__ = [
     "NobodyToAskError",
     "Stopped",
     "approve_inline",
     "buttons_work",
-    "choose",
     "compare",
+    "confirm",
     "on_kernel_loop",
     "progress",
     "run_reply",

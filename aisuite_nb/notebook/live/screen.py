@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Coroutine, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from ...providers.doctor import Finding
 
 T = TypeVar("T")
+
+_CAPTURED = "%%capture would hide a question from you. Take it off the cell."
 
 # Frames come ten a second, and more slowly if they would pass either share of the wire or the CPU.
 FRAME = 0.1
@@ -59,6 +61,8 @@ class Screen:
         self._closed = False
         self._interrupted = False
         self._asking = asyncio.Lock()
+        publisher = getattr(get_ipython(), "display_pub", None)
+        self._captured = isinstance(publisher, CapturingDisplayPublisher)
 
     @property
     def attended(self) -> bool:
@@ -127,10 +131,8 @@ class Screen:
             yield
 
     def _could_click(self) -> bool:
-        shell: Any = get_ipython()
-        captured = isinstance(shell.display_pub, CapturingDisplayPublisher)
         on_main = threading.current_thread() is threading.main_thread()
-        return self.attended and on_main and not captured
+        return self.attended and on_main and not self._captured
 
     def _look_for_widgets(self) -> None:
         if isinstance(view := self._view, WidgetView):
@@ -188,6 +190,8 @@ class Screen:
         async with self._asking:
             if not self.attended:
                 raise NobodyToAskError(form.unattended)
+            if self._captured:  # input() would still ask, about a call that nobody can see
+                raise NobodyToAskError(f"{_CAPTURED}\n{form.unattended}")
             for scene in self._scenes:
                 scene.set_waiting(True)
             try:
@@ -234,13 +238,13 @@ class Screen:
         return self._widgets_shown
 
 
-async def choose(question: str, options: Sequence[str], *, unattended: str = "") -> str:
+async def confirm(question: str, yes: str, *, unattended: str = "") -> bool:
     """Ask in the running cell, from a middleware. `unattended` says what to do in its place."""
-    actions = [Action(label, str(n), primary=n == 1) for n, label in enumerate(options, 1)]
+    actions = [Action(yes, "y", primary=True), Action("Cancel", "n")]
     problem = f"Nobody is here to answer: {question}\n{unattended}".strip()
     if not (screen := _current.get(None)):
         raise NobodyToAskError(problem)
-    return (await screen.ask(Form(question, actions, problem))).label
+    return (await screen.ask(Form(question, actions, problem))).primary
 
 
 def buttons_work() -> "Finding":

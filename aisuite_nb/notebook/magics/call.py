@@ -8,6 +8,8 @@ from ..data.mentions import look_up
 from .failures import UsageError, nearest
 from .flags import FLAGS, Flags
 
+_ABOUT_A_THREAD = ("chat_resume", "chat_undo", "chat_usage", "chat_inspect")
+
 
 @dataclass
 class Call:
@@ -45,5 +47,9 @@ class Call:
             self.flags.pop(flag, None)
 
     def refuse_text(self) -> None:
-        if self.text.strip():
-            raise UsageError(f"%{self.magic} takes only flags. %{self.magic}? lists them.")
+        """Fail on anything after the flags but a comment."""
+        if self.text.partition("#")[0].strip():
+            usual = "-t NAME" if self.magic in _ABOUT_A_THREAD else "-m PROVIDER:MODEL"
+            raise UsageError(
+                f"%{self.magic} takes only flags, such as {usual}. %{self.magic}? lists them."
+            )

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...agents.middleware import Handler, Kwargs, MiddlewareBase
 from ...core.errors import SetupError
-from ..live import NobodyToAskError, choose
+from ..live import NobodyToAskError, confirm
 
 _OTHERS = "Choose a model with %chat_config -m PROVIDER:MODEL, or set AISUITE_MODEL."
 
@@ -53,7 +53,7 @@ class Consent(MiddlewareBase):
             question = f"No model is chosen. {question}"
         try:
             unattended = f"To agree, add -m {model}. {_OTHERS}"
-            return await choose(question, ["Download", "Cancel"], unattended=unattended) != "Cancel"
+            return await confirm(question, "Download", unattended=unattended)
         except NobodyToAskError:
             if model == self._unchosen:
                 raise

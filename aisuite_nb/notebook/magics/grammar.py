@@ -11,6 +11,18 @@ from .flags import PROMPTING, SPELLINGS, Flag, Flags, flags_of
 # A quote closes only at the end of a word, so 'don't ramble' needs no escape.
 _QUOTED = re.compile(r"""(?P<quote>["'])(?P<text>.*?)(?<!\\)(?P=quote)(?=\s|$)""", re.DOTALL)
 _FLAG = re.compile(r"(--?[A-Za-z][\w-]*)(=|(?=\s|$))")
+# What slides and word processors make of -- and ".
+_TYPESET_FLAG = re.compile(r"[\u2013\u2014]([a-z][\w-]*)")
+_TYPESET_QUOTED = re.compile(r"[“„](?P<text>.*?)[”“](?=\s|$)")
+# Flags that hold something back. Taken for the end of a prompt, they would silently not.
+_LATE_GUARD = re.compile(
+    r"\s(--dry-run|--(?:hide|rows|deny|mode|budget)(?=[ =]))"
+    r"""(?:[ =](?:"[^"]*"|'[^']*'|\S+))?(?:[ \t]+-\S+(?:[ \t]+[^-\s]\S*)?){0,9}\s*$"""
+)
+_NOT_FLAGS = {
+    "--api-key|--key": "Put the key in a .env file beside the notebook.",
+    "--temperature|--max-tokens|--top-p|--seed": "Use --set, as in --set temperature=0.2.",
+}
 
 
 def parse(magic: str, line: str) -> tuple[Flags, str]:
@@ -32,7 +44,21 @@ def parse(magic: str, line: str) -> tuple[Flags, str]:
         text, line = take_word(line)
         value = read_value(flag, text)
         flags[flag.name] = [*flags.get(flag.name, ()), value] if flag.repeats else value
-    return flags, re.sub(r"\A--(?:[ \t]|\Z)", "", line)
+    if ended := re.match(r"--(?:[ \t]|\Z)", line):
+        return flags, line[ended.end() :]
+    _refuse_misplaced_flag(magic, line)
+    return flags, line
+
+
+def _refuse_misplaced_flag(magic: str, text: str) -> None:
+    if typeset := _TYPESET_FLAG.match(text):
+        for spelling in SPELLINGS.keys() & {f"-{typeset[1]}", f"--{typeset[1]}"}:
+            raise UsageError(f"{typeset[0]} begins with a typeset dash. Type it as {spelling}.")
+    if magic in PROMPTING and (late := _LATE_GUARD.search(text[-300:])):
+        raise UsageError(
+            f"{late[1]} comes after the prompt, where it would do nothing. Put flags first. "
+            "To send it as text, put -- before the prompt."
+        )
 
 
 def read_value(flag: Flag, text: str) -> Any:
@@ -48,6 +74,8 @@ def read_value(flag: Flag, text: str) -> Any:
 def take_word(line: str) -> tuple[str, str]:
     """The first word and the rest. Quotes and brackets hold spaces; a backslash is no escape,
     but for a quote, so that Windows paths work."""
+    if quoted := _TYPESET_QUOTED.match(line):
+        return quoted["text"], line[quoted.end() :]
     if line[0] in "\"'":
         if not (quoted := _QUOTED.match(line)):
             raise UsageError(f"A {line[0]} quote among the flags is never closed.")
@@ -82,9 +110,14 @@ def _literal(text: str) -> Any:
 
 def _find(magic: str, spelling: str) -> Flag:
     if not (flag := SPELLINGS.get(spelling)):
+        for guesses, advice in _NOT_FLAGS.items():
+            if spelling.replace("_", "-") in guesses.split("|"):
+                raise UsageError(f"%{magic} has no flag {spelling}. {advice}")
         known = [name for flag in flags_of(magic) for name in flag.spellings]
         longer = [name for name in known if name.startswith(spelling)]
         hint = f" Did you mean {longer[0]}?" if longer else nearest(spelling, known)
+        if not hint or spelling in ("-h", "--help"):
+            hint = f" %{magic}? lists its flags."
         escape = " To begin a prompt with it, put -- first." if magic in PROMPTING else ""
         raise UsageError(f"%{magic} has no flag {spelling}.{hint}{escape}")
     if magic not in flag.magics:

@@ -56,8 +56,8 @@ class Job:
         self._replay = self._recording()
 
     def variables(self) -> str | None:
-        """What an agent that can run Python is told of the namespace."""
-        if not self._python:
+        """What a model that is to run or correct Python is told of the namespace."""
+        if not self._python and self.call.magic != "chat_fix":
             return None
         hide = [*self.call.flags.get("hide", ())]
         # An earlier run's result is of no use to the agent, and would make the request differ.

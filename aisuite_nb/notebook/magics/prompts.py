@@ -2,19 +2,23 @@
 
 from typing import Any
 
+from IPython.display import display
+
 from ...core.messages import Message
 from ...core.stamps import new_id
 from ...render.words import count
+from ..data.mentions import unknown_mentions
+from ..live.offers import remark
 from . import remembered
 from .call import Call
 from .context import prompt_of, with_variables
 from .desk import Desk
-from .failures import UsageError
+from .failures import UsageError, listing
 from .flags import short_help
 from .job import Job
 from .replies import command, run
 from .shelf import NotebookThread
-from .turns import count_turns
+from .turns import count_turns, is_unanswered
 
 
 def chat(desk: Desk, call: Call) -> Any:
@@ -48,6 +52,10 @@ def _ask(desk: Desk, call: Call) -> Any:
 
         check(job)
     prompt, thread = prompt_of(desk, call), _thread(desk, call)
+    if unknown := unknown_mentions(call.text, call.namespaces):
+        # Said first: a model will gladly describe data that it was never shown.
+        names = listing((f"@{name}" for name in unknown), 5)
+        display(remark(f"Not attached, since there is no such variable: {names}."), raw=True)
     if "dry-run" in call.flags:
         from .dry_run import show_requests
 
@@ -83,11 +91,9 @@ def _begin_turn(
     flags, messages, notes = job.call.flags, thread.state.messages, []
     index = None if "append" in flags else job.desk.runs.current().earlier_turn(id, messages)
     if index is not None:
-        later = count_turns(messages[index:]) - 1
-        thread.rewind(index)
-        notes.append("replaces this cell's earlier turn")
-        if later:
-            notes[0] += f" and {count(later, 'turn')} after it"
+        notes = _replace_turn(thread, index)
+    if is_unanswered(thread.state.messages):
+        notes.append("sent with an earlier prompt that got no answer")
     if question := thread.question:
         resume = command("%chat_resume", job.desk.shelf.get(flags.get("thread")))
         raise UsageError(
@@ -96,3 +102,17 @@ def _begin_turn(
         )
     variables = None if job.pipeline else job.variables()
     return with_variables(prompt, variables, thread.state), notes
+
+
+def _replace_turn(thread: NotebookThread, index: int) -> list[str]:
+    replaced, dropped = thread.state.messages[index:], thread.state.dropped
+    failed = all(message["role"] == "user" for message in replaced)
+    if failed and dropped and dropped[-1]["at"] == index:
+        thread.restore()  # so that `%chat_threads undo` still finds what the failed run replaced
+    thread.rewind(index)
+    notes = ["replaces this cell's earlier turn"]
+    if later := count_turns(replaced) - 1:
+        notes[0] += f" and {count(later, 'turn')} after it"
+    if any(message["role"] == "tool" for message in replaced):
+        notes.append("earlier tool calls are not undone")
+    return notes

@@ -47,7 +47,7 @@ def chat_threads(desk: Desk, call: Call) -> None:
 def _read(call: Call) -> tuple[str | None, list[str]]:
     """The name after -t, wherever it stands, and the other words."""
     name, words, rest = call.given.get("thread"), [], call.text
-    while rest.strip():
+    while rest.partition("#")[0].strip():
         word, rest = take_word(rest.lstrip())
         words.append(word)
         flags, rest = parse(call.magic, rest)

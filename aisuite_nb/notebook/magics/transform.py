@@ -5,12 +5,17 @@ Left to itself, IPython reads a final `?` as a call for help, joins lines at a b
 """
 
 import re
+from typing import NoReturn
 
+from .failures import UsageError, explain
 from .flags import MAGICS
+from .grammar import parse
 
 _NAME = rf"(?P<name>{'|'.join(MAGICS)})(?:[ \t]+|(?=\r?\n))(?P<line>[^\n]*?)\r?\n"
 _TARGET = r"""(?:(?:[^\n'"#=%!]|'[^'\n]*'|"[^"\n]*")++=[ \t]*)"""
-_CELL_MAGIC = re.compile(rf"\s*%%{_NAME}(?P<body>.*)", re.DOTALL)
+_CELL_MAGIC = re.compile(rf"\s*+(?:#[^\n]*\n\s*+)*+%%{_NAME}(?P<body>.*)", re.DOTALL)
+_LATE_CELL_MAGIC = re.compile(rf"[ \t]*+%%{_NAME}")
+_TEXT_BELOW = re.compile(r"\s*+[^%#]")
 _LINE_MAGIC = re.compile(rf"(?P<indent>[ \t]*+)(?P<target>{_TARGET})?%{_NAME}")
 # Another magic, a shell command or a call for help: not Python, so its quotes need not pair up.
 _ESCAPED = re.compile(rf"[ \t]*+{_TARGET}?[%!?](?:\\\r?\n|[^\n])*\n")
@@ -36,7 +41,12 @@ def protect_prompts(lines: list[str]) -> list[str]:
         return lines
     pieces, at = [], 0
     while at < len(source):
+        if late := _LATE_CELL_MAGIC.match(source, at):
+            _fail(f"%%{late['name']} must begin its cell. Move the code above it to another cell.")
         if magic := _LINE_MAGIC.match(source, at):
+            if _lacks_prompt(magic) and _TEXT_BELOW.match(source, magic.end()):
+                name = magic["name"]
+                _fail(f"%{name} has no prompt on its line. For one below it, write %%{name}.")
             target = magic["target"] or ""
             pieces.append(magic["indent"] + target + _call(magic, "", assigned=bool(target)))
             at = magic.end()
@@ -55,6 +65,22 @@ def is_too_late_for(source: str) -> bool:
     """Whether IPython, having read this cell without us, has spoilt one of its prompts."""
     lines = _LINE_MAGIC.finditer(f"{source}\n")
     return any(magic["line"].rstrip().endswith(("?", "\\")) for magic in lines)
+
+
+def _lacks_prompt(magic: re.Match[str]) -> bool:
+    try:
+        return magic["name"] in ("chat", "agent") and not parse(magic["name"], magic["line"])[1]
+    except UsageError:  # the magic reports it
+        return False
+
+
+def _fail(message: str) -> NoReturn:
+    """Otherwise Python would read the prompt, and blame its syntax."""
+    try:
+        raise UsageError(message)
+    except UsageError as error:
+        explain(error, str)
+        raise
 
 
 def _call(magic: re.Match[str], body: str, *, assigned: bool) -> str:

@@ -29,6 +29,11 @@ def count_turns(messages: Sequence[Message]) -> int:
     return sum(map(is_prompt, messages))
 
 
+def is_unanswered(messages: Sequence[Message]) -> bool:
+    """Whether the latest reply failed or was stopped before the model said anything."""
+    return bool(messages) and is_prompt(messages[-1])
+
+
 def last_turn(messages: Sequence[Message]) -> dict[str, Any]:
     """The `meta` of the latest prompt."""
     index = last_prompt(messages)

@@ -24,7 +24,7 @@ def chat_undo(desk: Desk, call: Call) -> None:
     if (index := last_prompt(messages)) is None:
         raise UsageError(f"There is no turn in {thread.title} to take back.")
     thread.rewind(start_of_turn(messages, index))
-    print(f"Took back “{excerpt(as_typed(messages[index]))}”.")
+    print(f"Took back “{excerpt(as_typed(messages[index]))}” from {thread.title}.")
     if changes and changes.turn == meta_of(messages[index]).get("turn"):
         changes.undone = True
         print(changes.undo.restore(desk.shell, force=force))

@@ -50,6 +50,7 @@ def test_a_failure_says_what_is_kept_and_leaves_a_frame(shell):
     [
         ("nosuch.text", {}, "no variable 'nosuch'"),
         ("reviews.txt", {}, "reviews has no 'txt'. Its columns are: text, email"),
+        ('reviews["text"]', {}, "a column after a dot"),
         ("guide", {}, "a column, a frame or a list"),
         ("reviews.text", {"rows": 0}, "would send 2 rows, and --rows allows 0"),
         ("reviews.email", {"hide": ["email"]}, "is hidden"),

@@ -4,23 +4,23 @@ CONSENT = """
 from aisuite_nb.agents.middleware import MiddlewareBase
 class Consent(MiddlewareBase):
     async def on_system_prompt(self, agent, prompt):
-        ran.append(await choose("Download it?", ["Download", "Not now"], unattended="Use -m."))
+        ran.append(await confirm("Download it?", "Download", unattended="Use -m."))
         return prompt
 go("Hello.", middleware=[Consent()])
 """
 
 
-def test_choose(kernel):
+def test_confirm(kernel):
     cell = kernel.start(CONSENT)
-    kernel.click("Not now")
+    kernel.click("Cancel")
     kernel.finish(cell)
-    assert kernel.value("ran") == ["Not now"]
+    assert kernel.value("ran") == [False]
     assert "Use -m." in kernel.run(CONSENT, stdin=False, check=False).error
 
 
-def test_choose_typed(bare):
-    bare.run(CONSENT, answers=["1"])
-    assert bare.value("ran") == ["Download"]
+def test_confirm_typed(bare):
+    bare.run(CONSENT, answers=["yes"])
+    assert bare.value("ran") == [True]
 
 
 @pytest.mark.parametrize("widgets", [True, False])

@@ -77,9 +77,10 @@ finally:
     assert kernel.value("ran, finding.ok") == (["a"], False)
 
 
-def test_captured_output_hides_buttons_so_the_question_is_typed(kernel):
-    kernel.run(f"%%capture\n{ASKS}", answers=["y"])
-    assert kernel.value("ran") == ["a"]
+def test_nobody_is_asked_to_approve_a_call_that_capture_hides(kernel):
+    cell = kernel.run(f"%%capture\n{ASKS}", answers=["y"], check=False)
+    assert (cell.prompts, kernel.value("ran")) == ([], [])
+    assert "%%capture would hide a question" in cell.error
 
 
 def terminal(tmp_path, *options):

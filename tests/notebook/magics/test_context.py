@@ -58,3 +58,17 @@ def test_an_agent_is_told_of_variables_when_they_change_and_never_their_values(n
     nb.run("later = 1\n%agent three")
     assert nb.said[:1] == first
     assert "later: int" in nb.said[-1]
+
+
+def test_a_name_that_attaches_nothing_is_pointed_out(nb):
+    cell = nb.run("sales = [1]\n%chat is @sale.total like @sales, a@b.org or `@wraps(f)`?")
+    assert "no such variable: @sale.\n" in cell.text
+    assert "Not attached" not in nb.run("%chat and @sales?").text
+
+
+def test_a_fix_is_told_the_columns_but_no_values(nb):
+    nb.run("import pandas as pd\nsales = pd.DataFrame({'region': ['Fjord']})")
+    nb.run("sales['Region']", check=False)
+    nb.run("%chat_fix")
+    assert "region" in nb.said[0]
+    assert "Fjord" not in str(nb.request)

@@ -30,6 +30,10 @@ DOCS = Path(__file__).parents[3] / "docs"
         ("-5 is negative", {}, "-5 is negative"),
         ("- a list", {}, "- a list"),
         ("--- a rule", {}, "--- a rule"),
+        ("-s “Be brief” hi", {"system": "Be brief"}, "hi"),
+        ("—said who?", {}, "—said who?"),
+        ("-- explain git clean --dry-run", {}, "explain git clean --dry-run"),
+        ("is --dry-run in git safe?", {}, "is --dry-run in git safe?"),
     ],
 )
 def test_flags_end_where_the_prompt_begins(line, flags, prompt):
@@ -41,6 +45,13 @@ def test_flags_end_where_the_prompt_begins(line, flags, prompt):
     [
         ("chat", "--modle a:b hi", "Did you mean --model?"),
         ("chat", "--dry hi", "Did you mean --dry-run?"),
+        ("chat", "--help", "%chat? lists its flags"),
+        ("chat", "--max_tokens 9 hi", "Use --set"),
+        ("chat_config", "--api-key sk-1", "in a .env file"),
+        ("chat", "—hide email about @sales", "Type it as --hide"),
+        ("chat", "about @sales --hide email", "--hide comes after the prompt"),
+        ("chat", "about @sales --rows=0 -t eda", "--rows comes after the prompt"),
+        ("chat", "-t eda about @sales --dry-run", "--dry-run comes after the prompt"),
         ("chat", "-T files hi", "Use %agent"),
         ("chat", "--base-url x", "Use %chat_config"),
         ("chat", "-t", "-t needs a value"),

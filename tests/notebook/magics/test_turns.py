@@ -1,4 +1,5 @@
 from tests.support.magics import python
+from tests.support.model_server import error
 
 
 def prompts(nb, thread=""):
@@ -54,3 +55,21 @@ def test_a_paused_turn_is_replaced_by_its_cell_and_stops_any_other(nb):
     nb.refuses("%chat -t eda hi", "%chat_resume -t eda --cancel")
     nb.run("%agent -t eda --allow run_python go", cell_id="a")
     assert nb.value("ran") == 2
+
+
+def test_a_run_that_failed_does_not_bury_the_turns_that_it_replaced(nb):
+    nb.run("%chat -t eda one", cell_id="a")
+    nb.run("%chat -t eda two")
+    nb.answers(error(401))
+    nb.fails("%chat -t eda uno", cell_id="a")
+    nb.run("%chat -t eda uno", cell_id="a")
+    nb.run("%chat_threads undo")
+    assert prompts(nb, "-t eda") == ["one", "two"]
+
+
+def test_the_footer_tells_of_what_lingers(nb):
+    nb.answers(error(401), python("x = 1"))
+    nb.fails("%chat lost")
+    assert "got no answer" in nb.run("%agent --allow run_python go", cell_id="a").text
+    assert "not undone" in nb.run("%agent go", cell_id="a").text
+    assert "got no answer" not in nb.run("%chat next").text

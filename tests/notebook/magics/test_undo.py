@@ -7,7 +7,7 @@ def test_variables_files_and_the_turn_are_taken_back_across_a_pause(nb):
     nb.fails("rows = [1, 2]\n%agent -t eda -T edit --mode accept_edits tidy")
     nb.run("%chat_resume --allow run_python")
     nb.run("%chat -t eda thanks @rows")
-    assert nb.run("%chat_undo").text == "Took back “thanks @rows”.\n"
+    assert nb.run("%chat_undo").text == "Took back “thanks @rows” from the thread 'eda'.\n"
     assert nb.value("rows") == [1]
     assert "Restored rows" in nb.run("%chat_undo").text
     assert nb.value("rows, 'made' in dir()") == ([1, 2], False)
