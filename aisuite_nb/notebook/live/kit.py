@@ -1,5 +1,6 @@
 """Make widgets so that all of them can be closed: none is ever collected while it is open."""
 
+import contextlib
 import logging
 from collections import deque
 from importlib.resources import files
@@ -56,7 +57,9 @@ class Kit:
         for widget in [*reversed(self._made), *self._styles.values(), self._layout]:
             if widget.comm:
                 _just_closed.append(widget.comm.comm_id)
-            widget.close()
+            # A page without widgets closes them too, and the main thread may get there first.
+            with contextlib.suppress(KeyError):
+                widget.close()
         self._made.clear()
 
 
