@@ -1,5 +1,6 @@
 import io
 import json
+import pickle
 
 import pytest
 from pydantic import BaseModel
@@ -121,6 +122,13 @@ def test_traces_can_be_printed_and_written(tmp_path):
     result.write_trace_jsonl(path := tmp_path / "new" / "runs.jsonl")
     assert json.loads(path.read_text()) == result.trace_to_dict()
     assert result.trace_to_dict()["final_output"] == "3."
+
+
+def test_a_pickled_result_holds_no_key_and_can_be_continued():
+    client = ai.Client({"openai": {"api_key": "sk-secret-0123456789"}})
+    saved = pickle.dumps(Runner.run_sync(ECHO, "one", client=client))
+    assert b"sk-secret" not in saved
+    assert len(Runner.continue_sync(pickle.loads(saved), "two").messages) == 4
 
 
 def test_tracing_can_be_switched_off():

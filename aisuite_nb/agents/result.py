@@ -142,6 +142,10 @@ class RunResult:
             raise AttributeError("_ipython_display_")
         return lambda: setattr(self, "shown", False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, such as `%store` writes, must not hold the client's keys."""
+        return vars(self) | {"_client": None}
+
     def __str__(self) -> str:
         output = self.final_output
         return output.model_dump_json() if hasattr(output, "model_dump_json") else output or ""

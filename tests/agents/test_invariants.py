@@ -11,6 +11,7 @@ import pytest
 import aisuite_nb as ai
 from aisuite_nb.events import UserInterruptEvent
 from aisuite_nb.mock import Turn
+from aisuite_nb.tools.tool import as_tool
 from tests.support.scripted import cancel_at, check_history, check_pairs, scripted
 
 
@@ -46,7 +47,7 @@ class World:
             if n % 7 == 0:
                 raise OSError("failed")
 
-        return ai.tool(work, name=name, **metadata)
+        return as_tool(ai.tool(work, name=name, **metadata))  # or each reply reads it again
 
     def answer(self, request):
         check_history(request.messages)

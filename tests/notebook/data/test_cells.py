@@ -41,7 +41,7 @@ def test_long_output_keeps_its_ends_and_pictures_go_as_images(shell, log):
 
 
 @pytest.mark.parametrize(
-    ("source", "error"), [("d={'a':1}; d['b']", "KeyError: 'b'"), ("x = (1,", "SyntaxError")]
+    ("source", "error"), [("d={'a':1}; d['b']", "KeyError: 'b'"), ("x = = 1", "SyntaxError")]
 )
 def test_the_last_error_has_the_exact_source_and_no_colours(shell, log, source, error):
     for each in source, "1", "%chat_nosuch":
