@@ -19,12 +19,12 @@ Function = dict[str, Any]
 
 # Small models are at their best with no sampling, but may then repeat themselves without end.
 DEFAULTS = {"temperature": 0, "max_tokens": 1024}
-RENAMED = {"stop": "stop_seqs", "max_completion_tokens": "max_tokens"}
+RENAMED = {"max_completion_tokens": "max_tokens"}
+# No `stop`: the engine misses a stop word that follows a space.
 SETTINGS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "top_k"), (int,)),
     **dict.fromkeys(("temperature", "top_p", "min_p"), (float, int)),
     **dict.fromkeys(("presence_penalty", "frequency_penalty", "repetition_penalty"), (float, int)),
-    "stop": (str, list),
     "enable_thinking": (bool,),
     "tool_choice": (str, dict),
 }
@@ -65,8 +65,6 @@ def check(request: Request) -> None:
 def encode(request: Request, *, knows_tools: bool) -> Prompt:
     settings = {RENAMED.get(k, k): v for k, v in request.settings.items() if v is not None}
     settings.pop("tool_choice", None)
-    if isinstance(settings.get("stop_seqs"), str):
-        settings["stop_seqs"] = [settings["stop_seqs"]]
     fields: dict[str, Any] = DEFAULTS | settings
     functions, forced = _choose(request)
     messages = request.messages

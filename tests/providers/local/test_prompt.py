@@ -98,6 +98,7 @@ def test_text_cannot_end_its_own_turn():
     ("settings", "words"),
     [
         ({"seed": 1}, "no setting 'seed'"),
+        ({"stop": "x"}, "no setting 'stop'"),
         ({"temperature": "hot"}, "temperature must be float"),
         ({"tool_choice": "g"}, "fits none of the tools"),
     ],

@@ -73,7 +73,6 @@ async def test_text_streams_with_usage_and_no_logs(capfd):
 async def test_settings_take_effect():
     cut = (await ask(FRANCE, max_tokens=2))[-1]
     assert (cut.finish_reason, cut.usage.output_tokens) == ("length", 2)
-    assert (await says(FRANCE, stop="France")).strip() == "The capital of"
 
 
 @pytest.mark.parametrize("name", ["book", OUTPUT_TOOL])
