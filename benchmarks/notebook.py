@@ -4,7 +4,12 @@ import os
 import time
 from statistics import median
 from tempfile import TemporaryDirectory
+from timeit import timeit
 
+import numpy as np
+import pandas as pd
+
+from aisuite_nb.notebook.data.attachments import attach
 from tests.support.kernel import Kernel
 from tests.support.lab import Lab
 
@@ -54,6 +59,18 @@ def loading(folder, rounds):
 
     ratio = median(cpu("%load_ext aisuite_nb") / cpu("import ipywidgets") for _ in range(rounds))
     print(f"%load_ext aisuite_nb, over import ipywidgets: {ratio:.2f}×", flush=True)
+
+
+def describing(rounds, rows=10_000_000):
+    random = np.random.default_rng(0)
+    names = np.array([f"city {n}" for n in range(1000)], dtype=object)
+    columns = {f"x{n}": random.random(rows) for n in range(5)} | {"id": np.arange(rows)}
+    columns |= {"at": np.arange(rows).astype("M8[s]"), "city": random.choice(names, rows)}
+    frame = pd.DataFrame(columns)
+    jobs = lambda: attach("@frame", [{"frame": frame}]), frame.describe
+    runs = [[timeit(job, number=1) for job in jobs] for _ in range(rounds)]
+    ratio, seconds = median(a / b for a, b in runs), median(a for a, _ in runs)
+    print(f"@frame of {rows:,} rows, over frame.describe(): {ratio:.2f}× ({seconds:.2f} s)")
 
 
 def growth(folder, server, replies=500):
@@ -113,6 +130,7 @@ def clicking(lab, server, times=15):
 def report(server, rounds):
     with TemporaryDirectory() as folder:
         loading(folder, rounds)
+        describing(rounds)
         growth(folder, server)
         with Lab(folder) as lab:
             wire = []

@@ -67,8 +67,12 @@ class Batch:
         self.empty = self._rows.count(None)
         self.answered = self.reused = sum(row in self._answers for row in self._rows)
         # Of this run alone. The cost is None once a price is unknown.
-        self.tokens = 0
+        self.tokens = self.recorded = 0
         self.cost: float | None = 0.0
+
+    @property
+    def model(self) -> str:
+        return self._thread.agent.model
 
     @property
     def failed(self) -> int:
@@ -159,6 +163,7 @@ class Batch:
             cost = cost_of(thread.state.steps)
             self.cost = None if cost is None or self.cost is None else self.cost + cost
             self.tokens += usage_of(thread.state.steps).total_tokens
+        self.recorded += any(step.data.get("recorded") for step in thread.state.steps)
         return _answer_in(result, thread.state.messages[-1])
 
     def _fail(self, row: RowKey, error: Exception) -> None:
@@ -194,7 +199,7 @@ def _keys(texts: list[str | None]) -> list[RowKey | None]:
 def _identity(thread: Thread, prompt: list[Part], schema: Any) -> bytes:
     """The same after a cell has defined its agent and its schema anew."""
     agent = thread.agent
-    tools = [getattr(tool, "__name__", type(tool).__name__) for tool in agent.tools]
+    tools = [getattr(t, "__name__", getattr(t, "name", type(t).__name__)) for t in agent.tools]
     fields = schema and output_tool(schema).schema
     asked = [agent.model, agent.instructions, agent.model_settings, tools, prompt, fields]
     return hashlib.sha256(ascii(asked).encode()).digest()

@@ -88,7 +88,9 @@ def _source(name: str, namespaces: Namespaces, hidden: Hidden) -> Any:
 
 def _remark(batch: Batch) -> str:
     counts = {"failed": batch.failed, "empty": batch.empty, "kept from before": batch.reused}
+    counts["recorded"] = batch.recorded
     said = [f"{number:,} {what}" for what, number in counts.items() if number]
+    said += ["scripted"] if batch.model.startswith("mock:") else []
     if batch.tokens:
         cost = "cost unknown" if batch.cost is None else dollars(batch.cost)
         said += [count(batch.tokens, "token"), cost]

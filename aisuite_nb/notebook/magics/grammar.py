@@ -14,9 +14,9 @@ _FLAG = re.compile(r"(--?[A-Za-z][\w-]*)(=|(?=\s|$))")
 # What slides and word processors make of -- and ".
 _TYPESET_FLAG = re.compile(r"[\u2013\u2014]([a-z][\w-]*)")
 _TYPESET_QUOTED = re.compile(r"[“„](?P<text>.*?)[”“](?=\s|$)")
-# Flags that hold something back. Taken for the end of a prompt, they would silently not.
+# Flags that hold attached data back. Taken for the end of a prompt, they would let it out.
 _LATE_GUARD = re.compile(
-    r"\s(--dry-run|--(?:hide|rows|deny|mode|budget)(?=[ =]))"
+    r"\s(--dry-run|--(?:hide|rows)(?=[ =]))"
     r"""(?:[ =](?:"[^"]*"|'[^']*'|\S+))?(?:[ \t]+-\S+(?:[ \t]+[^-\s]\S*)?){0,9}\s*$"""
 )
 _NOT_FLAGS = {
@@ -54,7 +54,8 @@ def _refuse_misplaced_flag(magic: str, text: str) -> None:
     if typeset := _TYPESET_FLAG.match(text):
         for spelling in SPELLINGS.keys() & {f"-{typeset[1]}", f"--{typeset[1]}"}:
             raise UsageError(f"{typeset[0]} begins with a typeset dash. Type it as {spelling}.")
-    if magic in PROMPTING and (late := _LATE_GUARD.search(text[-300:])):
+    attaches = magic in PROMPTING and re.search(r"(?<!\S)@\w", text)
+    if attaches and (late := _LATE_GUARD.search(text[-300:])):
         raise UsageError(
             f"{late[1]} comes after the prompt, where it would do nothing. Put flags first. "
             "To send it as text, put -- before the prompt."

@@ -77,8 +77,8 @@ def for_kernel(tools: Iterable[Any], within: Sequence[Agent] = ()) -> list[Any]:
         elif inspect.iscoroutinefunction(tool) or inspect.isasyncgenfunction(tool):
             ours = getattr(tool, "__module__", "").startswith("aisuite_nb.")
             ready.append(tool if ours else on_kernel_loop(as_tool(tool)))
-        else:
-            ready.append(tool)
+        else:  # read each signature now, and not again between a click and its tool
+            ready.append(as_tool(tool) if callable(tool) else tool)
     return ready
 
 

@@ -60,3 +60,11 @@ def test_a_failure_says_what_is_kept_and_leaves_a_frame(shell):
 def test_what_would_break_a_promise_is_refused(name, options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         prepare(name, **options)
+
+
+def test_rows_from_a_script_or_a_recording_are_labelled(shell, capsys):
+    agent, _ = scripted(lambda _: "ok")
+    for label in ("2 of 2 · scripted", "2 of 2 · 2 recorded"):
+        thread = ai.Thread(agent, middleware=[ai.Replay("replies.jsonl")])
+        each.run(each.prepare(thread, "Judge", "reviews.text", [NAMES]))
+        assert label in capsys.readouterr().out

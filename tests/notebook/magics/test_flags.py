@@ -32,7 +32,8 @@ DOCS = Path(__file__).parents[3] / "docs"
         ("--- a rule", {}, "--- a rule"),
         ("-s “Be brief” hi", {"system": "Be brief"}, "hi"),
         ("—said who?", {}, "—said who?"),
-        ("-- explain git clean --dry-run", {}, "explain git clean --dry-run"),
+        ("explain git clean --dry-run", {}, "explain git clean --dry-run"),
+        ("-- give @script a --dry-run", {}, "give @script a --dry-run"),
         ("is --dry-run in git safe?", {}, "is --dry-run in git safe?"),
     ],
 )
