@@ -19,7 +19,7 @@ from .agents.subagent import SubAgent
 from .agents.thread import Thread
 from .core.errors import StructuredOutputError
 from .core.events import CustomEvent, Emit, Event, UserInterruptEvent
-from .core.messages import Message, is_prompt, meta_of, text_of
+from .core.messages import Message, function_call, is_prompt, meta_of, text_of
 from .core.stamps import new_id
 from .core.state import RunState
 from .providers.base import Response
@@ -168,8 +168,7 @@ class _Director(MiddlewareBase):
                 return self._conclude(verdict, outputs[-2]["report"])
             task = f"The goal is not met yet. The verifier says:\n{verdict['message']}"
         emit(CustomEvent(name="goal_round", value={"round": round, "role": role, "name": name}))
-        function = {"name": role, "arguments": json.dumps({"input": task}, ensure_ascii=False)}
-        call = {"id": new_id("call"), "type": "function", "function": function}
+        call = function_call(new_id("call"), role, json.dumps({"input": task}, ensure_ascii=False))
         return {"role": "assistant", "content": None, "tool_calls": [call]}
 
     def _conclude(self, verdict: dict[str, Any], report: str) -> Message | None:

@@ -13,7 +13,7 @@ from .agents.subagent import SubAgent
 from .agents.thread import OPTIONS, Thread
 from .core.bridge import run_blocking
 from .core.errors import StateConflictError, StateNotFoundError, ThreadAlreadyExistsError
-from .core.messages import as_messages
+from .core.messages import as_messages, has_instructions
 from .core.options import check_options
 from .core.state import RunState
 from .permissions.engine import PermissionEngine
@@ -68,8 +68,7 @@ class Runner:
                     "Runner.continue_sync or continue_run, or pick another thread_id."
                 )
             state = RunState.from_dict(input.to_dict()) if is_state else RunState(agent.name)
-            first = (state.messages or as_messages([] if is_state else input))[:1]
-            led = first and first[0]["role"] in ("system", "developer")
+            led = has_instructions(state.messages if is_state else as_messages(input))
             # Other states hold indexes into their messages, and get the instructions all the same.
             if agent.instructions and not (led or state.steps or state.reply):
                 state.messages.insert(0, {"role": "system", "content": agent.instructions})

@@ -5,12 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..core.messages import Message, meta_of, parts_of, text_of, text_part
+from ..core.messages import (
+    READ_RESULT,
+    Message,
+    has_instructions,
+    is_image,
+    meta_of,
+    parts_of,
+    text_of,
+    text_part,
+)
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Tool, ToolMetadata
 from .reply import Reply
 
-READ_RESULT = "ReadResult"
 BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 2000
 
@@ -47,11 +55,7 @@ def boundary_of(reply: Reply) -> int:
     """The index of the first message that the model reads as it is."""
     if reply.state.summary:
         return int(reply.state.summary["boundary"])
-    return int(_leads(reply.state.messages))
-
-
-def _leads(messages: list[Message]) -> bool:
-    return bool(messages) and messages[0]["role"] in ("system", "developer")
+    return int(has_instructions(reply.state.messages))
 
 
 @dataclass
@@ -83,7 +87,7 @@ async def build_context(reply: Reply) -> Context:
 
 
 async def _system_messages(reply: Reply) -> list[Message]:
-    leading = reply.state.messages[:1] if _leads(reply.state.messages) else []
+    leading = reply.state.messages[:1] if has_instructions(reply.state.messages) else []
     hooks = reply.hooks.overriding("on_system_prompt")
     if leading and not hooks:
         return leading
@@ -110,8 +114,8 @@ def _limit_images(messages: list[Message], room: int) -> list[Message]:
             just_asked = not limited and message["role"] == "user"
             parts = []
             for part in reversed(message["content"]):
-                room -= (is_image := part.get("type") == "image_url")
-                left_out = is_image and room < 0 and not just_asked
+                room -= (image := is_image(part))
+                left_out = image and room < 0 and not just_asked
                 parts.append(text_part("[An earlier image is left out.]") if left_out else part)
             message = message | {"content": parts[::-1]}
         limited.append(message)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ..core.calls import ConfirmResult, PermissionBehavior, PermissionRule, ToolCall
 from ..core.events import UserConfirmResultEvent
-from ..core.messages import meta_of
+from ..core.messages import PLAN_TOOL, meta_of
 from ..permissions.engine import PermissionDecision, PermissionMode
 from ..permissions.policies import ToolPolicyContext, consult
 from ..providers.history import parse_json
@@ -160,7 +160,7 @@ async def _ask_permissions(reply: Reply, tool: Tool, verdict: Verdict) -> None:
         return
 
     async def check(tool_call: ToolCall, tool: Tool, tool_input: Arguments) -> PermissionDecision:
-        if tool.name == plan.TOOL:
+        if tool.name == PLAN_TOOL:
             return PermissionDecision(
                 PermissionBehavior.ASK,
                 "A plan needs approval.",

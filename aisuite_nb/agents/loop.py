@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.errors import AisuiteError
 from ..core.events import (
+    STATUSES,
     Emit,
     ErrorInfo,
     ExceedMaxItersEvent,
@@ -14,9 +15,9 @@ from ..core.events import (
     ReplyEndEvent,
     UserInterruptEvent,
 )
-from ..core.messages import parts_of
+from ..core.messages import as_typed
 from ..core.stamps import now
-from ..core.state import RunStep, Status
+from ..core.state import RunStep
 from . import structured
 from .calls import abandon, settle
 from .gate import describe
@@ -24,13 +25,6 @@ from .inputs import check_input, take_input
 from .reasoning import reason
 from .reply import Reply
 from .toolset import equipped
-
-STATUSES: dict[FinishedReason, Status] = {
-    "completed": "completed",
-    "interrupted": "interrupted",
-    "exceed_max_iters": "max_turns_exceeded",
-    "error": "failed",
-}
 
 
 async def run(template: Reply, inputs: Any) -> None:
@@ -130,8 +124,7 @@ def _explain(reply: Reply, error: Exception) -> ErrorInfo:
 
 def _agent_step(reply: Reply, error: ErrorInfo | None) -> RunStep:
     state, open = reply.state, reply.open
-    parts = parts_of(state.messages[open.first_message - 1]) if open.first_message else []
-    prompt = next((part["text"] for part in parts if "text" in part), "")  # attachments follow it
+    prompt = as_typed(state.messages[open.first_message - 1]) if open.first_message else ""
     data: dict[str, Any] = {"status": state.status, "prompt": prompt[:200]}
     data |= {"first_message": open.first_message, "first_step": open.first_step}
     if error:

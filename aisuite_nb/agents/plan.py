@@ -4,14 +4,13 @@ import glob
 from typing import Any
 
 from ..core.calls import PermissionRule
-from ..core.messages import unanswered_calls
+from ..core.messages import PLAN_TOOL, unanswered_calls
 from ..tools.tool import Tool, ToolMetadata
 from .reply import Reply
 
-TOOL = "SubmitPlan"
 INSTRUCTIONS = (
     "You are in plan mode: you may read, but not change or run anything yet. Find out what you "
-    f"need, then call {TOOL} with your plan, and wait for the user to approve it."
+    f"need, then call {PLAN_TOOL} with your plan, and wait for the user to approve it."
 )
 APPROVED = (
     "The user approved the plan. List its steps with TaskCreate, then carry them out, marking "
@@ -35,7 +34,7 @@ def needs_tools(reply: Reply) -> bool:
     """Also when a reply that began in plan mode resumes in another."""
     waiting = (call["function"]["name"] for call in unanswered_calls(reply.state.messages))
     approved = reply.state.reply is not None and reply.state.reply.plan_approved
-    return not reply.parent and (_in_plan_mode(reply) or approved or TOOL in waiting)
+    return not reply.parent and (_in_plan_mode(reply) or approved or PLAN_TOOL in waiting)
 
 
 def edit_rules(reply: Reply) -> list[PermissionRule]:
@@ -60,4 +59,4 @@ def plan_tool(reply: Reply) -> Tool:
     plan = {"type": "string", "description": "The steps, as a numbered list in markdown."}
     schema = {"type": "object", "properties": {"plan": plan}, "required": ["plan"]}
     description = "Show the user your plan, and ask for leave to carry it out."
-    return Tool(TOOL, description, schema, submit, validate, ToolMetadata(category="plan"))
+    return Tool(PLAN_TOOL, description, schema, submit, validate, ToolMetadata(category="plan"))

@@ -12,7 +12,7 @@ from ..core.events import (
     ToolResultStartEvent,
     ToolResultTextDeltaEvent,
 )
-from ..core.messages import Part, image_part, text_part
+from ..core.messages import IMAGE_TYPES, Part, image_part, text_part
 from ..core.stamps import new_id, now
 from ..providers.config import redact_so_far
 from ..tools.context import Media
@@ -21,7 +21,6 @@ from .gate import Verdict, describe
 from .output import Returned, to_json
 from .reply import Reply
 
-MODEL_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PREVIEW_CHARS = 500
 
 
@@ -172,7 +171,7 @@ class Result:
                 text.append(chunk)
                 continue
             text.append(f"{chunk.alt or f'[{chunk.media_type}, shown to the user]'}\n")
-            if chunk.media_type in MODEL_IMAGES:
+            if chunk.media_type in IMAGE_TYPES:
                 parts += [text_part("".join(text)), image_part(chunk.media_type, chunk.base64)]
                 text = []
         return [*parts, text_part("".join(text))] if text else parts

@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from ..core.messages import READ_RESULT
 from ..tools.tool import Tool, as_tool, by_name
 from . import plan, structured
 from .agent import Agent
-from .context import READ_RESULT, read_result_tool
+from .context import read_result_tool
 from .reply import Reply
 from .subagent import SubAgent
 

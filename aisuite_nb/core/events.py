@@ -8,9 +8,16 @@ from typing import Any, ClassVar, Literal, dataclass_transform
 from .calls import ConfirmResult, ExecutionResult, ResultState, ToolCall
 from .errors import ErrorType
 from .stamps import next_id, now
+from .state import Status
 from .usage import Usage
 
 FinishedReason = Literal["completed", "interrupted", "exceed_max_iters", "error"]
+STATUSES: dict[FinishedReason, Status] = {
+    "completed": "completed",
+    "interrupted": "interrupted",
+    "exceed_max_iters": "max_turns_exceeded",
+    "error": "failed",
+}
 
 
 class EventType(StrEnum):
@@ -296,18 +303,7 @@ class ExceedMaxItersEvent(ReplyEvent, type=EventType.EXCEED_MAX_ITERS):
 
 
 class CustomEvent(Event, type=EventType.CUSTOM):
-    """Anything else. The runtime's own names, with the keys of `value`:
-
-    - `withdrawn`: `ids` of blocks and calls from an answer that was abandoned.
-    - `retry`: `reason`, `wait` in seconds, `attempt`, and the `model` that is tried next.
-    - `progress`: `text`, `done` and `total` (None if unknown), as a model downloads or loads.
-    - `subagent`: the `tool_call_id` that runs it and one `event` of its own, as a dict.
-    - `tasks`: the whole list of `tasks`.
-    - `compression`: `summary`, how many `messages` it covers, `tokens_before`, `tokens_after`.
-    - `goal_round`: `round`, `role` ("executor" or "verifier") and the agent's `name`.
-    - `goal_verdict`: `round`, `result`, `message`, and whether it is `final`.
-    - `notice`: `text` for the user.
-    """
+    """Anything else. docs/events.md lists the runtime's own names, with the keys of `value`."""
 
     name: str
     value: dict[str, Any] = field(default_factory=dict)

@@ -26,10 +26,18 @@ from typing import Any
 Message = dict[str, Any]
 Part = dict[str, Any]
 
-ROLES = ("system", "developer", "user", "assistant", "tool")
+SYSTEM_ROLES = ("system", "developer")
+ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
+# The kinds that every model with sight takes.
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
-# The tool through which a model hands in a structured answer.
+# Names that views, recordings and the embedded model look for in a thread.
+ASK_TOOL = "AskUser"
 OUTPUT_TOOL = "GenerateStructuredOutput"
+PLAN_TOOL = "SubmitPlan"
+PYTHON_TOOL = "run_python"
+READ_RESULT = "ReadResult"
+VARIABLES_HINT = "variables"
 
 
 def text_part(text: str) -> Part:
@@ -38,6 +46,15 @@ def text_part(text: str) -> Part:
 
 def image_part(media_type: str, base64_data: str) -> Part:
     return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{base64_data}"}}
+
+
+def is_image(part: Part) -> bool:
+    return part.get("type") == "image_url"
+
+
+def function_call(id: str, name: str, arguments: str) -> dict[str, Any]:
+    """An entry of `tool_calls`."""
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def split_data_url(url: str) -> tuple[str, str] | None:
@@ -71,6 +88,16 @@ def without_meta(message: Message) -> Message:
 def is_prompt(message: Message) -> bool:
     """Whether a person wrote this message, so that it begins a turn."""
     return message["role"] == "user" and "hint" not in meta_of(message)
+
+
+def as_typed(prompt: Message) -> str:
+    """A prompt's text, without the attachments that follow it."""
+    return next((part["text"] for part in parts_of(prompt) if "text" in part), "")
+
+
+def has_instructions(messages: Sequence[Message]) -> bool:
+    """Whether a system message leads. No summary ever covers that one."""
+    return bool(messages) and messages[0]["role"] in SYSTEM_ROLES
 
 
 def unanswered_calls(messages: Sequence[Message]) -> list[dict[str, Any]]:

@@ -116,6 +116,11 @@ class RunState:
         return cls(**known)
 
 
+def unsummarised(state: RunState) -> list[Message]:
+    """The messages that the model still reads as they are."""
+    return state.messages[state.summary["boundary"] if state.summary else 0 :]
+
+
 def _detach(value: Any) -> Any:
     if isinstance(value, RunStep | OpenReply):
         value = vars(value)

@@ -13,16 +13,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import SetupError
-from ..core.messages import Message, Part, meta_of, parts_of, split_data_url, text_of, text_part
+from ..core.messages import (
+    IMAGE_TYPES,
+    SYSTEM_ROLES,
+    Message,
+    Part,
+    is_image,
+    meta_of,
+    parts_of,
+    split_data_url,
+    text_of,
+    text_part,
+)
 from ..tools.tool import legal_name
 
-SYSTEM_ROLES = ("system", "developer")
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 NO_RESULT = "This call was interrupted and has no result."
 UNSEEN = "[An image was here, which this model cannot see.]"
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def _finite(text: str) -> float:
@@ -137,7 +146,7 @@ def _content(message: Message) -> str | list[Part]:
 
 def _is_unreadable(part: Part) -> bool:
     head = image_url(part)[:100] if is_image(part) else ""
-    return head.startswith("data:") and (split_data_url(head) or ("",))[0] not in _IMAGE_TYPES
+    return head.startswith("data:") and (split_data_url(head) or ("",))[0] not in IMAGE_TYPES
 
 
 def _append(history: list[Message], message: Message) -> None:
@@ -157,10 +166,6 @@ def _append(history: list[Message], message: Message) -> None:
 def _result_as_prompt(result: Message) -> Message:
     label = text_part(f"[The result of {result.get('name') or 'a tool'}:]")
     return {"role": "user", "content": [label, *parts_of(result)]}
-
-
-def is_image(part: Part) -> bool:
-    return part.get("type") == "image_url"
 
 
 def image_url(part: Part) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.errors import SetupError
-from ..core.messages import Message, is_prompt, text_of
+from ..core.messages import Message, function_call, is_prompt, text_of
 from ..core.stamps import new_id
 from ..core.usage import Usage
 from .base import CallArguments, CallStart, FinishReason, Piece, Request, Response, Text, Thinking
@@ -96,9 +96,7 @@ class MockProvider:
         pieces: list[Piece] = [*map(Thinking, _words(turn.thinking)), *map(Text, _words(turn.text))]
         for name, given in turn.calls:
             id, arguments = new_id("call"), given if isinstance(given, str) else json.dumps(given)
-            function = {"name": name, "arguments": arguments}
-            calls = message.setdefault("tool_calls", [])
-            calls.append({"id": id, "type": "function", "function": function})
+            message.setdefault("tool_calls", []).append(function_call(id, name, arguments))
             pieces += [CallStart(id, name), *(CallArguments(id, w) for w in _words(arguments))]
         for piece in pieces:
             await asyncio.sleep(found.delay)

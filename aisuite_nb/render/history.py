@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from ..core.events import Event
-from ..core.messages import Message, is_prompt, meta_of, text_of
+from ..core.messages import SYSTEM_ROLES, Message, is_prompt, meta_of, text_of
 from ..core.state import RunState, RunStep, Status
 from . import words
 from .items import Checklist, Note, ReplyStatus
@@ -110,7 +110,7 @@ def _tell(transcript: Transcript, events: Iterable[Event]) -> None:
 def _add(transcript: Transcript, message: Message) -> None:
     if is_prompt(message):
         transcript.add_prompt(message)
-    elif message["role"] in ("system", "developer"):
+    elif message["role"] in SYSTEM_ROLES:
         transcript.add(Note("Instructions", detail=text_of(message)))
     _tell(transcript, events_of(message))
     if message["role"] in ("assistant", "tool"):

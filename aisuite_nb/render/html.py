@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..core.messages import is_image
 from . import cards, markdown, markup, media, parts, words
 from .items import (
     Card,
@@ -82,7 +83,7 @@ def _aside(text: str) -> str:
 def _chip(label: str, content: list[dict[str, Any]]) -> str:
     body = "".join(
         media.to_html(media.data_of(part))
-        if part.get("type") == "image_url"
+        if is_image(part)
         else markup.pre(escape(part.get("text", "")))
         for part in content
     )

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
-from ..core.messages import OUTPUT_TOOL
+from ..core.messages import ASK_TOOL, OUTPUT_TOOL, PLAN_TOOL
 from . import words
 from .items import Card, Item, Printed, Text
-from .words import ASK_TOOL as ASK_TOOL
-from .words import PLAN_TOOL as PLAN_TOOL
 
 TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
 SHELL_TOOL = "run_shell"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..core.messages import PYTHON_TOOL
 from ..core.state import RunStep
 from . import document, words
 from .items import Card, Item, Prompt, Text
@@ -69,7 +70,7 @@ def _call(card: Card, allowed: set[Any]) -> Iterator[Cell]:
     ran = card.state == "success" or (card.state == "error" and card.id in allowed)
     if card.steps:
         yield from _cells(card.steps, allowed)
-    elif card.name == "run_python" and ran and isinstance(given, dict) and "code" in given:
+    elif card.name == PYTHON_TOOL and ran and isinstance(given, dict) and "code" in given:
         metadata = {"tags": ["raises-exception"]} if card.state == "error" else {}
         cell = {"cell_type": "code", "metadata": metadata, "source": str(given["code"])}
         yield cell | {"execution_count": None, "outputs": []}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..core import events as ev
-from ..core.messages import Message, Part, meta_of, parts_of, split_data_url, text_of
+from ..core.messages import Message, Part, is_image, meta_of, parts_of, split_data_url, text_of
 from ..core.stamps import new_id
 from ..core.state import RunState
 from . import words
@@ -51,7 +51,7 @@ def _answer(message: Message, reply_id: str) -> Iterator[ev.Event]:
         yield ev.TextBlockStartEvent(**(ids := _block(reply_id)))
         yield ev.TextBlockDeltaEvent(**ids, delta=text)
         yield ev.TextBlockEndEvent(**ids, text=text)
-    for image in map(_image, filter(_is_image, parts_of(message))):
+    for image in map(_image, filter(is_image, parts_of(message))):
         yield ev.DataBlockStartEvent(**(ids := _block(reply_id)), media_type=image["media_type"])
         yield ev.DataBlockDeltaEvent(**ids, **image)
         yield ev.DataBlockEndEvent(**ids)
@@ -81,7 +81,7 @@ def _result(message: Message, reply_id: str) -> Iterator[ev.Event]:
         yield from _subagent(ids["tool_call_id"], subagent["name"], subagent["messages"], reply_id)
     parts, alt = parts_of(message), ""
     for index, part in enumerate(parts):
-        if _is_image(part):
+        if is_image(part):
             yield ev.ToolResultDataDeltaEvent(
                 **ids, **_image(part), block_id=new_id("block"), metadata={"alt": alt}
             )
@@ -91,7 +91,7 @@ def _result(message: Message, reply_id: str) -> Iterator[ev.Event]:
             text = str(words.parse(text))
         elif index == 0 and start["edited"]:  # the card shows the edit in its own way
             text = text.split(f"{start['input']}\n", 1)[-1]
-        if meta_of(message) and any(map(_is_image, parts[index + 1 : index + 2])):
+        if meta_of(message) and any(map(is_image, parts[index + 1 : index + 2])):
             # The line before an image names it for the model.
             text, line_end, alt = text.removesuffix("\n").rpartition("\n")
             text += line_end
@@ -117,10 +117,6 @@ def _nested(call_id: str, events: Iterable[ev.Event]) -> Iterator[ev.Event]:
         else:
             value = {"tool_call_id": call_id, "event": event.to_dict()}
             yield ev.CustomEvent(name="subagent", value=value)
-
-
-def _is_image(part: Part) -> bool:
-    return part.get("type") == "image_url"
 
 
 def _image(part: Part) -> dict[str, Any]:

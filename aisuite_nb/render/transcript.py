@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core import events as ev
 from ..core.calls import ToolCall
-from ..core.messages import Message, meta_of, parts_of, text_of
+from ..core.messages import Message, as_typed, is_image, meta_of, parts_of, text_of
 from . import words
 from .items import (
     Buffer,
@@ -29,13 +29,6 @@ from .items import (
     Thinking,
 )
 from .spend import Price, charge
-
-_STATUS: dict[str, ReplyStatus] = {
-    "completed": "completed",
-    "interrupted": "interrupted",
-    "exceed_max_iters": "max_turns_exceeded",
-    "error": "failed",
-}
 
 
 class Transcript:
@@ -74,7 +67,7 @@ class Transcript:
             self.add(self.reply)
             self.reply, self._role = Reply(thread=self.reply.thread), ""
         chips = meta_of(message).get("chips")
-        self.add(Prompt(parts_of(message)[0].get("text", "") if chips else text_of(message)))
+        self.add(Prompt(as_typed(message) if chips else text_of(message)))
         self.add_chips(message)
 
     def add_chips(self, message: Message) -> None:
@@ -82,7 +75,7 @@ class Transcript:
         parts, chips = parts_of(message), meta_of(message).get("chips") or []
         groups = itertools.groupby(chips, lambda chip: chip["label"])
         found = [(label, [parts[chip["part"]] for chip in group]) for label, group in groups]
-        found = found or [("image", [part]) for part in parts if part.get("type") == "image_url"]
+        found = found or [("image", [part]) for part in parts if is_image(part)]
         if found:
             self.add(Chips(found))
 
@@ -218,7 +211,7 @@ class Transcript:
             case ev.ExceedMaxItersEvent():
                 self.reply.status = "max_turns_exceeded"
             case ev.ReplyEndEvent():
-                self._stop(_STATUS[event.finished_reason], event)
+                self._stop(ev.STATUSES[event.finished_reason], event)
 
     def _count(self, start: ev.ModelCallStartEvent, end: ev.ModelCallEndEvent) -> None:
         model, recorded = start.model_name, bool(end.metadata.get("recorded"))

@@ -6,11 +6,10 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.messages import ASK_TOOL, PLAN_TOOL
 from ..core.usage import Usage
 from .items import Card, Reply, Tone
 from .spend import Charge, total_usage
-
-PLAN_TOOL, ASK_TOOL = "SubmitPlan", "AskUser"
 
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.messages import unanswered_calls
+from ..core.messages import has_instructions, unanswered_calls
 from ..core.state import RunState
 
 
@@ -27,14 +27,9 @@ def summary_id(boundary: int) -> str:
     return f"summary_{boundary}"
 
 
-def _instructions(state: RunState) -> int:
-    """1 if a system message leads, as a summary never covers it."""
-    return sum(message["role"] in ("system", "developer") for message in state.messages[:1])
-
-
 def message_ids(state: RunState) -> dict[str, list[str]]:
     every = [f"msg_{index}" for index in range(len(state.messages))]
-    first = boundary = _instructions(state)
+    first = boundary = int(has_instructions(state.messages))
     summary = []
     if state.summary:
         boundary = state.summary["boundary"]
@@ -48,7 +43,8 @@ def message_ids(state: RunState) -> dict[str, list[str]]:
 
 def boundary_after(state: RunState, source_ids: Sequence[str]) -> int:
     """The index of the first message that the model still reads once `source_ids` are gone."""
-    context, first = message_ids(state)["model_context_message_ids"], _instructions(state)
+    context = message_ids(state)["model_context_message_ids"]
+    first = int(has_instructions(state.messages))
     sources = set(source_ids) - set(context[:first])
     if not sources or sources != set(context[first : first + len(sources)]):
         raise ValueError(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ..core.messages import ASK_TOOL
 from ..tools.tool import tool
 
 
@@ -22,7 +23,7 @@ def ask() -> list[Callable[..., Any]]:
         options: list[Option] = Field(min_length=2, max_length=4)
         multi_select: bool = False
 
-    @tool(name="AskUser", category="questions", read_only=True, external=True)
+    @tool(name=ASK_TOOL, category="questions", read_only=True, external=True)
     def ask_user(questions: list[Question] = Field(min_length=1, max_length=4)) -> None:  # noqa: B008
         """Ask the user to choose, when the decision is theirs. They can also answer in words."""
         raise RuntimeError("AskUser is answered by the user. Give it to an agent as a tool.")

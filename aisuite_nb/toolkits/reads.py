@@ -8,6 +8,7 @@ import hashlib
 from pathlib import Path
 
 from ..core.messages import meta_of
+from ..core.state import unsummarised
 from ..tools.context import running
 from .changes import Change
 
@@ -31,7 +32,7 @@ class Reads:
         call = running.get()
         if call is None:
             return self._outside_threads.get(path)
-        remembered = call.state.messages[(call.state.summary or {}).get("boundary", 0) :]
+        remembered = unsummarised(call.state)
         notes = (meta_of(message).get(_NOTE, {}) for message in reversed(remembered))
         return next((seen[path] for seen in notes if path in seen), None)
 

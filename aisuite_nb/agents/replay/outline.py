@@ -9,7 +9,15 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from ...core.messages import Message, Part, is_prompt, meta_of, parts_of, split_data_url
+from ...core.messages import (
+    VARIABLES_HINT,
+    Message,
+    Part,
+    is_prompt,
+    meta_of,
+    parts_of,
+    split_data_url,
+)
 
 # The model, tools and settings, and then one entry for each message.
 Entry = dict[str, Any]
@@ -53,7 +61,7 @@ def outline(model: str, messages: list[Message], tools: Any, settings: dict[str,
     def entry(message: Message) -> Entry:
         role, hint = message["role"], meta_of(message).get("hint")
         texts = [_words(part) for part in parts_of(message)]
-        if hint == "variables":
+        if hint == VARIABLES_HINT:
             return {"role": "variables", "output": "\n".join(texts)}
         own = 1 if is_prompt(message) else 0 if role in ("user", "tool") else len(texts)
         calls = [call["function"] for call in message.get("tool_calls") or ()]

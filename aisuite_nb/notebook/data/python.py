@@ -14,6 +14,7 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
+from ...core.messages import PYTHON_TOOL
 from ...tools.context import ToolError, current_call
 from ...tools.tool import Arguments, Tool, ToolMetadata
 from ..instructions import RUN_PYTHON_DESCRIPTION
@@ -49,7 +50,7 @@ def python_tool(shell: Any, undo: Undo | None = None) -> Tool:
             call.write("(no output)")
 
     metadata = ToolMetadata(category="python", risk_level="high")
-    return Tool("run_python", RUN_PYTHON_DESCRIPTION, _SCHEMA, run_python, _validate, metadata)
+    return Tool(PYTHON_TOOL, RUN_PYTHON_DESCRIPTION, _SCHEMA, run_python, _validate, metadata)
 
 
 def _validate(arguments: Arguments) -> Arguments:

@@ -9,7 +9,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from ...core.calls import ToolCall
 from ...core.events import RequireUserConfirmEvent, UserConfirmResultEvent
-from ...render.parts import PLAN_TOOL
+from ...core.messages import PLAN_TOOL, PYTHON_TOOL
 from ...render.words import clean
 from ...tools.tool import Arguments, Tool
 from .forms import Action, Ask, Field, Form
@@ -116,7 +116,7 @@ def _check(name: str, tool: Tool | None, arguments: Arguments) -> None:
         keywords = tool.validate(json.loads(json.dumps(arguments)))
         if tool.access:
             tool.access(keywords)
-    if name == "run_python" and isinstance(code := arguments.get("code"), str):
+    if name == PYTHON_TOOL and isinstance(code := arguments.get("code"), str):
         try:
             ast.parse(TransformerManager().transform_cell(code))
         except SyntaxError as error:

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ...core.events import ExternalExecutionResultEvent, RequireExternalExecutionEvent
-from ...render.parts import ASK_TOOL
+from ...core.messages import ASK_TOOL
 from .forms import Action, Ask, Field, Form, Option
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import AisuiteError
+from ...core.messages import PYTHON_TOOL
 from .flags import BUILT_IN_TOOLS, MAGICS, MODES, PROMPTING, SPELLINGS, THREAD_ACTIONS, flags_of
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _values(desk: "Desk", flag: str, word: str) -> Iterable[str]:
         case "allow" | "deny":
             kits = [built_in(name, desk.folder) for name in ("edit", "git", "shell")]
             own = (name for name, value in variables.items() if inspect.isfunction(value))
-            return ["run_python", *filter(None, tool_names(kits)), *own]
+            return [PYTHON_TOOL, *filter(None, tool_names(kits)), *own]
         case "mode":
             return MODES
         case "unset":

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from ...core.messages import Message, meta_of, text_of
-from ...core.state import RunState
+from ...core.messages import VARIABLES_HINT, Message, meta_of, text_of
+from ...core.state import RunState, unsummarised
 from ..data.attachments import Attachment, attach, user_message
 from ..data.cells import FIX_PROMPT
 from ..data.code import CODE_REQUEST
 from .call import Call
 from .desk import Desk
-from .turns import VARIABLES
 
 
 def prompt_of(desk: Desk, call: Call) -> Message:
@@ -52,9 +51,9 @@ def _without_keys(desk: Desk, attachment: Attachment) -> Attachment:
 
 def with_variables(prompt: Message, variables: str | None, state: RunState) -> list[Message]:
     """The prompt, led by the list of variables unless the model has already read the same list."""
-    read = reversed(state.messages[(state.summary or {}).get("boundary", 0) :])
-    told = next((text_of(m) for m in read if meta_of(m).get("hint") == VARIABLES), "")
+    read = reversed(unsummarised(state))
+    told = next((text_of(m) for m in read if meta_of(m).get("hint") == VARIABLES_HINT), "")
     if variables is None or variables == told:
         return [prompt]
     content = variables or "The notebook has no variables now."
-    return [{"role": "user", "content": content, "meta": {"hint": VARIABLES}}, prompt]
+    return [{"role": "user", "content": content, "meta": {"hint": VARIABLES_HINT}}, prompt]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from IPython.display import display
 
 from ...core.errors import StateError
+from ...core.messages import as_typed
 from ...providers import prices
 from ...render import bundle
 from ...render.export import export
@@ -17,7 +18,7 @@ from .failures import UsageError, nearest
 from .grammar import parse, take_word
 from .shelf import NotebookThread
 from .tables import table_report
-from .turns import as_typed, count_turns, last_prompt
+from .turns import count_turns, last_prompt
 
 _STATES = {
     "requires_input": "waiting for you",

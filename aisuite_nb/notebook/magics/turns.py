@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...core.messages import Message, is_prompt, meta_of, parts_of
-
-VARIABLES = "variables"  # the source of the hint that lists the user's variables
+from ...core.messages import VARIABLES_HINT, Message, is_prompt, meta_of
 
 
 def last_prompt(messages: Sequence[Message]) -> int | None:
@@ -17,12 +15,7 @@ def last_prompt(messages: Sequence[Message]) -> int | None:
 
 def start_of_turn(messages: Sequence[Message], prompt: int) -> int:
     """A turn begins at its prompt, or at the list of variables that came with it."""
-    return prompt - bool(prompt and meta_of(messages[prompt - 1]).get("hint") == VARIABLES)
-
-
-def as_typed(prompt: Message) -> str:
-    """A prompt's text, without its attachments."""
-    return next((str(part.get("text", "")) for part in parts_of(prompt)), "")
+    return prompt - bool(prompt and meta_of(messages[prompt - 1]).get("hint") == VARIABLES_HINT)
 
 
 def count_turns(messages: Sequence[Message]) -> int:

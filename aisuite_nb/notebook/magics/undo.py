@@ -1,11 +1,11 @@
 """`%chat_undo`: take back the last turn, and what its tools did to variables and files."""
 
-from ...core.messages import meta_of
+from ...core.messages import as_typed, meta_of
 from ..reports.report import excerpt
 from .call import Call
 from .desk import Desk
 from .failures import UsageError
-from .turns import as_typed, last_prompt, start_of_turn
+from .turns import last_prompt, start_of_turn
 
 _NOT_KEPT = (
     "What its tools changed remains: copies are kept only for the latest reply with tools, and "

@@ -8,7 +8,7 @@ from typing import Any
 from ...agents.reply import UNKNOWN_WINDOW
 from ...agents.thread import Thread
 from ...core.messages import Message
-from ...core.state import RunState, RunStep
+from ...core.state import RunState, RunStep, unsummarised
 from ...render import markup, words
 from ...render.spend import charge_of
 from ...tools.tool import by_name
@@ -154,7 +154,7 @@ def _window(thread: Thread, exchanges: list[Exchange]) -> tuple[str, str]:
             messages.append(
                 {"role": "user", "content": summary["text"], "meta": {"hint": "summary"}}
             )
-        messages += state.messages[summary["boundary"] if summary else 0 :]
+        messages += unsummarised(state)
     given = agent.context_config.context_size if agent.context_config else None
     window = given or thread.client.context_size(model)
     return window_section(

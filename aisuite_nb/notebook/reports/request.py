@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...agents.context import IMAGE_TOKENS, size_of, tokens_in
-from ...core.messages import Message, meta_of, parts_of, split_data_url, without_meta
+from ...core.messages import Message, is_image, meta_of, parts_of, split_data_url, without_meta
 from ...render import markup, media, words
 from ...render.markup import LINE, SMALL, div, escape, fold, muted
 from .report import Report, heading
@@ -93,7 +93,7 @@ def _pieces(message: Message) -> list[str | dict[str, Any]]:
     if thinking := message.get("reasoning_content"):
         pieces.append(f"(thinking) {thinking}")
     for part in parts_of(message):
-        pieces.append(part if part.get("type") == "image_url" else part.get("text", as_json(part)))
+        pieces.append(part if is_image(part) else part.get("text", as_json(part)))
     for call in message.get("tool_calls") or ():
         pieces.append(f"→ {call['function']['name']}({call['function'].get('arguments', '')})")
     # The model reads every character, so a person must be able to see them all.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...core.messages import is_prompt, text_of
+from ...core.messages import as_typed, is_prompt
 from ...core.state import RunState
 from ...providers import prices
 from ...render import markup, words
@@ -58,7 +58,7 @@ def usage_report(state: RunState, thread: str | None = None) -> UsageReport:
 def _turns(state: RunState) -> list[_Turn]:
     """From the ledger, which also holds the turns that were taken back: they were paid for."""
     prompts = {step.id: step.data.get("prompt", "") for step in state.steps if step.type == "agent"}
-    latest = next((text_of(m)[:200] for m in reversed(state.messages) if is_prompt(m)), "")
+    latest = next((as_typed(m)[:200] for m in reversed(state.messages) if is_prompt(m)), "")
     numbers: dict[str | None, int] = {}
     turns: dict[tuple[int, str], _Turn] = {}
     for step in state.steps:

@@ -10,8 +10,16 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from ...core.messages import Message, is_prompt, meta_of, parts_of
-from .markup import CLOSE, CODE_TOOL, FENCE, OPEN, call_head
+from ...core.messages import (
+    PYTHON_TOOL,
+    SYSTEM_ROLES,
+    VARIABLES_HINT,
+    Message,
+    is_prompt,
+    meta_of,
+    parts_of,
+)
+from .markup import CLOSE, FENCE, OPEN, call_head
 
 AFTER_VARIABLES = "These are already loaded; use them and do not create example data."
 RESULT = "The tool returned:\n{result}"
@@ -50,7 +58,7 @@ def native(message: Message) -> Message:
 
 def plain(messages: list[Message], addition: str = "", *, fenced: bool = True) -> list[Message]:
     """One system message, then alternating turns of plain text, which every template takes."""
-    system = [_text(m) for m in messages if m["role"] in ("system", "developer")]
+    system = [_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
     turns: list[tuple[str, list[str]]] = [("system", [*system, addition])]
     for index, message in enumerate(messages):
         role, texts = message["role"], [_text(message)]
@@ -60,7 +68,7 @@ def plain(messages: list[Message], addition: str = "", *, fenced: bool = True) -
                 texts.append(_advice(message, messages[: index + 1]))
         elif calls := message.get("tool_calls"):
             texts.append((fenced and _fence(calls)) or _markup(calls))
-        elif meta_of(message).get("hint") == "variables":
+        elif meta_of(message).get("hint") == VARIABLES_HINT:
             texts = [f"{texts[0]}\n{AFTER_VARIABLES}"]
         if role == turns[-1][0] != "system":
             turns[-1][1].extend(texts)
@@ -103,6 +111,6 @@ def _markup(calls: list[dict[str, Any]]) -> str:
 def _fence(calls: list[dict[str, Any]]) -> str | None:
     function = calls[0]["function"]
     with suppress(ValueError, LookupError, TypeError):
-        if len(calls) == 1 and function["name"] == CODE_TOOL:
+        if len(calls) == 1 and function["name"] == PYTHON_TOOL:
             return f"{FENCE}{json.loads(function['arguments'])['code']}\n```"
     return None

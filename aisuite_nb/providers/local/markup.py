@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 
+from ...core.messages import PYTHON_TOOL
 from ...core.stamps import new_id
 from ..base import CallArguments, CallStart, Text
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 FENCE = "```python\n"
-CODE_TOOL = "run_python"
 _HEAD = re.compile(r'\{"name": (".*?"), "arguments": ')
 
 
@@ -86,7 +86,7 @@ class CodeReader:
             return
         if not self._call:
             self._call, self._held = new_id("call"), self._held.removeprefix(FENCE)
-            yield CallStart(self._call, CODE_TOOL)
+            yield CallStart(self._call, PYTHON_TOOL)
             yield CallArguments(self._call, '{"code": "')
         pending, tick, _ = self._held.partition("`")
         code = pending.rstrip()  # space at the end is kept back, as it may be the last

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...core.errors import InvalidRequestError, SetupError
-from ...core.messages import OUTPUT_TOOL, is_prompt, meta_of, parts_of
+from ...core.messages import OUTPUT_TOOL, PYTHON_TOOL, READ_RESULT, is_prompt, meta_of, parts_of
 from ..base import Request
 from .history import is_stuck, native, plain, succeeded
-from .markup import CLOSE, CODE_TOOL, FENCE, OPEN, CodeReader, MarkupReader, Reader, call_head
+from .markup import CLOSE, FENCE, OPEN, CodeReader, MarkupReader, Reader, call_head
 
 Function = dict[str, Any]
 
@@ -94,9 +94,9 @@ def encode(request: Request, *, knows_tools: bool) -> Prompt:
 
 def _only_runs_code(functions: list[Function]) -> bool:
     """Beside the tools that the loop adds by itself."""
-    own = [f for f in functions if f["name"] not in (OUTPUT_TOOL, "ReadResult")]
+    own = [f for f in functions if f["name"] not in (OUTPUT_TOOL, READ_RESULT)]
     shapes = [(f["name"], [*f.get("parameters", {}).get("properties", ())]) for f in own]
-    return shapes == [(CODE_TOOL, ["code"])]
+    return shapes == [(PYTHON_TOOL, ["code"])]
 
 
 def _choose(request: Request) -> tuple[list[Function], bool]:

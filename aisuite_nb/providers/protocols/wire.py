@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.errors import SetupError
-from ...core.messages import Message, Part, image_part, text_part
+from ...core.messages import Message, Part, function_call, image_part, text_part
 from ...core.stamps import new_id
 from ...core.usage import Usage
 from ..base import (
@@ -111,9 +111,8 @@ class Answer(ABC):
         for call in self.calls:
             cut_off = finish == "length" and call is self.calls[-1]
             arguments = _join(call.arguments).strip() or ("" if cut_off else "{}")
-            function = {"name": call.name, "arguments": arguments}
             calls = message.setdefault("tool_calls", [])
-            calls.append({"id": call.id, "type": "function", "function": function})
+            calls.append(function_call(call.id, call.name, arguments))
         if parts:
             message["native"] = {**self.origin, "parts": parts}
         return Response(message, finish, self.usage)
