@@ -11,6 +11,7 @@ from typing import Any
 
 def is_a(value: object, module: str, *names: str) -> bool:
     """`isinstance`, for a library that is optional. Nothing comes from one that is not loaded."""
+    # By its type, since isinstance would run a proxy's own code to get its __class__.
     kinds = (getattr(sys.modules.get(module), name, None) for name in names)
     return any(isinstance(kind, type) and issubclass(type(value), kind) for kind in kinds)
 

@@ -6,6 +6,8 @@ from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ..core.tables import is_a
+
 # The embedded model is sensitive to these words: see docs/local-model.md before changing them.
 CHAT_INSTRUCTIONS = (
     "You are a helpful assistant in the user's Jupyter notebook. Answer briefly, in markdown."
@@ -59,21 +61,15 @@ def _variables(shell: Any, hide: Collection[str]) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _is(value: Any, module: str, name: str) -> bool:
-    # isinstance would ask a proxy for its __class__, and nothing need be imported to say no.
-    kind = getattr(sys.modules.get(module), name, None)
-    return isinstance(kind, type) and issubclass(type(value), kind)
-
-
 def _table_library(value: Any) -> str | None:
-    return next((name for name in ("pandas", "polars") if _is(value, name, "DataFrame")), None)
+    return next((name for name in ("pandas", "polars") if is_a(value, name, "DataFrame")), None)
 
 
 def _type_name(value: Any) -> str:
     if library := _table_library(value):
         return f"{library} DataFrame"
     for library in ("pandas", "polars"):
-        if _is(value, library, "Series"):
+        if is_a(value, library, "Series"):
             return f"{library} Series"
     kind = type(value)
     if issubclass(kind, type):
@@ -113,4 +109,4 @@ def _label(name: Any) -> str:
 
 def _dtype(dtype: Any) -> str:
     # The full text of an enumeration lists its values.
-    return str(dtype.base_type() if _is(dtype, "polars", "DataType") else dtype.name)[:MAX_NAME]
+    return str(dtype.base_type() if is_a(dtype, "polars", "DataType") else dtype.name)[:MAX_NAME]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from ..core.text import count
 from . import markdown, markup, media, parts, words
 from .items import Card, Data, Item, Printed
 from .markup import ASIDE, LINE, MUTED, RGB, SMALL, TINT, div, escape, fold, muted, span
@@ -42,7 +43,7 @@ def rows(card: Card, live: bool, draw: Draw) -> Iterator[str]:
     for output in card.outputs if parts.shows_result(card) else ():
         last = output is card.outputs[-1]
         if last and card.outputs_dropped:
-            dropped = f"{words.count(card.outputs_dropped, 'more output')} not shown"
+            dropped = f"{count(card.outputs_dropped, 'more output')} not shown"
             yield div(muted(dropped), f"{_ROW};{SMALL}")
         if isinstance(output, Data):
             yield div(media.to_html(output), _ROW)
@@ -109,7 +110,7 @@ def _folded(text: str, language: str, keep_end: bool) -> str:
         at = len("\n".join(start[: min(WINDOW_LINES, len(start) - 1) or 1]))  # whole lines
         shown, rest = text[:at], text[at:].removeprefix("\n")
     lines = len(rest.rstrip("\n").split("\n"))
-    label = words.count(lines, "earlier line" if keep_end else "more line")
+    label = count(lines, "earlier line" if keep_end else "more line")
     folded = fold(muted(label), markup.scroll(_block(rest, language)), "margin:2px 0")
     return folded + _block(shown, language) if keep_end else _block(shown, language) + folded
 
@@ -140,7 +141,7 @@ def _steps(card: Card, live: bool, draw: Draw) -> Iterator[str]:
     """A sub-agent's work: its latest steps while it runs, and all of them folded afterwards."""
     if not card.steps:
         return
-    label = f"{card.subagent or 'Sub-agent'} · {words.count(len(card.steps), 'step')}"
+    label = f"{card.subagent or 'Sub-agent'} · {count(len(card.steps), 'step')}"
     if card.ended:
         steps = "".join(html for step in card.steps for html in draw(step, False))
         yield div(fold(muted(label), div(steps, ASIDE)), _ROW)

@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..core.text import fenced
 from . import markdown, media, parts, plain, words
 from .items import Card, Checklist, Data, Heading, Item, Note, Prompt, Reply, Text, Thinking
 from .transcript import Transcript
@@ -56,9 +57,7 @@ def literal(text: str) -> str:
 
 
 def fence(text: str, language: str = "") -> str:
-    text = words.clean(text).strip("\n")
-    ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{ticks}{language if language.isalnum() else ''}\n{text}\n{ticks}"
+    return fenced(words.clean(text).strip("\n"), language if language.isalnum() else "")
 
 
 def defuse(text: str) -> str:

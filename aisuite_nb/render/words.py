@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.messages import ASK_TOOL, PLAN_TOOL
+from ..core.text import count
 from ..core.usage import Usage
 from .items import Card, Reply, Tone
 from .spend import Charge, total_usage
@@ -79,10 +80,6 @@ def parse(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 from ...core.messages import Message, Part, image_part, text_part
 from ...core.tables import Hidden
+from ...core.text import clip, plain
 from . import images
 from .mentions import Namespaces, mentions
-from .text import clip, plain
 from .view import MAX_CHARACTERS, View
 
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from ...core.tables import is_a
+from ...core.text import plain
 from ...tools.context import Media
 from .images import figure_png, image_in, is_figure
-from .text import plain
 
 # Our cards run no scripts, so a chart that is drawn by one would be a blank.
 _NEEDS_SCRIPT = "[This output needs JavaScript and is not shown. Draw charts with matplotlib.]\n"

@@ -13,9 +13,9 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from ...core.messages import image_part
+from ...core.text import clip, count, fenced, plain
 from . import images
 from .attachments import Attachment, safe_text
-from .text import clip, count, fenced, plain
 from .tracebacks import PACKAGE, format_error
 
 FIX_PROMPT = (

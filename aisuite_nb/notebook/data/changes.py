@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...core.tables import column_name, is_a, is_frame, is_pandas, is_polars
-from .text import listing, shorten
+from ...core.text import listing, shorten
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def difference(old: Outline, new: Outline) -> str:
     before, after = (Counter(name for name, _ in side.columns) for side in (old, new))
     for verb, names in (("dropped", list(before - after)), ("added", list(after - before))):
         if names:
-            said.append(f"{verb} column{'s' * (len(names) > 1)} {listing(names)}")
+            said.append(f"{verb} column{'s' * (len(names) > 1)} {listing(names, 8)}")
     was = dict(old.columns)
     retyped = [f"{n} is now {t}" for n, t in dict(new.columns).items() if was.get(n, t) != t]
     return ", ".join([*said, listing(retyped, 4)] if retyped else said)

@@ -10,11 +10,11 @@ from ...batch.rows import count_rows
 from ...core.errors import AisuiteError
 from ...core.messages import text_part
 from ...core.tables import Hidden, column_name, is_frame
-from ...render.words import count, dollars
+from ...core.text import count, listing
+from ...render.words import dollars
 from ..live import Stopped, progress
 from .attachments import Attachment, attachments_of
 from .mentions import Namespaces, look_up, mentions
-from .text import listing
 from .view import View
 
 
@@ -76,7 +76,7 @@ def _source(name: str, namespaces: Namespaces, hidden: Hidden) -> Any:
         )
     if found != name:
         columns = [column_name(label) for label in value.columns] if is_frame(value) else []
-        hint = f" Its columns are: {listing(columns, 20)}." if columns else ""
+        hint = f" Its columns are: {listing(columns)}." if columns else ""
         raise ValueError(f"{found} has no {name.removeprefix(f'{found}.')!r}.{hint}")
     owner, *parts = name.split(".")
     if hidden.among(parts):

@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from ...core.text import clip, count, fenced, plain
 from .frames import first_rows
-from .text import clip, count, fenced, plain
 from .values import describe
 from .view import MAX_CHARACTERS, View
 

@@ -12,7 +12,7 @@ from typing import Any
 import narwhals as nw
 
 from ...core.tables import column_name, is_a, is_frame, is_pandas
-from .text import count, shorten
+from ...core.text import count, shorten
 from .view import MAX_CHARACTERS, View
 
 DETAILED_COLUMNS = 100  # the rest have only their names and types

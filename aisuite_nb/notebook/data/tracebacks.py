@@ -6,7 +6,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from .text import clip, plain
+from ...core.text import clip, plain
 
 PACKAGE = str(Path(__file__).parents[2])
 _LIBRARIES = (PACKAGE, sysconfig.get_path("stdlib"), "<frozen", "<decorator-gen")

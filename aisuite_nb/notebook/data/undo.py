@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...core.text import listing
 from .changes import Outline, difference, outline
 from .reach import reachable
 from .snapshots import Copier, Copy, Snapshot, TooLargeError
-from .text import listing
 
 MEMORY_CAP = 1_000_000_000  # bytes, for what was there before the reply; the same again for after
 
@@ -126,7 +126,7 @@ class Undo:
                 said.append(f"{name}: {how}{' (too large to undo)' * (name in self._lost)}")
         if len(said) > 8:
             said[8:] = [f"{len(said) - 8:,} more changed"]
-        said += [f"{k}: {listing(v)}" for k, v in (("new", new), ("deleted", deleted)) if v]
+        said += [f"{k}: {listing(v, 8)}" for k, v in (("new", new), ("deleted", deleted)) if v]
         return "; ".join(said)
 
     def _keep_variable(
@@ -183,14 +183,14 @@ class Undo:
         """
         done: dict[str, list[str]] = {"Restored": [], "Removed": []}
         left = self._restore_variables(shell, force, done) | self._restore_files(force, done)
-        lines = [f"{verb} {listing(names, 20)}." for verb, names in done.items() if names]
+        lines = [f"{verb} {listing(names)}." for verb, names in done.items() if names]
         lines += [f"Left {name} alone: {why}." for name, why in left.items()]
         if left:
             lines.append("%chat_undo --force restores what was left alone, and loses your changes.")
         lines += [f"Could not restore {name}: {why}." for name, why in self._lost.items()]
         unwatched = [f"{n} ({why})" for n, why in self._unwatched.items() if n not in self._lost]
         if unwatched:
-            lines.append(f"Any change inside these remains: {listing(unwatched)}.")
+            lines.append(f"Any change inside these remains: {listing(unwatched, 8)}.")
         lines = lines or ["No variable or file needed restoring."]
         if self._ran_code:
             lines.append("Any file or database that the code itself changed stays as it is.")

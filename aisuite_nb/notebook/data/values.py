@@ -17,8 +17,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core.tables import fields_of, is_a, is_pandas, is_polars
+from ...core.text import clip, count, fenced, shorten
 from .frames import describe_frame
-from .text import clip, count, fenced, shorten
 from .view import MAX_CHARACTERS, View
 
 ITEMS = 50

@@ -7,13 +7,14 @@ from typing import Any
 from IPython.display import display
 
 from ...core.errors import SetupError
+from ...core.text import listing
 from ...providers import catalog
 from ...providers.endpoint import locate, resolve
 from ...providers.router import Router, split_model
 from ...stores import FileStateStore, open_store
 from .call import Call
 from .desk import Desk
-from .failures import UsageError, listing, nearest
+from .failures import UsageError, nearest
 from .flags import FLAGS, SPELLINGS, Flags
 from .settings import BUILT_IN, CONFIGURED, Settings
 from .tables import table_report

@@ -19,12 +19,6 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def listing(names: Iterable[str], limit: int = 20) -> str:
-    names = list(names)
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more if names else "none"
-
-
 def explain(error: Exception, redact: Callable[[str], str]) -> None:
     """Have IPython print the message in place of a traceback. The error keeps its type.
 

@@ -6,14 +6,14 @@ from IPython.display import display
 
 from ...core.messages import Message
 from ...core.stamps import new_id
-from ...render.words import count
+from ...core.text import count, listing
 from ..data.mentions import unknown_mentions
 from ..live.offers import remark
 from . import remembered
 from .call import Call
 from .context import prompt_of, with_variables
 from .desk import Desk
-from .failures import UsageError, listing
+from .failures import UsageError
 from .flags import short_help
 from .job import Job
 from .replies import command, run

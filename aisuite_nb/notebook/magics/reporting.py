@@ -4,7 +4,7 @@ from typing import Any
 
 from IPython.display import display
 
-from ...render.words import count
+from ...core.text import count
 from .call import Call
 from .desk import Desk
 

@@ -9,8 +9,9 @@ from ...agents.agent import Agent
 from ...agents.thread import Thread
 from ...core.messages import Message
 from ...core.state import RunState, RunStep
+from ...core.text import listing
 from ...stores import FileArtifactStore, FileStateStore
-from .failures import UsageError, listing, nearest
+from .failures import UsageError, nearest
 from .flags import Flags
 
 if TYPE_CHECKING:

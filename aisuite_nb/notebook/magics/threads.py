@@ -6,11 +6,11 @@ from IPython.display import display
 
 from ...core.errors import StateError
 from ...core.messages import as_typed
+from ...core.text import count
 from ...providers import prices
 from ...render import bundle
 from ...render.export import export
 from ...render.history import thread_of
-from ...render.words import count
 from ..reports.report import excerpt
 from .call import Call
 from .desk import Desk

@@ -8,11 +8,12 @@ from typing import Any
 
 from ...agents.agent import Agent, ContextConfig
 from ...core.calls import PermissionRule
+from ...core.text import listing
 from ...permissions.engine import PermissionEngine
 from ...tools.tool import Tool, as_tool, legal_name
 from ..data.mentions import look_up
 from .call import Call
-from .failures import UsageError, listing, nearest
+from .failures import UsageError, nearest
 from .flags import BUILT_IN_TOOLS
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from ...core.text import count
 from ...providers.doctor import Finding
-from ...render import markup, words
+from ...render import markup
 from ...render.items import Tone
 from .report import Report, heading, table, text_table
 
@@ -16,7 +17,7 @@ _MARKS: dict[bool | None, tuple[str, Tone]] = {
 
 def doctor_report(findings: Sequence[Finding]) -> Report:
     problems = sum(finding.ok is False for finding in findings)
-    verdict = f"{words.count(problems, 'problem') if problems else 'No problems'} found"
+    verdict = f"{count(problems, 'problem') if problems else 'No problems'} found"
     rows = [
         [
             markup.span(markup.coloured(*_MARKS[finding.ok]), "white-space:nowrap"),

@@ -9,6 +9,7 @@ from ...agents.reply import UNKNOWN_WINDOW
 from ...agents.thread import Thread
 from ...core.messages import Message
 from ...core.state import RunState, RunStep, unsummarised
+from ...core.text import count
 from ...render import markup, words
 from ...render.spend import charge_of
 from ...tools.tool import by_name
@@ -117,8 +118,8 @@ def _exchanges(exchanges: list[Exchange], redact: Callable[[str], str]) -> tuple
         new, before = exchange.messages[same:], exchange.messages
         response = exchange.response
         ending = response.finish_reason if response else exchange.error or "stopped"
-        facts = [words.model_label(exchange.model), words.count(len(before), "message"), ending]
-        repeated = f"The {words.count(same, 'message')} of call {number - 1}" if same else ""
+        facts = [words.model_label(exchange.model), count(len(before), "message"), ending]
+        repeated = f"The {count(same, 'message')} of call {number - 1}" if same else ""
         repeated += ", then:" if repeated and new else ""
         settings = without_headers(exchange.settings)
         request: dict[str, Any] = {"model": exchange.model, **settings}

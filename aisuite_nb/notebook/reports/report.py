@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...core.text import shorten
 from ...render import markup, words
 
 # Series of a chart. Each reads on a light ground and a dark one.
@@ -61,5 +62,4 @@ def text_table(rows: Sequence[Sequence[str]], align: str) -> str:
 
 
 def excerpt(text: str, length: int = 48) -> str:
-    line = " ".join(text[: length * 4].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
+    return shorten(" ".join(text[: length * 4].split()), length)

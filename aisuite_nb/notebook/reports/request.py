@@ -6,6 +6,7 @@ from typing import Any
 
 from ...agents.context import IMAGE_TOKENS, size_of, tokens_in
 from ...core.messages import Message, is_image, meta_of, parts_of, split_data_url, without_meta
+from ...core.text import count
 from ...render import markup, media, words
 from ...render.markup import LINE, SMALL, div, escape, fold, muted
 from .report import Report, heading
@@ -28,7 +29,7 @@ def request_report(
     tokens = sum(size_of(message, _WIDE) for message in messages)
     tokens += tokens_in(json.dumps(tools)) if tools else 0
     title = f"Request to {words.model_label(model)}"
-    facts = [words.count(len(messages), "message"), f"about {words.count(tokens, 'token')}"]
+    facts = [count(len(messages), "message"), f"about {count(tokens, 'token')}"]
     html = heading(title, facts) + messages_html(messages) + options_html(tools, settings)
     lines = [" · ".join([title, *facts]), *map(message_text, messages)]
     lines += [f"[tool] {as_json(tool.get('function', tool), None)}" for tool in tools]
@@ -53,7 +54,7 @@ def json_fold(label: str, value: Any, redact: Callable[[str], str] = str) -> str
 
 def options_html(tools: Sequence[dict[str, Any]], settings: dict[str, Any] | None) -> str:
     names = ", ".join(tool.get("function", tool).get("name", "") for tool in tools)
-    html = json_fold(f"{words.count(len(tools), 'tool')}: {names}", tools) if tools else ""
+    html = json_fold(f"{count(len(tools), 'tool')}: {names}", tools) if tools else ""
     if settings:
         html += div(f"{muted('Settings:')} {escape(as_json(settings, None))}", f"{_ROW};{SMALL}")
     return html
@@ -63,7 +64,7 @@ def messages_html(messages: Sequence[Message]) -> str:
     rows = [_message_html(message) for message in messages]
     if len(rows) > _OPEN_MESSAGES + 2:
         earlier = rows[:-_OPEN_MESSAGES]
-        label = muted(words.count(len(earlier), "earlier message"))
+        label = muted(count(len(earlier), "earlier message"))
         rows[:-_OPEN_MESSAGES] = [fold(label, "".join(earlier), _ROW)]
     return "".join(rows)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...core.messages import as_typed, is_prompt
 from ...core.state import RunState
+from ...core.text import count
 from ...providers import prices
 from ...render import markup, words
 from ...render.spend import Charge, charge_of, is_answer, total_usage
@@ -40,7 +41,7 @@ def usage_report(state: RunState, thread: str | None = None) -> UsageReport:
         by_model.setdefault(turn.model, []).extend(turn.charges)
     charges = [charge for turn in turns for charge in turn.charges]
     title, cost = f"Usage of thread {thread}" if thread else "Usage", words.cost(charges)
-    facts = [words.count(total_usage(charges).total_tokens, "token")]
+    facts = [count(total_usage(charges).total_tokens, "token")]
     facts.append("cost unknown" if cost == "unknown" else cost)
     notes = _notes(state, turns, by_model)
     colours = {model: COLOURS[index % len(COLOURS)] for index, model in enumerate(by_model)}

@@ -1,7 +1,7 @@
-"""Small pieces of wording that the modules here share."""
+"""Counting, listing and cutting text, for people and for models."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 _ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -28,9 +28,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listing(names: Sequence[str], limit: int = 8) -> str:
+def listing(names: Iterable[str], limit: int = 20) -> str:
+    names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    return ", ".join(names[:limit]) + more if names else "none"
 
 
 def fenced(text: str, language: str = "") -> str:
