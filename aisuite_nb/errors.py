@@ -1,4 +1,4 @@
-"""Every error, for `except`. The hierarchy is drawn in core/errors.py."""
+"""The errors of models and threads, for `except`. The hierarchy is drawn in core/errors.py."""
 
 from .core.errors import (
     AisuiteError,

@@ -15,11 +15,11 @@ from ..core.events import (
 from ..core.messages import unanswered_calls
 from ..tools.context import ToolError
 from . import subagent
+from .call_result import Result
 from .execution import execute
 from .gate import Verdict, decide
 from .output import as_chunk, to_json
 from .reply import Reply
-from .results import Result
 
 MAY_HAVE_RUN = "The process ended during this call, so it may have run. It was not run again."
 NOT_RUN = "Not run: the reply was stopped first."

@@ -10,8 +10,8 @@ from ..core.bridge import on_caller, on_worker
 from ..core.calls import ToolCall
 from ..core.events import CustomEvent
 from ..tools.context import CallContext, Media, ToolError, running
+from .call_result import Result
 from .output import Outbox, as_chunk, to_json
-from .results import Result
 
 
 async def execute(result: Result, *, overlaps: bool = False) -> None:

@@ -18,9 +18,9 @@ from ..tools.context import ToolError
 from ..tools.tool import Tool, ToolMetadata, legal_name
 from . import structured
 from .agent import Agent
+from .call_result import Result
 from .output import Returned
 from .reply import Reply
-from .results import Result
 
 MAX_DEPTH = 8
 

@@ -1,4 +1,4 @@
-"""Every error of ours. Each message names the cause and the fix.
+"""The errors of models and threads. Each message names the cause and the fix.
 
 AisuiteError
 ├── ProviderError

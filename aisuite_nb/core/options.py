@@ -32,6 +32,12 @@ def check_options(given: Mapping[str, Any], expected: Expected) -> None:
             raise TypeError(f"{name} takes {words}, not {_kind(given[name])}.")
 
 
+def require_positive(**numbers: float) -> None:
+    for name, number in numbers.items():
+        if not number > 0:
+            raise ValueError(f"{name} must be above 0, not {number}.")
+
+
 def _kind(value: Any) -> str:
     if isinstance(value, type):
         return f"the class {value.__name__}. Call it"

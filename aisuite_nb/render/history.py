@@ -13,8 +13,6 @@ from .retold import events_of, paused_subagent
 from .spend import Price, charges_of
 from .transcript import Transcript
 
-__all__ = ["events_of", "reply_so_far", "thread_of", "transcript_of"]
-
 
 def transcript_of(
     messages: Sequence[Message],

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..agents.inputs import question_of
 from ..core import events as ev
 from ..core.state import RunState
-from ..render.history import events_of
+from ..render.retold import events_of
 from .reader import Reader
 from .sessions import POLL_SECONDS, Run, Sessions
 

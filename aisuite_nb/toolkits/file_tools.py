@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .readers import readers, require_positive
+from ..core.options import require_positive
+from .readers import readers
 from .roots import IGNORED, Folder, Roots
 from .writers import writers
 

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..core.options import require_positive
 from ..tools.environment import child_environment
 from ..tools.tool import ToolMetadata, equip
 from .process import Finished, run
-from .readers import require_positive
 from .roots import Folder, Roots, withheld_under
 
 _TIMEOUT_SECONDS = 30

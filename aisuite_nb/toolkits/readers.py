@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..core.options import require_positive
 from ..tools.commands import real_paths
 from ..tools.context import current_call
 from ..tools.tool import ToolMetadata, equip
@@ -15,12 +16,6 @@ from .text import MAX_FILE_BYTES, decode, plain, read_bytes, split_lines
 
 _MAX_LINE_CHARS = 500
 _MAX_NOTICES = 10
-
-
-def require_positive(**numbers: float) -> None:
-    for name, number in numbers.items():
-        if not number > 0:
-            raise ValueError(f"{name} must be above 0, not {number}.")
 
 
 def readers(

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from ..core.options import require_positive
 from ..tools.commands import Script, parse
 from ..tools.context import current_call
 from ..tools.environment import child_environment
 from ..tools.tool import Access, Arguments, ToolMetadata, equip
 from .process import run
-from .readers import require_positive
 from .roots import Folder, existing_folder
 
 

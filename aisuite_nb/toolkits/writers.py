@@ -6,11 +6,11 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..core.options import require_positive
 from ..tools.sensitive import is_sensitive
 from ..tools.tool import Arguments, ToolMetadata, equip
 from .changes import Change, Plan
 from .patches import FilePatch, apply_hunks, read_patch, read_unified_diff
-from .readers import require_positive
 from .reads import Reads
 from .roots import Roots
 from .text import replace, restyle

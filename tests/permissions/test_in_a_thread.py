@@ -11,6 +11,7 @@ from aisuite_nb.permissions.engine import PermissionEngine
 from aisuite_nb.providers.mock import call, script
 from aisuite_nb.stores.file import FileStateStore
 from aisuite_nb.toolkits import LocalWorkspace
+from tests.support.scripted import results
 from tests.support.toolkits import commit_all, put
 
 
@@ -22,10 +23,6 @@ def agent_that(*lines, tools=None):
 def thread_that(*lines, mode="default", rules=(), tools=None, **options):
     engine = PermissionEngine(mode, rules)
     return Thread(agent_that(*lines, tools=tools), permissions=engine, max_turns=20, **options)
-
-
-def results(thread):
-    return [m for m in thread.state.messages if m["role"] == "tool"]
 
 
 def write(path, content="new\n"):

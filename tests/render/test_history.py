@@ -11,8 +11,9 @@ from aisuite_nb.core.errors import AuthenticationError
 from aisuite_nb.mock import Turn, call
 from aisuite_nb.providers import prices
 from aisuite_nb.render import html, plain, reply_so_far
-from aisuite_nb.render.history import events_of, thread_of
+from aisuite_nb.render.history import thread_of
 from aisuite_nb.render.items import Prompt
+from aisuite_nb.render.retold import events_of
 from aisuite_nb.tools.context import current_call
 from tests.support.scripted import check_pairs, scripted
 from tests.support.transcripts import PNG, Page, approve, lookup, thread_on, watch

@@ -12,12 +12,12 @@ from ...providers import catalog
 from ...providers.endpoint import locate, resolve
 from ...providers.router import Router, split_model
 from ...stores import FileStateStore, open_store
+from ..reports.report import table_report
 from .call import Call
 from .desk import Desk
 from .failures import UsageError, nearest
 from .flags import FLAGS, SPELLINGS, Flags
 from .settings import BUILT_IN, CONFIGURED, Settings
-from .tables import table_report
 
 _PER_PROVIDER = {"base-url": "base_url", "key-env": "key_env"}
 _SECRET_SETTING = re.compile(r"key|token\b|secret|password|auth|header|query", re.I)

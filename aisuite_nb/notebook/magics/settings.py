@@ -4,9 +4,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .env_file import read_dotenv
 from .failures import UsageError
 from .flags import FLAGS, Flags
-from .variables import read_dotenv
 
 if TYPE_CHECKING:
     from ...providers.router import Router

@@ -11,13 +11,12 @@ from ...providers import prices
 from ...render import bundle
 from ...render.export import export
 from ...render.history import thread_of
-from ..reports.report import excerpt
+from ..reports.report import excerpt, table_report
 from .call import Call
 from .desk import Desk
 from .failures import UsageError, nearest
 from .grammar import parse, take_word
 from .shelf import NotebookThread
-from .tables import table_report
 from .turns import count_turns, last_prompt
 
 _STATES = {

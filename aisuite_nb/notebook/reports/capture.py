@@ -29,8 +29,8 @@ class Exchange:
 
 
 class Capture(MiddlewareBase):
-    """List it last, so that it sees requests as other middleware left them. It shares the thread's
-    messages, so it costs little memory."""
+    """List it after middleware that changes requests, and before a Replay, which answers them.
+    It shares the thread's messages, so it costs little memory."""
 
     def __init__(self) -> None:
         self.exchanges: deque[Exchange] = deque(maxlen=MAX_EXCHANGES)

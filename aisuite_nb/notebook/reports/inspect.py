@@ -21,12 +21,9 @@ from .request import (
     message_text,
     messages_html,
     options_html,
-    request_report,
     without_headers,
 )
 from .window import window_section
-
-__all__ = ["Capture", "inspect_report", "request_report"]
 
 _NOT_KEPT = "Requests are kept in memory only, and this kernel did not send those of this reply."
 

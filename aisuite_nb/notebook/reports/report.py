@@ -61,5 +61,15 @@ def text_table(rows: Sequence[Sequence[str]], align: str) -> str:
     return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
 
 
+def table_report(
+    title: str, head: Sequence[str], rows: Sequence[Sequence[str]], note: str = ""
+) -> Report:
+    """The last column is drawn faint."""
+    align = "<" * len(head)
+    cells = [[*map(markup.escape, row[:-1]), markup.muted(row[-1])] for row in rows]
+    html = heading(title) + table(head, cells, align) + (remark(note) if note else "")
+    return Report(html, "\n".join(filter(None, [text_table([head, *rows], align), note])))
+
+
 def excerpt(text: str, length: int = 48) -> str:
     return shorten(" ".join(text[: length * 4].split()), length)

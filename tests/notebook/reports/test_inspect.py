@@ -5,7 +5,8 @@ import pytest
 import aisuite_nb as ai
 from aisuite_nb.core.errors import StreamError
 from aisuite_nb.mock import Turn, call
-from aisuite_nb.notebook.reports.inspect import Capture, inspect_report
+from aisuite_nb.notebook.reports.capture import Capture
+from aisuite_nb.notebook.reports.inspect import inspect_report
 from aisuite_nb.notebook.reports.request import request_report
 from tests.support.scripted import scripted
 from tests.support.transcripts import MARKUP, Page, approve, check_inert, lookup, thread_on, watch

@@ -7,9 +7,9 @@ from .failures import UsageError
 MAX_BYTES = 1_000_000
 
 
-def read_dotenv(*folders: Path) -> dict[str, tuple[str, str]]:
-    """Each variable's value and source, from the first `.env` in or above one of `folders`."""
-    places = (place / ".env" for folder in folders for place in (folder, *folder.parents))
+def read_dotenv(folder: Path) -> dict[str, tuple[str, str]]:
+    """Each variable's value and source, from the first `.env` in or above `folder`."""
+    places = (place / ".env" for place in (folder, *folder.parents))
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         return {}
