@@ -21,6 +21,7 @@ from .gate import Verdict, describe
 from .output import Returned, to_json
 from .reply import Reply
 
+PARTLY_RUN = "Interrupted before it finished. It may have partly run."
 PREVIEW_CHARS = 500
 
 

@@ -120,8 +120,8 @@ def _has_begun(reply: Reply, call: ToolCall) -> bool:
     """Whether the call's result began before the pause from which this reply resumes."""
     if reply.subagent:
         return bool(reply.subagent["call_id"] == call.id)
-    external = isinstance(reply.asked, RequireExternalExecutionEvent)
-    return external and reply.asked is not None and reply.asked.tool_calls[0].id == call.id
+    asked = reply.asked
+    return isinstance(asked, RequireExternalExecutionEvent) and asked.tool_calls[0].id == call.id
 
 
 def _reopen(reply: Reply, call: ToolCall) -> Result:

@@ -10,7 +10,7 @@ from ..core.bridge import on_caller, on_worker
 from ..core.calls import ToolCall
 from ..core.events import CustomEvent
 from ..tools.context import CallContext, Media, ToolError, running
-from .call_result import Result
+from .call_result import PARTLY_RUN, Result
 from .output import Outbox, as_chunk, to_json
 
 
@@ -31,7 +31,7 @@ async def execute(result: Result, *, overlaps: bool = False) -> None:
             result.fail(ToolError("The tool was cancelled."))
             await result.finish("error")
             return
-        result.add_line("Interrupted before it finished. It may have partly run.")
+        result.add_line(PARTLY_RUN)
         reply.emit(result.close("interrupted"))
         raise
     except Exception as error:

@@ -18,7 +18,7 @@ from ..tools.context import ToolError
 from ..tools.tool import Tool, ToolMetadata, legal_name
 from . import structured
 from .agent import Agent
-from .call_result import Result
+from .call_result import PARTLY_RUN, Result
 from .output import Returned
 from .reply import Reply
 
@@ -104,13 +104,12 @@ async def _attend(result: Result, sub: SubAgent, state: RunState, inputs: Any) -
     except (ToolError, StructuredOutputError) as error:
         result.fail(error)
     except ProviderError as error:
+        result.fail(error)
         if not reply.tools[result.call.name].gated:  # no model stands above it to cope
-            result.fail(error)
             reply.emit(result.close("error"))
             raise
-        result.fail(error)
     except BaseException:
-        result.add("Interrupted before it finished. It may have partly run.")
+        result.add(PARTLY_RUN)
         reply.emit(result.close("interrupted"))
         raise
     else:

@@ -77,11 +77,8 @@ def _by_words(
     endpoint: Endpoint, model: str, status: int | None, message: str, codes: str
 ) -> ProviderError | None:
     """The failures that providers report under many statuses, and inside streams."""
-    name, words, said = (
-        endpoint.name,
-        f"{codes} {message[:2000]}".lower(),
-        _quote(endpoint, message),
-    )
+    name, words = endpoint.name, f"{codes} {message[:2000]}".lower()
+    said = _quote(endpoint, message)
     if status == 401 or _BAD_KEY.search(words):
         if not endpoint.key_source:
             cause = f"{endpoint.url} wants a key, and none was sent. {endpoint.how_to_set_key()}"

@@ -53,11 +53,9 @@ def cost(model: str, usage: Usage, *, at: str | None = None) -> float | None:
     provider = model.partition(":")[0]
     row = catalog.PROVIDERS.get(provider)
     own = _own.get(model) or _own.get(f"{provider}:*")
-    if (
-        not any(astuple(own))
-        if own
-        else provider in catalog.IN_PROCESS or (row and row.self_hosted)
-    ):
+    unbilled = provider in catalog.IN_PROCESS or (row and row.self_hosted)
+    free = not any(astuple(own)) if own else unbilled
+    if free:
         return 0.0
     if not usage.total_tokens:
         return None

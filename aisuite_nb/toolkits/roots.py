@@ -43,11 +43,8 @@ class Roots:
         for root in given:
             if not isinstance(root, Mapping):
                 root = {"path": root, "writable": writable}
-            if set(root) - {"writable"} != {"path"} or root.get("writable") not in (
-                True,
-                False,
-                None,
-            ):
+            has_path = set(root) - {"writable"} == {"path"}
+            if not has_path or root.get("writable") not in (True, False, None):
                 raise ValueError(f"{root!r} is not a root. Give {{'path': …, 'writable': True}}.")
             self.folders[existing_folder(root["path"])] = bool(root.get("writable"))
         self.first = next(iter(self.folders))

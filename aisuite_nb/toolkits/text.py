@@ -76,8 +76,7 @@ def replace(text: str, old: str, new: str) -> tuple[str, int]:
     old_lines, new_lines = re.split(r"\r?\n", old), re.split(r"\r?\n", new)
     if "\r\n" not in text or len(old_lines) == len(new_lines) == 1:
         end = line_end(text)
-        return text.replace(end.join(old_lines), end.join(new_lines)), text.count(
-            end.join(old_lines)
-        )
+        old, new = end.join(old_lines), end.join(new_lines)
+        return text.replace(old, new), text.count(old)
     found = re.compile(r"\r?\n".join(map(re.escape, old_lines)))
     return found.subn(lambda match: line_end(text, match.start()).join(new_lines), text)

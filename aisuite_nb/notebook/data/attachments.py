@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,10 @@ class Attachment:
 
     label: str
     parts: list[Part]
+
+    def redacted(self, redact: Callable[[str], str]) -> "Attachment":
+        parts = [p | {"text": redact(p["text"])} if "text" in p else p for p in self.parts]
+        return Attachment(self.label, parts)
 
 
 def safe_text(text: str) -> Part:

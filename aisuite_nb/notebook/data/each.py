@@ -45,8 +45,7 @@ def prepare(
         )
     named = {key: value for key, value in mentions(prompt, namespaces).items() if key != name}
     found, redact = [*attachments_of(named, files, view), *extra], thread.client.redact
-    parts = [text_part(prompt)]
-    parts += [text_part(redact(p["text"])) if "text" in p else p for a in found for p in a.parts]
+    parts = [text_part(prompt), *(part for each in found for part in each.redacted(redact).parts)]
     batch = Batch(thread, parts, source, schema, concurrency or CONCURRENCY, view.hidden)
     view.hidden.check()
     return batch

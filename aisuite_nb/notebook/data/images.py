@@ -48,11 +48,9 @@ def picture_of(value: Any) -> bytes | None:
     if is_figure(value):
         return figure_png(value)
     if is_a(value, "PIL.Image", "Image"):
-        small, file = (
-            value.convert("RGBA" if value.mode in ("RGBA", "LA", "P") else "RGB"),
-            io.BytesIO(),
-        )
+        small = value.convert("RGBA" if value.mode in ("RGBA", "LA", "P") else "RGB")
         small.thumbnail((MAX_SIDE, MAX_SIDE))
+        file = io.BytesIO()
         small.save(file, "PNG")
         if file.tell() > MAX_BYTES:  # a noisy photograph
             file = io.BytesIO()

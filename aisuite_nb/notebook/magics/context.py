@@ -16,7 +16,7 @@ def prompt_of(desk: Desk, call: Call) -> Message:
     if call.magic == "chat_fix":
         text = f"{FIX_PROMPT}\n\n{text}" if text.strip() else FIX_PROMPT
         found.insert(0, desk.cells.last_error(values=not _guarded(call)))
-    found = [_without_keys(desk, each) for each in found] + recent_cells(desk, call)
+    found = [each.redacted(desk.settings.redact) for each in found] + recent_cells(desk, call)
     return user_message(text, [*found, CODE_REQUEST] if "code" in call.flags else found)
 
 
@@ -35,18 +35,13 @@ def viewing(call: Call) -> dict[str, Any]:
 def recent_cells(desk: Desk, call: Call) -> list[Attachment]:
     if "cells" not in call.flags:
         return []
-    return [_without_keys(desk, desk.cells.recent(call.flags["cells"], outputs=not _guarded(call)))]
+    cells = desk.cells.recent(call.flags["cells"], outputs=not _guarded(call))
+    return [cells.redacted(desk.settings.redact)]
 
 
 def _guarded(call: Call) -> bool:
     """An output or an error's message may show any value, so then neither can be sent."""
     return call.flags.get("rows") == 0 or "hide" in call.flags
-
-
-def _without_keys(desk: Desk, attachment: Attachment) -> Attachment:
-    redact = desk.settings.redact
-    parts = [p | {"text": redact(p["text"])} if "text" in p else p for p in attachment.parts]
-    return Attachment(attachment.label, parts)
 
 
 def with_variables(prompt: Message, variables: str | None, state: RunState) -> list[Message]:
