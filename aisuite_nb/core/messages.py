@@ -132,6 +132,9 @@ def _as_message(item: Any) -> Message:
             f"A message's content is text or a list of parts, not "
             f"{type(message['content']).__name__}. Encode it, for instance with json.dumps."
         )
+    for part in parts_of(message):  # some servers take the URL bare, so people write it so
+        if isinstance(part, dict) and isinstance(part.get("image_url"), str):
+            part["image_url"] = {"url": part["image_url"]}
     if not all(map(_is_part, parts_of(message))):
         raise ValueError(
             'Each part of a content is a dict with a type, such as {"type": "text", "text": …} or '
@@ -146,7 +149,7 @@ def _is_part(part: Any) -> bool:
     match part:
         case {"type": "text", "text": str()}:
             return True
-        case {"type": "image_url", "image_url": str() | {"url": str()}}:
+        case {"type": "image_url", "image_url": {"url": str()}}:
             return True
         case {"type": str(kind)}:
             return kind not in ("text", "image_url")

@@ -13,6 +13,7 @@ from typing import IO, Any
 from urllib.parse import urlsplit
 
 from ..core.errors import AisuiteError
+from ..core.hosts import is_loopback
 from .config import Config
 from .results import MCPToolError, too_large
 
@@ -183,7 +184,7 @@ class Connection:
         client = httpx2.AsyncClient(
             headers=headers,
             timeout=httpx2.Timeout(config.timeout, read=None),
-            trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
+            trust_env=not is_loopback(urlsplit(url).hostname or ""),
             event_hooks={"response": [note]},
         )
         await stack.enter_async_context(client)

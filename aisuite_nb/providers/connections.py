@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 import httpx
 
 from ..core.errors import SetupError
+from ..core.hosts import is_loopback
 from .config import lookup
-from .endpoint import Endpoint, is_loopback
+from .endpoint import Endpoint
 
 DEFAULT_TIMEOUT = 600.0
 _CONNECT_TIMEOUT = 15.0

@@ -1,6 +1,5 @@
 """Where one call goes and with which key, worked out afresh for each call."""
 
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, urlsplit
@@ -12,14 +11,6 @@ from .config import Config, Variables, lookup, redact, secrets
 
 _VERSIONED = re.compile(r"/v\d\w*$")
 _PASTED_PATH = re.compile(r"(/chat/completions|/responses|/messages)?/*$")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
 
 
 @dataclass(repr=False)

@@ -13,8 +13,9 @@ import httpx
 
 from ..core import errors
 from ..core.errors import ProviderError
+from ..core.hosts import is_loopback
 from .connections import DEFAULT_TIMEOUT, describe_proxy, proxy_for
-from .endpoint import Endpoint, is_loopback
+from .endpoint import Endpoint
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceeds? the (available )?context|maximum context length"

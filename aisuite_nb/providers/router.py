@@ -4,10 +4,11 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from ..core.errors import SetupError
+from ..core.hosts import is_loopback
 from ..core.messages import Message
 from . import catalog, config, prices
 from .base import Piece, Provider, Request
-from .endpoint import is_loopback, locate
+from .endpoint import locate
 from .mock import MockProvider
 
 # Unless it is told otherwise, Ollama keeps this much on most machines and drops the rest silently.

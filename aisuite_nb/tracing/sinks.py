@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
+from ..core.hosts import is_loopback
 from .event import TraceEvent, to_json
 from .stores import JsonlTraceStore, TraceStore
 
@@ -125,8 +126,7 @@ class HttpTraceSink:
     def _client(self) -> "httpx.Client":
         import httpx
 
-        # A proxy cannot reach a collector on this machine.
-        local = self._host in ("localhost", "127.0.0.1", "::1")
+        local = is_loopback(self._host or "")
         direct: dict[str, None] = {"http://": None, "https://": None} if local else {}
         client = httpx.Client(timeout=self.timeout, mounts=direct)
         weakref.finalize(self, client.close).atexit = False

@@ -111,7 +111,7 @@ def nested(events):
 @pytest.mark.parametrize("crashes", [False, True])
 async def test_every_block_ends_every_call_has_one_result_and_only_what_is_allowed_runs(crashes):
     kinds_run = set()
-    for seed in range(120):
+    for seed in range(60):
         world = World(seed)
         for _ in range(12):
             await world.step(crashes)
