@@ -130,7 +130,15 @@ def _constraint(schema: dict[str, Any] | None) -> str:
     # Fixed whitespace, because a small model may otherwise write spaces until its limit.
     options = {"lenient": True, "whitespace_flexible": False}
     options_text = {"item_separator": ", ", "key_separator": ": "}
-    return json.dumps({"type": "object", **(schema or {}), "x-guidance": options | options_text})
+    text = json.dumps({"type": "object", **(schema or {}), "x-guidance": options | options_text})
+    # Closed parts of an allOf would each forbid the others' keys.
+    return text if '"allOf"' in text else json.dumps(json.loads(text, object_hook=_closed))
+
+
+def _closed(node: dict[str, Any]) -> dict[str, Any]:
+    """Allowed any key, a small model copies the schema's own into its answer."""
+    lists_keys = node.get("type") == "object" and node.get("properties")
+    return {"additionalProperties": False} | node if lists_keys else node
 
 
 def _grammar(functions: list[Function], forced: bool) -> str:

@@ -85,6 +85,21 @@ def test_the_reminder_forces_structured_output():
     assert encode([ASK, reminder], ["f", OUTPUT_TOOL])["grammar_type"] == "json_schema"
 
 
+def grammar_of(schema):
+    tool = {"type": "function", "function": {"name": OUTPUT_TOOL, "parameters": schema}}
+    fields = prompt.encode(Request("m", [ASK], [tool], {}), knows_tools=False).fields
+    return json.loads(fields["grammar"])
+
+
+def test_the_grammar_allows_other_keys_only_where_the_schema_asks_for_them():
+    place = {"type": "object", "properties": {"city": {"type": "string"}}}
+    free = {"any": {"type": "object"}, "more": place | {"additionalProperties": True}}
+    grammar = grammar_of({"properties": {"to": place, **free}})
+    assert grammar["additionalProperties"] is False
+    assert grammar["properties"] == {"to": place | {"additionalProperties": False}, **free}
+    assert grammar_of({"allOf": [place]})["allOf"] == [place]
+
+
 def test_tool_choice_none_hides_the_tools():
     assert encode([ASK], ["f"], tool_choice="none")["messages"] == [ASK]
 

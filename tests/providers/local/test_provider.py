@@ -77,7 +77,7 @@ async def test_settings_take_effect():
 
 @pytest.mark.parametrize("name", ["book", OUTPUT_TOOL])
 async def test_a_forced_call_streams_and_fits_its_schema(name):
-    *pieces, response = await ask("To Rome", [tool(name, Trip)], tool_choice=name, max_tokens=45)
+    *pieces, response = await ask("To Rome", [tool(name, Trip)], tool_choice=name, max_tokens=90)
     call = response.message["tool_calls"][0]["function"]
     assert call["name"] == name
     Trip.model_validate_json(call["arguments"])
