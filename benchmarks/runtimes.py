@@ -55,7 +55,8 @@ def report(url, peers, rounds):
         runs = [{peer: measure(scenario, peer, url) for peer in peers} for _ in range(rounds)]
         for peer in peers:
             ratio = median(run[peer] / run["floor"] for run in runs)
-            cells[peer].append(f"{ratio:.1f}× ({median(run[peer] for run in runs):.3g} {unit})")
+            cost = median(run[peer] for run in runs)
+            cells[peer].append(f"{ratio:.1f}× ({cost:,.{int(cost < 100)}f} {unit})")
     print("| | Import and first reply | Per streamed token | Per tool turn | Written |")
     print("|---|---|---|---|---|")
     for peer in peers:
