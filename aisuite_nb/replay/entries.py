@@ -48,7 +48,7 @@ TOOLKITS = {name: toolkit for toolkit, names in _TOOLS.items() for name in names
 # These come and go with the front end, the folder and the length of results.
 _UNCHOSEN = {"notebook", "reading", "skills"}
 # Its parameters are the user's schema.
-_OUTPUT_TOOL = "GenerateStructuredOutput"
+OUTPUT_TOOL = "GenerateStructuredOutput"
 # These say how to reach the model, and may hold keys.
 _TRANSPORT = ("api_key", "extra_headers", "extra_query", "headers", "timeout")
 
@@ -77,7 +77,7 @@ def head_entry(model: str, settings: dict[str, Any], specs: list[dict[str, Any]]
     """Our tools are reduced to the names of their toolkits."""
     toolkits = {TOOLKITS[spec["name"]] for spec in specs if spec["name"] in TOOLKITS}
     tools = [
-        spec | {"description": ""} if spec["name"] == _OUTPUT_TOOL else spec
+        spec | {"description": ""} if spec["name"] == OUTPUT_TOOL else spec
         for spec in specs
         if spec["name"] not in TOOLKITS
     ]

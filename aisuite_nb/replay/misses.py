@@ -7,14 +7,14 @@ import difflib
 
 from ..core.messages import SYSTEM_ROLES
 from ..core.text import listing, shorten
-from .entries import Entry
+from .entries import OUTPUT_TOOL, Entry
 from .matching import key_of, missing_variables
 from .tree import Match, Node
 
 
 def explain(root: Node, match: Match) -> str:
     """A sentence or two on what differs."""
-    if (entry := match.unmatched) is None:
+    if not match.unmatched:
         lists = [variables for node in match.nodes for variables in node.replies]
         if not lists:
             return "The recorded conversation ends here."
@@ -23,6 +23,7 @@ def explain(root: Node, match: Match) -> str:
             f"These variables are missing, or have another type or other columns: {listing(names)}."
             " Was a cell above skipped or changed?"
         )
+    entry, *later = match.unmatched
     known = [child for node in match.nodes for alike in node.children.values() for child in alike]
     if "model" in entry:
         return _head(entry, [node.entry for node in known])
@@ -32,6 +33,9 @@ def explain(root: Node, match: Match) -> str:
     if entry["role"] in SYSTEM_ROLES or {node.entry["role"] for node in known} == {"system"}:
         return f"The instructions are not the recorded ones.{_where(known)}"
     if entry["role"] == "assistant":
+        # A conversation's last answer is stored only as a reply, so nothing can follow it.
+        if not known and later and later[0]["role"] == "user":
+            return _prompt(root, later[0], [], [])
         return "An earlier answer in this thread is not the recorded one."
     return _prompt(root, entry, known, alike)
 
@@ -48,11 +52,17 @@ def _head(head: Entry, known: list[Entry]) -> str:
         models = listing(dict.fromkeys(each["model"] for each in known))
         return f"It was recorded with {models}, not with {head['model']}."
     if not (same_tools := [each for each in same_model if tools(each) == tools(head)]):
-        return f"Nothing was recorded with these tools: {listing(sorted(tools(head)))}."
+        if not (offered := tools(head) - {OUTPUT_TOOL}):
+            how = "with a schema and no tools" if tools(head) else "without tools or a schema"
+            return f"Nothing was recorded {how}."
+        return f"Nothing was recorded with these tools: {listing(sorted(offered))}."
     if all(each["settings"] != head["settings"] for each in same_tools):
         settings = listing(f"{name}={value!r}" for name, value in head["settings"].items())
-        return f"Nothing was recorded with these settings: {settings}."
+        how = f"with these settings: {settings}" if head["settings"] else "without settings"
+        return f"Nothing was recorded {how}."
     changed = [t["name"] for t in head["tools"] if all(t not in e["tools"] for e in same_tools)]
+    if OUTPUT_TOOL in changed:
+        return "The schema is not the recorded one."
     return f"The description or the parameters of {listing(changed)} are not the recorded ones."
 
 
@@ -74,13 +84,15 @@ def _prompt(root: Node, entry: Entry, known: list[Node], alike: list[Node]) -> s
             f"{quoted} was recorded after other turns, or with other flags. Was a cell above "
             f"skipped or changed?{_where(elsewhere)}"
         )
+    if not known:
+        return f"The recorded conversation ends before {quoted}."
     words = text.split()
     matchers = {
         node: difflib.SequenceMatcher(None, node.entry.get("text", "").split(), words)
         for node in known
     }
-    nearest = max(matchers, key=lambda node: matchers[node].quick_ratio(), default=None)
-    if nearest is None or matchers[nearest].ratio() < 0.5:
+    nearest = max(matchers, key=lambda node: matchers[node].quick_ratio())
+    if matchers[nearest].ratio() < 0.5:
         return f"No recorded prompt is like {quoted}."
     changes = [(c, d) for tag, _, _, c, d in matchers[nearest].get_opcodes() if tag != "equal"]
     if not changes:

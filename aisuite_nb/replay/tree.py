@@ -48,13 +48,13 @@ class Node:
 class Match:
     """How far a request follows the recording.
 
-    `nodes` fit the last entry that any does, and `unmatched` is the entry after it. `differs`
+    `nodes` fit the last entry that any does, and `unmatched` are the entries after it. `differs`
     says that the replies were given to something a little different in the latest turn.
     """
 
     nodes: list[Node]
     variables: str
-    unmatched: Entry | None = None
+    unmatched: list[Entry] = field(default_factory=list)
     replies: dict[int, Response] = field(default_factory=dict)
     differs: bool = False
 
@@ -83,7 +83,7 @@ def find(root: Node, request: list[Entry]) -> Match:
             # An instruction file beside the notebook does not void what was recorded without one.
             further |= {node: [*changed, at] for node, changed in paths.items()}
         if not further:
-            match.unmatched = entry
+            match.unmatched = steps[at:]
             return match
         paths, match.nodes = further, list(further)
     answered = [

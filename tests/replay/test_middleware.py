@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 import aisuite_nb as ai
 from aisuite_nb.core.wording import own
@@ -74,6 +74,35 @@ def test_a_change_is_shown_in_strict_mode_and_otherwise_goes_live(ask, change, s
     assert live != "Oak."
     assert str(ask(**request, strict=True)) == live
     assert str(ask("Name a tree.", strict=True)) == "Oak."
+
+
+def test_a_miss_in_the_schema_or_for_lack_of_tools_is_named_as_the_user_knows_it():
+    def reply(lines=(), schema=None, tools=(), **settings):
+        model = ai.mock.script("tutor", lines).model
+        agent = ai.Agent(name="a", model=model, tools=[*tools], model_settings=settings)
+        thread = ai.Thread(agent, middleware=[ai.Replay("lesson.jsonl")])
+        return thread.reply_sync("Go", structured_schema=schema)
+
+    number, word = create_model("Answer", n=int), create_model("Answer", word=str)
+    reply(["Gone."], tools=[noop], temperature=1)
+    with pytest.raises(ReplayError, match="Nothing was recorded without settings"):
+        reply(tools=[noop])
+    with pytest.raises(ReplayError, match="Nothing was recorded without tools or a schema"):
+        reply()
+    with pytest.raises(ReplayError, match="Nothing was recorded with a schema and no tools"):
+        reply(schema=number)
+    reply([call("GenerateStructuredOutput", n=1)], number)
+    with pytest.raises(ReplayError, match="The schema is not the recorded one"):
+        reply(schema=word)
+
+
+def test_a_prompt_past_the_end_of_the_recording_is_named(ask):
+    ask("Name a tree.", ["Oak."])
+    ask("Name a fish.", ["Cod."])
+    for prompt, why in [("Why?", "ends before “Why"), ("Name a fish.", "after other turns")]:
+        earlier = [("user", "Name a tree."), ("assistant", "Oak."), ("user", prompt)]
+        with pytest.raises(ReplayError, match=why):
+            ask([{"role": role, "content": text} for role, text in earlier], strict=True)
 
 
 def test_a_long_line_is_shown_where_it_differs(ask):
