@@ -128,8 +128,8 @@ class DownloadConsent(MiddlewareBase):
             return
         if model in self._recorded:
             raise SetupError(
-                "This one is not on this machine: use it once without --replay to get it, or "
-                "choose another with %chat_config -m PROVIDER:MODEL."
+                "The recording's is not on this machine. For your default one, leave out "
+                "--replay and -m, as with: %chat_config --unset replay --unset model"
             )
         if model == self._unchosen:  # so that nobody agrees to what cannot work
             try:

@@ -62,7 +62,8 @@ class RunOptions:
         self.has_tools = bool(tools)
         self.undo.covered |= covered_tools(tools)
         if not (tools or self.cells.asked):
-            why = "is about tools, and this reply has none. Use %agent."
+            fix = "Add one with -T." if args.magic == "agent" else "Use %agent."
+            why = f"is about tools, and this reply has none. {fix}"
             args.reject_flags(why, "mode", "allow", "deny", "policy")
         self.models: list[str] = list(flags.model) or [self.agent.model]
         self.schema = self._schema()
@@ -89,7 +90,12 @@ class RunOptions:
         if run.key and self._replay not in run.recordings:
             run.recordings.add(self._replay)
             self._replay.begin(run.key)
-        return [*cells, self._replay, consent]
+        flags = self.args.flags
+        if flags.no_history or flags.each or self.session.document.on_screen:
+            return [*cells, self._replay, consent]
+        from .way_back import WayBack
+
+        return [*cells, WayBack(flags.thread), self._replay, consent]
 
     def thread_options(self, middleware: list[MiddlewareBase]) -> ThreadOptions:
         return ThreadOptions(
