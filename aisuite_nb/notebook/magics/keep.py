@@ -121,17 +121,26 @@ def _check(turn: Turn, first: str, later: list[str]) -> None:
         )
 
 
+def _with_other_replies(session: Session, turns: list[Turn]) -> list[Turn]:
+    """Also the turns that this kernel ran in other threads, or in none, in the order they ran."""
+    others = (turn for state in session.threads.in_memory() for turn in split_turns(state.messages))
+    recent = [turn for turn in others if mark_of(turn).get("time", "") > session.started]
+    # A fork repeats the turns of its original.
+    once = {meta_of(prompt_in(turn)).get("turn", id(turn)): turn for turn in [*turns, *recent]}
+    return sorted(once.values(), key=lambda turn: mark_of(turn).get("time", ""))
+
+
 def _keep_without_page(session: Session, *, everything: bool) -> None:
     """One new cell is all that a kernel can ask of any front end."""
     thread = session.threads.resolve(None, session.settings.defaults.thread, one_off=True)
-    turns = split_turns(thread.state.messages)[None if everything else -1 :]
+    turns = split_turns(thread.state.messages)
+    turns = _with_other_replies(session, turns) if everything else turns[-1:]
     cells: list[Kept] = []
     for turn in reversed(turns):
         cells[:0] = cells_of(turn, Document("", []), [c.source for c in cells if c.type == "code"])
     if not any(cell.type == "code" for cell in cells):
-        raise UsageError(
-            f"No Python ran in the last reply of {thread.title}, so there is no code to keep."
-        )
+        where = "any reply" if everything else f"the last reply of {thread.title}"
+        raise UsageError(f"No Python ran in {where}, so there is no code to keep.")
     blocks = [
         cell.source if cell.type == "code" else re.sub(r"(?m)^(> )?", "# ", cell.source)
         for cell in cells

@@ -84,6 +84,19 @@ def test_keep_offers_one_cell(nb):
     )
 
 
+def test_keep_all_offers_the_replies_of_every_thread_once_and_in_order(nb):
+    nb.refuses("%chat_keep all", "No Python ran in any reply")
+    nb.run("%chat_config --allow run_python")
+    for n, flags in enumerate(["", "-t named", "", "--no-history"]):
+        nb.answers(python(f"n = {n}"), "Set.")
+        nb.run(f"%agent {flags} Set it")
+    nb.run("%chat_threads fork named twin")
+    nb.run("%chat_threads show twin")
+    [offer] = nb.run("%chat_keep all").payload
+    code = [line for line in offer["text"].splitlines() if line.startswith("n = ")]
+    assert code == ["n = 0", "n = 1", "n = 2", "n = 3"]
+
+
 def test_the_export_has_all_the_code_in_the_order_that_it_ran(nb):
     nb.answers(python("x = [1, 2, 3, 1000]"), "Set.", python("print(sum(x) / len(x))"), "2.0")
     nb.answers(python("x.reverse()"), "Turned.")
