@@ -10,6 +10,7 @@ code that the model writes runs with your rights. Read the answers before you ha
 
 import argparse
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -19,16 +20,26 @@ import nbformat
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from aisuite_nb.core.env_file import find_env_file
 from tests.support import kernel
 from tests.support.lessons import NOTEBOOKS, Reader, copy_notebooks
 
-RECORDING = re.compile(r"""(?:--replay\s+|--cache\s+|cache=(?=["']))(?:["'](.+?)["']|(\S+))""")
+RECORDING = re.compile(
+    r"""(?: --(?:replay|cache)[ \t=]+ | (?:Replay\( | cache= | ["']cache["']:)\s*(?=["']) )
+    (?: ["'](.+?)["'] | (\S+) )""",
+    re.VERBOSE,
+)
 
 
 def recordings_of(lesson: Path) -> set[Path]:
     cells = nbformat.read(lesson, 4).cells
     code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
     paths = {Path(quoted or bare) for quoted, bare in RECORDING.findall(code)}
+    if not paths and "mock" not in code:
+        sys.exit(
+            f"{lesson.name} names no recording, so its replies would be lost. Add this to its "
+            f"first cell: %chat_config --replay {shlex.quote(f'{lesson.stem}.jsonl')}"
+        )
     if outside := [path for path in paths if path.is_absolute() or {"..", "~"} & {*path.parts}]:
         sys.exit(f"Keep {outside[0]} in the lesson's folder, so that it can be handed out with it.")
     return paths
@@ -37,6 +48,8 @@ def recordings_of(lesson: Path) -> set[Path]:
 def record(lesson: Path, *, keep: bool) -> None:
     recordings = recordings_of(lesson)
     with tempfile.TemporaryDirectory() as scratch:
+        if keys := find_env_file(lesson.parent):  # it may be in a folder above
+            shutil.copy(keys, Path(scratch, ".env"))
         live = copy_notebooks(Path(scratch, "live"), lesson.parent)
         if not keep:
             for path in recordings:
@@ -78,11 +91,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("lessons", nargs="*", type=find_lesson, help="the whole course by default")
+    parser.add_argument("lessons", nargs="+", type=find_lesson, help="notebooks, or numbers")
     parser.add_argument("--keep", action="store_true", help="record only the missing replies")
     arguments = parser.parse_args()
     kernel.PATIENCE = 3600  # a download, or a slow machine
-    for lesson in arguments.lessons or sorted(NOTEBOOKS.glob("*.ipynb")):
+    for lesson in arguments.lessons:
         print(f"Running {lesson.name}…", flush=True)
         try:
             record(lesson, keep=arguments.keep)

@@ -4,6 +4,7 @@ Every question is approved, unless a cell's tag says otherwise:
 
     deny, always-allow   click that button instead
     restart              restart the kernel before the cell
+    raises-exception     the cell is meant to fail
     also-deny            a recording must hold the reply to a denial too
     needs-page           it works on the open notebook, and there is none here: save no outputs
 
@@ -23,12 +24,9 @@ BUTTONS = {"deny": "Deny", "always-allow": "Always allow"}
 
 
 def copy_notebooks(folder, source=NOTEBOOKS):
-    """Without saved threads and other hidden files, but with the keys that a recording needs."""
-
-    def ignore(_, names):
-        return [name for name in names if name.startswith((".", "__pycache__")) and name != ".env"]
-
-    return Path(shutil.copytree(source, Path(folder, "notebooks"), ignore=ignore))
+    """Without saved threads, keys and other hidden files."""
+    hidden = shutil.ignore_patterns(".*", "__pycache__")
+    return Path(shutil.copytree(source, Path(folder, "notebooks"), ignore=hidden))
 
 
 def tags_of(cell):
@@ -79,10 +77,11 @@ class Reader:
         return kernel.finish(running)
 
     def run(self, source, cell_id=None, button="Approve"):
+        meant_to_fail = cell_id in [cell.get("id", "") for cell in self.tagged("raises-exception")]
         if not self.strict:
             source = re.sub(r" --strict\b|(?<=[\s(])strict=True,?", "", source)
         running = self.attempt(source, cell_id, button)
-        assert running.status == "ok", f"{source}\n\n{running.error}"
+        assert running.status == "ok" or meant_to_fail, f"{source}\n\n{running.error}"
         if self.strict and re.search(r"%chat_config .*--replay", source):
             self.kernel.run("%chat_config --strict")
         return running
