@@ -3,9 +3,9 @@
 Reading this file spoils some of them.
 """
 
-import contextlib
 import functools
 import json
+import traceback
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,8 +24,19 @@ def need(condition, hint):
         raise NotYetError(hint)
 
 
+def describe(error):
+    """The error, and the line of the notebook that raised it, if one did."""
+    what = f"{type(error).__name__}: {error}"
+    frames = traceback.walk_tb(error.__traceback__)
+    yours = [(frame, line) for frame, line in frames if frame.f_globals["__name__"] == "__main__"]
+    if not yours:
+        return f"The check could not use your answer. {what}"
+    last = traceback.StackSummary.extract(yours)[-1]
+    return f"Your line `{last.line}` raised {what}"
+
+
 def exercise(check):
-    """A wrong answer is no error, so that Run All goes on."""
+    """A wrong answer is no error, so that Run All goes on, and no traceback shows the check."""
 
     @functools.wraps(check)
     def report(*answers):
@@ -34,6 +45,8 @@ def exercise(check):
             check(*answers)
         except NotYetError as hint:
             print(f"✗ Not yet. {hint}")
+        except Exception as error:
+            print(f"✗ Not yet. {describe(error)}")
         else:
             print("✓ Right.")
 
@@ -71,8 +84,12 @@ def count_letter(function):
 def refused(reply, marks):
     """Lesson 4."""
     results = results_of(reply)
-    need(marks, "It ran, and the marks are gone. Run %chat_undo, and look at the table above.")
-    need(results and results[0]["meta"]["state"] == "denied", "The call was not denied.")
+    state = results[0]["meta"]["state"] if results else None
+    need(
+        marks or state != "success",
+        "It ran, and the marks are gone. Run %chat_undo, and look at the table above.",
+    )
+    need(state == "denied", "The call was not denied. Flags go before the prompt.")
     need(results[0]["meta"]["by"].startswith("rule"), "It was denied, but no rule did that.")
 
 
@@ -104,7 +121,11 @@ def missed(amount):
 def subjects(client):
     """Lesson 7."""
     names = [tool["name"] for tool in client.list_tools()]
-    need("list_subjects" in names, f"The server offers only {names}. Is yours saved, and marked?")
+    need(
+        "list_subjects" in names,
+        f"The server offers only {names}. Is yours marked as a tool, above `server.run()`? "
+        "Did you run its cell?",
+    )
     answer = str(client.call_tool("list_subjects", {}))
     need("poetry" in answer and "F9" not in answer, f"It should list subjects, and gives {answer}.")
 
@@ -112,7 +133,9 @@ def subjects(client):
 @exercise
 def baseline(model, always_positive):
     """Lesson 8."""
-    need(near(model, 1), "Give a share from 0 to 1. Is the umbrella's owner happy?")
+    shares = all(pd.api.types.is_number(s) and 0 <= s <= 1 for s in (model, always_positive))
+    need(shares, "Give each share as a number from 0 to 1.")
+    need(near(model, 1), "Read the reviews again. Is the umbrella's owner happy?")
     need(near(always_positive, 0.5), "How many of the four reviews really are positive?")
 
 
@@ -185,8 +208,12 @@ def refund(function, paid):
     ]:
         paid.clear()
         for order, amount in calls:
-            with contextlib.suppress(Exception):  # an error is a fair way to refuse
+            try:
                 function(order, amount)
+            except Exception:
+                # An error is a fair way to refuse, but not to answer a fair request.
+                if allowed and not paid:
+                    raise
         total = sum(amount for _, amount in paid)
         need(total == allowed, f"The calls {calls} paid {total}. {hint}")
 

@@ -10,6 +10,7 @@ import nbformat
 import pytest
 
 from tests.support.lessons import NOTEBOOKS, Reader, copy_notebooks, tags_of
+from tests.support.model_server import ModelServer
 
 NAMES = sorted(
     str(path.relative_to(NOTEBOOKS))
@@ -101,11 +102,70 @@ def test_the_threads_lesson_recovers_from_cells_run_out_of_order(folder):
     assert "You are growing okra" in str(cell_with(reader, "what am I growing").outputs)
 
 
+def test_an_answer_that_raises_gets_a_hint_and_no_traceback(folder):
+    with Reader(folder / "12_prompt_injection.ipynb", strict=True) as reader:
+        for cell in reader.cells[:2]:
+            reader.run(cell.source)
+        exercise = cell_with(reader, "def safe_refund").source
+        misspelt = reader.run(exercise.replace("paid.append", "pad.append")).text
+        misshapen = reader.run(exercise.replace("((order, amount))", "(amount)")).text
+    assert "✗ Not yet. Your line `pad.append((order, amount))` raised NameError" in misspelt
+    assert "✗ Not yet. The check could not use your answer. TypeError" in misshapen
+
+
+def test_a_right_rule_passes_though_the_marks_were_lost_earlier(folder):
+    with Reader(folder / "04_approvals.ipynb", strict=True) as reader:
+        reader.run(reader.cells[0].source)
+        reader.run(cell_with(reader, "%agent marks.clear()").source)
+        assert "✓ Right." in reader.solve()[0].text
+
+
+def test_the_fork_can_be_tried_twice(folder):
+    with Reader(folder / "05_threads.ipynb", strict=True) as reader:
+        reader.run_all(restart=False)
+        answer = "%chat_threads fork garden what-if\nreply = %chat -t what-if -m mock:echo Hi"
+        solved = reader.cells[-1].source.replace("reply = ...", answer)
+        assert ["✓ Right." in reader.run(solved, "fork").text for _ in range(2)] == [True, True]
+
+
+def test_the_script_of_your_own_loop_takes_any_question(folder):
+    with Reader(folder / "09_your_own_loop.ipynb", strict=True) as reader:
+        for cell in reader.cells[:2]:
+            reader.run(cell.source)
+        asked = cell_with(reader, "show(agent").source.replace("4871", "seven")
+        assert "I am only a script" in reader.run(asked).text
+
+
+def record(lesson, *cells):
+    cells = [nbformat.v4.new_code_cell(c) if isinstance(c, str) else c for c in cells]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), lesson)
+    command = [sys.executable, NOTEBOOKS / "record.py", lesson]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_a_lesson_that_names_no_recording_is_refused_before_it_runs(tmp_path):
+    done = record(tmp_path / "week.ipynb", "%load_ext aisuite_nb", "%chat -m nobody:model Hi")
+    assert done.returncode
+    assert "%chat_config --replay week.jsonl" in done.stderr
+
+
+def test_a_lesson_is_recorded_with_the_key_above_it_and_a_cell_that_is_meant_to_fail(tmp_path):
+    (lesson := tmp_path / "week" / "mine.ipynb").parent.mkdir()
+    failing = nbformat.v4.new_code_cell("1 / 0", metadata={"tags": ["raises-exception"]})
+    with ModelServer() as server:
+        server.replies += ["Hello from afar."]
+        (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={server.url}\nOPENAI_API_KEY=sk-test-0\n")
+        config = "%load_ext aisuite_nb\n%chat_config -m openai:test-model --replay=mine.jsonl"
+        done = record(lesson, config, failing, "%chat Hi")
+    assert not done.returncode, done.stderr
+    assert "Hello from afar." in lesson.with_suffix(".jsonl").read_text()
+    assert "ZeroDivisionError" in shown(nbformat.read(lesson, 4))
+
+
 def test_one_command_records_a_lesson_in_any_folder(tmp_path):
     lesson = tmp_path / "mine.ipynb"
     cells = ["%load_ext aisuite_nb", '%chat -m mock:echo --replay "my replies.jsonl" --strict Hi']
-    nbformat.write(nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)]), lesson)
-    subprocess.run([sys.executable, NOTEBOOKS / "record.py", lesson], check=True)
+    assert not record(lesson, *cells).returncode
     assert "You said: Hi" in (tmp_path / "my replies.jsonl").read_text()
     assert "You said: Hi" in shown(nbformat.read(lesson, 4))
 
