@@ -1,6 +1,6 @@
 """Scripts that stand in for a model where the small real one is too weak: with the cell tools.
 
-A script is not a model. It says the same lines whatever you ask, and its replies are labelled
+A script is not a model. It does the same job whatever you ask, and its replies are labelled
 "scripted". The calls that it makes really run.
 """
 
@@ -29,11 +29,13 @@ prices.sum()"""
 
 
 def script(name, *steps):
-    """Define mock:NAME, which takes these steps from the first each time that it is asked."""
+    """Define mock:NAME, which takes these steps from the first, and takes no follow-up."""
 
     def next_step(request):
         roles = [message["role"] for message in request.messages]
         taken = roles[::-1].index("user")
+        if "tool" in roles[: len(roles) - taken]:
+            return "I am only a script, and cannot read your reply. For that, use a live model."
         results = request.messages[len(roles) - taken :]
         if any(result.get("meta", {}).get("state") in ("denied", "error") for result in results):
             return "That call was denied or failed, so I have stopped. Run the cell to start again."

@@ -68,6 +68,15 @@ def test_the_tour_replays_after_a_denial_and_with_no_restart(folder):
         reader.run_all(restart=False)
 
 
+def test_a_reply_to_the_tours_script_does_not_start_its_job_again(folder):
+    with Reader(folder / TOUR, strict=True) as reader:
+        for cell in reader.cells[:2]:
+            reader.run(cell.source, cell.id)
+        reply = reader.run("%%agent -m mock:analyst -T notebook\nMake it blue.", "reply").text
+    assert "I am only a script" in reply
+    assert "run_python" not in reply
+
+
 def test_the_tour_runs_under_nbclient(folder):
     command = [sys.executable, "-m", "nbconvert", "--execute", "--to=notebook", "--inplace", TOUR]
     subprocess.run(command, cwd=folder, check=True, env=os.environ | {"IPYTHONDIR": str(folder)})
