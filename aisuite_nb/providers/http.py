@@ -16,6 +16,7 @@ import httpx
 from ..core.hosts import is_loopback
 from ..errors import SetupError
 from .config import Endpoint, lookup
+from .connection import KEEP_ALIVE_SECONDS, Connection
 
 DEFAULT_TIMEOUT = 600.0
 _CONNECT_TIMEOUT = 15.0
@@ -94,8 +95,8 @@ class _Pool:
 
     def __init__(self, route: _Route) -> None:
         self._proxy, self._tls = route[0], _tls(route[1])
-        self._idle: list[httpx.AsyncHTTPTransport] = []
-        self._all: set[httpx.AsyncHTTPTransport] = set()
+        self._idle: list[httpx.AsyncBaseTransport] = []
+        self._all: set[httpx.AsyncBaseTransport] = set()
 
     async def send(self, request: httpx.Request) -> httpx.Response:
         if self._idle:
@@ -106,10 +107,12 @@ class _Pool:
                 # llama.cpp hangs up after a stream without saying so, just as we send again.
                 if time.monotonic() - began > _HANG_UP_SECONDS:
                     raise
-        return await self._send_on(self._connect(), request)
+        transport = self._through(self._proxy) if self._proxy else Connection(self._tls)
+        self._all.add(transport)
+        return await self._send_on(transport, request)
 
     async def _send_on(
-        self, transport: httpx.AsyncHTTPTransport, request: httpx.Request
+        self, transport: httpx.AsyncBaseTransport, request: httpx.Request
     ) -> httpx.Response:
         try:
             response = await transport.handle_async_request(request)
@@ -120,21 +123,18 @@ class _Pool:
         response.stream = _Borrowed(response.stream, lambda: self._release(transport))
         return response
 
-    def _connect(self) -> httpx.AsyncHTTPTransport:
-        proxy, limits = self._proxy, httpx.Limits(keepalive_expiry=30)
+    def _through(self, proxy: str) -> httpx.AsyncHTTPTransport:
+        limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
         try:
-            secure = self._tls if proxy and proxy.startswith("https:") else None
-            via = httpx.Proxy(proxy, ssl_context=secure) if proxy else None
-            transport = httpx.AsyncHTTPTransport(self._tls, proxy=via, limits=limits)
+            via = httpx.Proxy(proxy, ssl_context=self._tls if proxy.startswith("https:") else None)
+            return httpx.AsyncHTTPTransport(self._tls, proxy=via, limits=limits)
         except (ValueError, ImportError, httpx.InvalidURL):
             raise SetupError(
-                f"The proxy {describe_proxy(proxy or '')} cannot be used. Give an http:// URL, "
+                f"The proxy {describe_proxy(proxy)} cannot be used. Give an http:// URL, "
                 "or install httpx[socks] for socks5://, or configure trust_env=False."
             ) from None  # the cause quotes the password
-        self._all.add(transport)
-        return transport
 
-    async def _release(self, transport: httpx.AsyncHTTPTransport) -> None:
+    async def _release(self, transport: httpx.AsyncBaseTransport) -> None:
         self._idle.append(transport)
         if len(self._idle) > _MAX_IDLE:
             self._all.discard(oldest := self._idle.pop(0))
