@@ -36,3 +36,9 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / (file or page.name)
         assert target.exists(), file
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_no_example_asks_a_question_in_the_cell_that_loads_the_extension(page):
+    for _, code in EXAMPLE.findall(page.read_text()):
+        assert not re.search(r"(?ms)^%load_ext.*^%(chat|agent) [^\n]*\?$", code)
