@@ -4,19 +4,17 @@ Tools are described in the system message and past calls are written out as text
 templates leave out one or the other. The grammar holds calls to the tools' names and schemas.
 Python is asked for as a code block: a small model's code is far better there than in a JSON string.
 
-Each request begins as the one before it did, so that the engine reads only what is new. Small
-changes to the words here move the results a lot: measure them with benchmarks/local_model.py.
+But for a fresh start, each request begins as the one before it did, so that the engine reads only
+what is new. Small changes to the words here move the results a lot, and worked examples made them
+worse: measure with benchmarks/local_model.py.
 """
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from ...core.messages import (
-    NO_OUTPUT,
     OUTPUT_TOOL,
     PYTHON_TOOL,
     READ_RESULT,
@@ -27,9 +25,10 @@ from ...core.messages import (
     meta_of,
     parts_of,
 )
-from ...core.text import nearest
 from ...errors import InvalidRequestError, SetupError
 from ..base import Request
+from . import advice
+from .advice import plain_text, succeeded
 from .parser import CLOSE, END_FENCE, FENCE, OPEN, CallParser, call_head
 
 Function = dict[str, Any]
@@ -45,7 +44,6 @@ SETTINGS: dict[str, tuple[type, ...]] = {
     "enable_thinking": (bool,),
     "tool_choice": (str, dict),
 }
-MAX_FAILURES = 3
 
 TOOLS = """You have access to the following tools:
 <tools>{tools}</tools>
@@ -64,25 +62,6 @@ AFTER_VARIABLES = (
     "exactly as listed, with any spaces. Numbers stored as text may hold commas."
 )
 RESULT = "The tool returned:\n{result}"
-AFTER_SUCCESS = "Now answer my question briefly, from this result. Copy its numbers exactly."
-AFTER_SILENCE = (
-    "Nothing was printed. If I asked for values, print them now. If not, say in one short "
-    "sentence what you did."
-)
-AFTER_DRAWING = "That worked. Say in one short sentence what you did."
-AFTER_ERROR = "That failed. Fix the mistake and try again, in a different way."
-AFTER_PYTHON_ERROR = (
-    "That failed. In one short sentence, say what caused the error. Then write different code."
-)
-NEAREST_NAME = "That failed. Run the code again with {right!r} in place of {wrong!r}."
-NO_LIBRARY = "That failed: {name} is not installed. Do it with pandas, NumPy or plain Python."
-AFTER_EMPTY = (
-    "Some of that is empty or nan, which often means a mistake. If so, write corrected code. "
-    "If not, answer my question briefly."
-)
-AFTER_DENIAL = "Do not repeat that call."
-AFTER_GIVING_UP = "Stop there. Say in one short sentence that it was not done, and why."
-NO_IMAGE = "[an image, which the user can see and you cannot]"
 
 
 @dataclass
@@ -130,7 +109,7 @@ def encode(request: Request, *, knows_tools: bool, is_gguf: bool = True) -> Prom
         fields["messages"] = _turns(messages, _describe(functions, knows_tools), knows_tools)
         if not allowed:
             return Prompt(fields)
-        explains = fields["messages"][-1]["content"].endswith(AFTER_PYTHON_ERROR)
+        explains = fields["messages"][-1]["content"].endswith(advice.AFTER_PYTHON_ERROR)
         before = ("SENTENCE?" if explains else "") if forced else "TEXT"
         rules = _rules(allowed, before, knows_tools)
         openers = {FENCE if _is_python(f) else OPEN for f in allowed}
@@ -170,10 +149,12 @@ def _next_step(
     output = [function for function in functions if function["name"] == OUTPUT_TOOL]
     only_python = bool(python) and python == _own(functions)
     last = messages[-1] if messages else {"role": "user"}
-    if _is_stuck(messages) or (only_python and _succeeded(last) and not knows_tools):
+    has_answer = only_python and succeeded(last) and not knows_tools
+    if has_answer or advice.is_stuck(messages, knows_tools):
         return output, True
     # Left to choose, it makes up a number rather than compute it, and apologises for an error.
-    if python and (_python_failed(messages) or (only_python and not _succeeded(last))):
+    must_mend = advice.python_failed(messages) or (knows_tools and advice.correction(messages))
+    if python and (must_mend or (only_python and not succeeded(last))):
         return python, True
     return (python + output if only_python else functions), False
 
@@ -188,34 +169,6 @@ def _own(functions: list[Function]) -> list[Function]:
     return [f for f in functions if f["name"] not in (OUTPUT_TOOL, READ_RESULT)]
 
 
-def _succeeded(message: Message) -> bool:
-    return message["role"] == "tool" and meta_of(message).get("state") in (None, "success")
-
-
-def _python_failed(messages: list[Message]) -> bool:
-    failed = any(meta_of(last).get("state") == "error" for last in messages[-1:])
-    return failed and _last_called(messages) == [PYTHON_TOOL]
-
-
-def _last_called(messages: list[Message]) -> list[str]:
-    calls = next((m["tool_calls"] for m in reversed(messages) if m.get("tool_calls")), ())
-    return [call["function"]["name"] for call in calls]
-
-
-def _is_stuck(messages: list[Message]) -> bool:
-    """Whether to take the tools away. A small model repeats a call until it is stopped."""
-    turn = list(takewhile(lambda message: not is_prompt(message), reversed(messages)))
-    if not turn or turn[0]["role"] != "tool":
-        return False
-    calls = [_written(call) for message in turn for call in message.get("tool_calls") or ()]
-    if _succeeded(turn[0]):
-        return _last_called(messages) == [PYTHON_TOOL] and calls[0] in calls[1:2]
-    failures = sum(m["role"] == "tool" and not _succeeded(m) for m in turn)
-    meta = meta_of(turn[0])
-    refused = meta["state"] == "denied" and not (meta.get("by") == "user" and meta.get("reason"))
-    return refused or failures >= MAX_FAILURES or len(set(calls)) < len(calls)
-
-
 def _describe(functions: list[Function], knows_tools: bool) -> str:
     """What the system message says of the tools."""
     others = [function for function in functions if not _is_python(function)]
@@ -228,17 +181,22 @@ def _describe(functions: list[Function], knows_tools: bool) -> str:
 
 def _turns(messages: list[Message], addition: str, knows_tools: bool) -> list[Message]:
     """One system message, then alternating turns of plain text, which every template takes."""
-    system = [_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
+    system = [plain_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
     turns: list[tuple[str, list[str]]] = [("system", [*system, addition])]
     for index, message in enumerate(messages):
-        role, texts = message["role"], [_text(message)]
-        if role == "tool":
+        role, texts = message["role"], [plain_text(message)]
+        so_far = messages[: index + 1]
+        if role == "tool" and knows_tools and (fresh := advice.fresh_start(so_far)):
+            del turns[-3:]  # the two calls, and the error between them
+            role, texts = "user", [fresh]
+        elif role == "tool":
             role, texts = "user", [RESULT.format(result=texts[0])]
             if index + 1 == len(messages) or messages[index + 1]["role"] == "assistant":
-                texts.append(_advice(message, messages[: index + 1], knows_tools))
+                texts.append(advice.after(so_far, knows_tools))
         elif calls := message.get("tool_calls"):
-            written = _code_block(calls) or _markup(list(map(_written, calls)), knows_tools)
-            texts = [texts[0].rstrip(), written]
+            code, written = advice.last_code(so_far), list(map(_written, calls))
+            block = _markup(written, knows_tools) if code is None else FENCE + code + END_FENCE
+            texts = [texts[0].rstrip(), block]
         elif meta_of(message).get("hint") == VARIABLES_HINT:
             texts = [f"{texts[0]}\n{AFTER_VARIABLES}"]
         if role == turns[-1][0] != "system":
@@ -252,44 +210,8 @@ def _turns(messages: list[Message], addition: str, knows_tools: bool) -> list[Me
 def _for_mistralrs(message: Message) -> Message:
     """It passes only roles and text to the template, so earlier calls become text."""
     calls = _markup(list(map(_written, message.get("tool_calls") or ())), knows_tools=True)
-    text = "\n".join(filter(None, [_text(message), calls]))
+    text = "\n".join(filter(None, [plain_text(message), calls]))
     return {"role": message["role"].replace("developer", "system"), "content": _inert(text)}
-
-
-def _advice(result: Message, so_far: list[Message], knows_tools: bool) -> str:
-    ran_python = _last_called(so_far) == [PYTHON_TOOL]
-    may_code = ran_python and knows_tools
-    if not _succeeded(result):
-        if _is_stuck(so_far):
-            return AFTER_GIVING_UP
-        if meta_of(result)["state"] != "error":
-            return AFTER_DENIAL
-        clue = _clue(_text(result), so_far) if ran_python else ""
-        return clue or (AFTER_PYTHON_ERROR if may_code else AFTER_ERROR)
-    text = _text(result)
-    silent = text in ("", "null", NO_OUTPUT)
-    if may_code and silent:
-        return AFTER_SILENCE
-    if may_code and re.search(r"\bnan\b|Series\(\[\]|Empty DataFrame", text):
-        return AFTER_EMPTY
-    return AFTER_DRAWING if silent or text == NO_IMAGE else AFTER_SUCCESS
-
-
-def _clue(error: str, so_far: list[Message]) -> str:
-    """What a small model cannot work out from a traceback. It uses only what was already sent."""
-    if library := re.search(r"No module named '(\w+)", error):
-        return NO_LIBRARY.format(name=library[1])
-    if key := re.search(r"(?:KeyError|ColumnNotFoundError|has no attribute)[^'\n]*'(.+?)'", error):
-        listed = (_text(m) for m in so_far if meta_of(m).get("hint") == VARIABLES_HINT)
-        names = {name.strip().lower(): name for name in re.findall(r"'(.*?)'", " ".join(listed))}
-        for near in nearest(key[1].strip(), names, cutoff=0.8):
-            if names[near] != key[1]:
-                return NEAREST_NAME.format(wrong=key[1], right=names[near])
-    return ""
-
-
-def _text(message: Message) -> str:
-    return "\n\n".join(part.get("text", NO_IMAGE) for part in parts_of(message))
 
 
 def _inert(text: str) -> str:
@@ -306,14 +228,6 @@ def _markup(calls: list[str], knows_tools: bool) -> str:
     if knows_tools:
         return "\n".join(f"{OPEN}\n{call}\n{CLOSE}" for call in calls)
     return f"{OPEN}[{', '.join(calls)}]{CLOSE}"
-
-
-def _code_block(calls: list[dict[str, Any]]) -> str | None:
-    function = calls[0]["function"]
-    with suppress(ValueError, LookupError, TypeError):
-        if len(calls) == 1 and function["name"] == PYTHON_TOOL:
-            return f"{FENCE}{json.loads(function['arguments'])['code']}{END_FENCE}"
-    return None
 
 
 def _json(value: Any) -> str:

@@ -6,35 +6,8 @@ import pytest
 from aisuite_nb.core.messages import OUTPUT_TOOL, image_part, text_part
 from aisuite_nb.errors import InvalidRequestError, SetupError
 from aisuite_nb.providers.base import Request
-from aisuite_nb.providers.local import LocalProvider, prompt
-
-ASK = {"role": "user", "content": "Go"}
-CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
-
-
-def tools(*names):
-    schema = {"properties": {"code": {"type": "string"}}}
-    return [{"type": "function", "function": {"name": n, "parameters": schema}} for n in names]
-
-
-def attempt(code, state, output="7", **meta):
-    function = {"name": "run_python", "arguments": json.dumps({"code": code})}
-    return [
-        {"role": "assistant", "content": None, "tool_calls": [CALL | {"function": function}]},
-        {"role": "tool", "content": output, "tool_call_id": "1", "meta": {"state": state, **meta}},
-    ]
-
-
-def encode(messages, offered=(), knows_tools=False, is_gguf=True, **settings):
-    request = Request("m", messages, tools(*offered), settings)
-    prompt.check(request)
-    return prompt.encode(request, knows_tools=knows_tools, is_gguf=is_gguf).fields
-
-
-def may(*args, **kwargs):
-    """What the grammar lets the reply be."""
-    rule = encode(*args, **kwargs).get("grammar", "reply: TEXT").rpartition("reply: ")[2]
-    return {"json"} if rule.startswith("%json") else {w.split()[-1] for w in rule.split(" | ")}
+from aisuite_nb.providers.local import LocalProvider, advice, prompt
+from tests.support.local_prompts import ASK, CALL, attempt, encode, may
 
 
 def test_history_becomes_alternating_plain_turns():
@@ -50,7 +23,7 @@ def test_history_becomes_alternating_plain_turns():
     assert "Be brief." in system["content"]
     assert '<tools>[{"name": "f"' in system["content"]
     assert called["content"].count('{"name": "f", "arguments": {"a": 1}}') == 2
-    assert all(word in results["content"] for word in ("first", "second", prompt.NO_IMAGE))
+    assert all(word in results["content"] for word in ("first", "second", advice.NO_IMAGE))
     assert "QUJD" not in results["content"]
 
 
@@ -67,7 +40,7 @@ def test_a_model_that_knows_tools_may_go_on_until_it_repeats_itself():
     silent = attempt("n = len(x)", "success", "(no output)")
     assert may([ASK, *silent], ["run_python"], knows_tools=True) == {"TEXT", "code"}
     sent = encode([ASK, *silent], ["run_python"], knows_tools=True)["messages"]
-    assert sent[-1]["content"].endswith(prompt.AFTER_SILENCE)
+    assert sent[-1]["content"].endswith(advice.AFTER_SILENCE)
     assert may([ASK, *silent * 2], ["run_python"], knows_tools=True) == {"TEXT"}
 
 
@@ -75,27 +48,9 @@ def test_failed_code_is_followed_by_code_and_never_by_an_apology():
     assert may([ASK, *attempt("a", "error")], ["run_python", "f"], knows_tools=True) == {"code"}
 
 
-@pytest.mark.parametrize(
-    ("error", "clue"),
-    [
-        ("KeyError: 'price'", "with ' Price' in"),
-        ("""KeyError: "['regoin'] not in index\"""", "with 'region' in"),
-        ("AttributeError: 'DataFrame' object has no attribute 'Region'", "with 'region' in"),
-        ("ModuleNotFoundError: No module named 'xgboost.core'", "xgboost is not installed"),
-        ("KeyError: 'region'", prompt.AFTER_ERROR),
-        ("KeyError: 'age'", prompt.AFTER_ERROR),
-    ],
-)
-def test_an_error_comes_with_a_clue(error, clue):
-    listed = "- df: pandas DataFrame with columns ' Price' (int64), 'region' (str)"
-    variables = {"role": "user", "content": listed, "meta": {"hint": "variables"}}
-    sent = encode([variables, ASK, *attempt("a", "error", error)], ["run_python"])["messages"]
-    assert clue in sent[-1]["content"]
-
-
 @pytest.mark.parametrize("offered", [["run_python"], ["run_python", "f"]])
 def test_each_request_begins_as_the_last_did(offered):
-    thread = [ASK, *attempt("a", "error"), *attempt("b", "error"), *attempt("c", "error"), ASK]
+    thread = [ASK, *attempt("a", "error"), *attempt("b", "success"), *attempt("c", "error"), ASK]
     sent = [encode(thread[:end], offered, knows_tools=True)["messages"] for end in (1, 3, 5, 7)]
     assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(sent))
 
@@ -183,4 +138,4 @@ def test_an_image_is_refused_but_does_not_spoil_the_thread():
     picture = {"role": "user", "content": [image_part("image/png", "QUJD")]}
     with pytest.raises(InvalidRequestError, match="only text"):
         encode([picture])
-    assert prompt.NO_IMAGE in encode([picture, ASK])["messages"][0]["content"]
+    assert advice.NO_IMAGE in encode([picture, ASK])["messages"][0]["content"]

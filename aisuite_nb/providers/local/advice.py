@@ -1,0 +1,222 @@
+"""What a small model is told after each result, and when it must start again or stop.
+
+Every function reads the messages up to and including that result. Advice uses only what the model
+was already sent. Measure a change to its words with benchmarks/local_model.py.
+"""
+
+import json
+import re
+from contextlib import suppress
+from itertools import takewhile
+
+from ...core.messages import (
+    NO_OUTPUT,
+    PYTHON_TOOL,
+    VARIABLES_HINT,
+    Message,
+    is_prompt,
+    meta_of,
+    parts_of,
+)
+from ...core.text import nearest
+
+MAX_FAILURES = 3
+
+NO_IMAGE = "[an image, which the user can see and you cannot]"
+AFTER_SUCCESS = "Now answer my question briefly, from this result. Copy its numbers exactly."
+AFTER_SILENCE = (
+    "Nothing was printed. If I asked for values, print them now. If not, say in one short "
+    "sentence what you did."
+)
+AFTER_DRAWING = "That worked. Say in one short sentence what you did."
+AFTER_ERROR = "That failed. Fix the mistake and try again, in a different way."
+AFTER_PYTHON_ERROR = (
+    "That failed. In one short sentence, say what caused the error. Then write different code."
+)
+AFTER_EMPTY = (
+    "Some of that is empty or nan, which often means a mistake. If so, write corrected code. "
+    "If not, answer my question briefly."
+)
+AFTER_DENIAL = "Do not repeat that call."
+AFTER_GIVING_UP = "Stop there. Say in one short sentence that it was not done, and why."
+AGAIN = "Write the whole code again with that change."
+START_AGAIN = "An earlier try failed. Take small steps, one to a line, with a comment on each."
+FINISH = "That works. Now run the rest of the first code, which prints the results."
+LOOK = "Perhaps no row has the value {value}. Run only this: print({column}.unique())"
+AFTER_LOOK = "Write the whole code again, with the values spelt as they are there."
+
+NEAREST_NAME = "Run the code again with {changes}."
+NO_LIBRARY = "{name} is not installed. Do it with pandas, NumPy or plain Python."
+MISSING = (
+    "Some values are missing. First make a new table without those rows, with dropna(subset=[...]) "
+    f"on the columns that you use. {AGAIN}"
+)
+IN_PLACE = (
+    "inplace=True on a column changed nothing. Leave it out, and assign the result to the column. "
+    f"{AGAIN}"
+)
+# Errors of pandas, SciPy and scikit-learn whose words do not say what to change.
+CLUES = {
+    r"ufunc 'invert'|unary ~|'r?(or|and)_'|ufunc 'bitwise_|truth value of a Series": (
+        "Make the condition a variable of its own, with brackets round each comparison, as in "
+        f"mask = (x < low) | (x > high). Then use table[mask] and table[~mask]. {AGAIN}"
+    ),
+    r"'float' object has no attribute '(split|replace|strip|lower|startswith|endswith)'"
+    r"|contains? (infs or )?NaN|float NaN to integer|non-finite values"
+    r"|must have the same length|must be broadcastable|inconsistent numbers of samples": MISSING,
+    r"corr\(.*\n.*cannot unpack": f"corr gives no p-value. Use scipy.stats. {AGAIN}",
+    r"FileNotFoundError": (
+        f"There is no such file. If the data is in a variable, use that and read nothing. {AGAIN}"
+    ),
+}
+
+_EMPTY = re.compile(r"\bnan\b|Series\(\[\]|Empty DataFrame")
+_COMPARED_TEXT = re.compile(
+    r"""(?P<column>\b\w+\[['"](?P<name>[^\]\n]+)['"]\]) == (?P<value>'[^'\n]+'|"[^"\n]+")"""
+)
+
+
+def after(so_far: list[Message], knows_tools: bool) -> str:
+    """The words that follow the last result. Only a model that knows tools may write more code."""
+    result, code = so_far[-1], last_code(so_far)
+    text, may_code = plain_text(result), code is not None and knows_tools
+    if not succeeded(result):
+        if is_stuck(so_far, knows_tools):
+            return AFTER_GIVING_UP
+        if meta_of(result)["state"] != "error":
+            return AFTER_DENIAL
+        if code is not None and (clue := _clue(so_far)):
+            return f"That failed. {clue}"
+        return AFTER_PYTHON_ERROR if may_code else AFTER_ERROR
+    silent = text in ("", "null", NO_OUTPUT)
+    if may_code and (doubt := correction(so_far)):
+        return doubt
+    if may_code and (silent or _EMPTY.search(text)):
+        return AFTER_SILENCE if silent else AFTER_EMPTY
+    return AFTER_DRAWING if silent or text == NO_IMAGE else AFTER_SUCCESS
+
+
+def correction(so_far: list[Message]) -> str:
+    """What to change in Python that ran without an error and cannot have given the answer.
+
+    Each is said once for a prompt: if it did not help, the result may be right after all.
+    """
+    ends = range(len(so_far) - len(_turn(so_far)) + 1, len(so_far) + 1)
+    found = [_silent_mistake(so_far[:end]) for end in ends]
+    return found[-1] if found and found[-1] not in found[:-1] else ""
+
+
+def _silent_mistake(so_far: list[Message]) -> str:
+    code, before = last_code(so_far), so_far[:-2]
+    if code is None or not succeeded(so_far[-1]):
+        return ""
+    output = plain_text(so_far[-1])
+    if output == NO_OUTPUT and python_failed(before) and "print(" in (last_code(before) or ""):
+        return FINISH
+    if "unique()" in code and _unmatched_text(before):
+        return AFTER_LOOK
+    if "ChainedAssignmentError" in output and "inplace=True" in code:
+        return IN_PLACE
+    if compared := _unmatched_text(so_far):
+        return LOOK.format_map(compared.groupdict())
+    # One missing value makes all of SciPy's z-scores nan, and then none is an outlier.
+    no_outlier = "zscore(" in code and re.search(r"(?<![\d.])0(?![\d.])", output)
+    keeps_missing = "scipy" in code and not re.search(r"dropna\(|notna\(|nan_policy", code)
+    return MISSING if keeps_missing and (no_outlier or _EMPTY.search(output)) else ""
+
+
+def _unmatched_text(so_far: list[Message]) -> re.Match[str] | None:
+    """A comparison with text, in code that came out empty. A hidden column is not a listed one."""
+    output = plain_text(so_far[-1]) if so_far and succeeded(so_far[-1]) else ""
+    if not _EMPTY.search(output) or re.search(r"\d\.\d", output):
+        return None
+    compared = _COMPARED_TEXT.search(last_code(so_far) or "")
+    return compared if compared and compared["name"] in _columns(so_far) else None
+
+
+def fresh_start(so_far: list[Message]) -> str:
+    """After two Python errors in a row, the words that take the place of both calls and results.
+
+    With even one line of its failed code in sight, a small model copies it a third time.
+    """
+    results = [message for message in _turn(so_far) if message["role"] == "tool"]
+    failed = [message for message in results if not succeeded(message)]
+    if len(failed) != 2 or not (python_failed(so_far) and python_failed(so_far[:-2])):
+        return ""
+    errors = re.findall(r"(?m)^[\w.]+(?:Error|Exception)\b.*", plain_text(so_far[-1]))
+    return "\n".join([START_AGAIN, *errors[:1], _clue(so_far)]).strip()
+
+
+def is_stuck(so_far: list[Message], knows_tools: bool) -> bool:
+    """Whether to take the tools away. A small model repeats a call until it is stopped."""
+    turn = _turn(so_far)
+    if not turn or turn[-1]["role"] != "tool" or (knows_tools and fresh_start(so_far)):
+        return False
+    functions = [call["function"] for message in turn for call in message.get("tool_calls") or ()]
+    calls = [(function["name"], function["arguments"]) for function in functions]
+    if succeeded(turn[-1]):
+        return last_code(so_far) is not None and calls[-1] in calls[-2:-1]
+    failures = sum(message["role"] == "tool" and not succeeded(message) for message in turn)
+    meta = meta_of(turn[-1])
+    refused = meta["state"] == "denied" and not (meta.get("by") == "user" and meta.get("reason"))
+    return refused or failures >= MAX_FAILURES or len(set(calls)) < len(calls)
+
+
+def succeeded(message: Message) -> bool:
+    return message["role"] == "tool" and meta_of(message).get("state") in (None, "success")
+
+
+def python_failed(so_far: list[Message]) -> bool:
+    failed = any(meta_of(last).get("state") == "error" for last in so_far[-1:])
+    return failed and last_code(so_far) is not None
+
+
+def last_code(so_far: list[Message]) -> str | None:
+    """The code of the last message with calls, if it is one call to run Python."""
+    calls = next((m["tool_calls"] for m in reversed(so_far) if m.get("tool_calls")), ())
+    with suppress(ValueError, LookupError, TypeError):
+        if len(calls) == 1 and calls[0]["function"]["name"] == PYTHON_TOOL:
+            return str(json.loads(calls[0]["function"]["arguments"])["code"])
+    return None
+
+
+def plain_text(message: Message) -> str:
+    return "\n\n".join(part.get("text", NO_IMAGE) for part in parts_of(message))
+
+
+def _turn(so_far: list[Message]) -> list[Message]:
+    """The messages since the prompt."""
+    return list(takewhile(lambda message: not is_prompt(message), reversed(so_far)))[::-1]
+
+
+def _columns(so_far: list[Message]) -> list[str]:
+    """Those that the lists of variables name."""
+    listed = (plain_text(m) for m in so_far if meta_of(m).get("hint") == VARIABLES_HINT)
+    return re.findall(r"'(.*?)'", " ".join(listed))
+
+
+def _clue(so_far: list[Message]) -> str:
+    """What a small model cannot work out from the last traceback."""
+    error = plain_text(so_far[-1])
+    if library := re.search(r"No module named '(\w+)", error):
+        return NO_LIBRARY.format(name=library[1])
+    if clue := next((clue for sign, clue in CLUES.items() if re.search(sign, error)), None):
+        return clue
+    if key := re.search(r"(?:KeyError|ColumnNotFoundError|has no attribute)[^'\n]*'(.+?)'", error):
+        return _misspelt(key[1], so_far)
+    return ""
+
+
+def _misspelt(key: str, so_far: list[Message]) -> str:
+    """The column that was meant, and any other that the code has in the wrong case or spacing."""
+    columns = _columns(so_far)
+    names = {name.strip().lower(): name for name in columns}
+    near = nearest(key.strip(), names, cutoff=0.8)
+    if key in columns or not near:
+        return ""
+    meant = {key: names[near[0]]}
+    for _, quoted in re.findall(r"""(['"])(.*?)\1""", last_code(so_far) or ""):
+        if quoted not in columns and quoted.strip().lower() in names:
+            meant[quoted] = names[quoted.strip().lower()]
+    changes = (f"{right!r} in place of {wrong!r}" for wrong, right in meant.items())
+    return NEAREST_NAME.format(changes=", and ".join(changes))
