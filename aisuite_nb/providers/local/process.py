@@ -33,8 +33,12 @@ Line = dict[str, Any]
 GRACE = 5.0
 POLL = 0.05
 _NO_DISK = "Free some disk space, or set HF_HOME to a folder you can write."
-# Threads that spin for long while they wait for each other crawl when the machine is busy.
-_DEFAULT_VARIABLES = {"GOMP_SPINCOUNT": "5000"}
+_DEFAULT_VARIABLES = {
+    # Threads that spin for long while they wait for each other crawl when the machine is busy.
+    "GOMP_SPINCOUNT": "5000",
+    # Huge pages, on Linux: with small ones, most of the time to load goes on page faults.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 class StoppedError(Exception):
