@@ -174,9 +174,10 @@ def python_failed(so_far: list[Message]) -> bool:
 def last_code(so_far: list[Message]) -> str | None:
     """The code of the last message with calls, if it is one call to run Python."""
     calls = next((m["tool_calls"] for m in reversed(so_far) if m.get("tool_calls")), ())
+    functions = [call["function"] for call in calls]
     with suppress(ValueError, LookupError, TypeError):
-        if len(calls) == 1 and calls[0]["function"]["name"] == PYTHON_TOOL:
-            return str(json.loads(calls[0]["function"]["arguments"])["code"])
+        if [function["name"] for function in functions] == [PYTHON_TOOL]:
+            return str(json.loads(functions[0]["arguments"])["code"])
     return None
 
 
