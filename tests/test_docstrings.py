@@ -50,6 +50,8 @@ def test_the_main_names_have_arguments_and_an_example():
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in docstring(name)])
-def test_the_example_runs(name):
+def test_the_example_runs(name, monkeypatch):
+    # doctest leaves this behind, and while it is there IPython does not set its own `_`.
+    monkeypatch.setattr("builtins._", None, raising=False)
     example = doctest.DocTestParser().get_doctest(docstring(name), {}, name, None, 0)
     assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed
