@@ -34,7 +34,7 @@ HELLO = [{"role": "user", "content": "Hi"}]
 
 
 def client_for(arguments):
-    return ai.Client({"local": {"threads": arguments.threads}})
+    return ai.Client({"local": {"threads": arguments.threads, "quantize": arguments.quantize}})
 
 
 def prose(sentences):
@@ -52,6 +52,17 @@ def peak_memory(process):
 
 
 # Speed
+
+
+def model_of(arguments):
+    name = arguments.model.removeprefix("local:")
+    return files.describe(name, files.find(name), arguments.quantize)
+
+
+def for_llama_cpp(arguments):
+    """It cannot read our file of 8-bit integers, so it gets its own."""
+    is_onnx = model_of(arguments).quantize == files.INT8
+    return argparse.Namespace(**vars(arguments) | {"quantize": "Q8_0"}) if is_onnx else arguments
 
 
 @contextmanager
@@ -74,9 +85,8 @@ def ours(arguments):
 
 @contextmanager
 def llama_server(arguments):
-    """The same, for llama.cpp's own server on the same file, with the same window."""
-    name = arguments.model.removeprefix("local:")
-    gguf = files.describe(name, files.find(name), "auto").gguf
+    """The same, for llama.cpp's own server, at the same bits and with the same window."""
+    gguf = model_of(for_llama_cpp(arguments)).file
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [arguments.llama_server, "-m", gguf, "--port", str(port), "-np", "1"]
@@ -139,7 +149,8 @@ def measure(start, arguments):
     with start(arguments) as (process, stream):
         load = since(began, now())
         known = answer(HELLO, 1)[1][0]  # the template's own tokens, which are not read again
-        messages = [{"role": "user", "content": f"{prose(10)} Describe each shop's week."}]
+        # An answer that copied its prompt would flatter us, since we guess that it will.
+        messages = [{"role": "user", "content": f"{prose(10)} Why might such sales vary?"}]
         text, (read, written), reading, writing = answer(messages, 32)
         messages.append({"role": "assistant", "content": text})
         messages.append({"role": "user", "content": "Which of the shops sold the most chairs?"})
@@ -154,6 +165,8 @@ def measure(start, arguments):
 
 def speed(arguments):
     with ours(arguments):  # any download and quantising, and the file into the system's cache
+        pass
+    with ours(for_llama_cpp(arguments)):
         pass
     runs = {ours: [], llama_server: []}
     for _ in range(arguments.rounds):
@@ -269,6 +282,7 @@ def main():
     )
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--quantize", default="auto")
     commands = parser.add_subparsers(required=True)
 
     def command(function):

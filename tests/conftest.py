@@ -17,6 +17,7 @@ for name in list(os.environ):
     ):
         del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", AWS_CONFIG_FILE=os.devnull)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True)

@@ -66,6 +66,14 @@ class SubAgentRun(TypedDict):
     stopped: NotRequired[bool]
 
 
+class ColumnSample(TypedDict):
+    """Some values of a frame's column. Only the embedded model is told them."""
+
+    values: list[str | int]
+    is_all: bool
+    has_missing: bool
+
+
 class PromptMeta(TypedDict, total=False):
     # The source, when the runtime and not a person wrote the message.
     hint: str
@@ -75,6 +83,7 @@ class PromptMeta(TypedDict, total=False):
     turn: str
     magic: dict[str, Any]
     cell: dict[str, Any]
+    columns: dict[str, ColumnSample]  # by the code that reads each, such as df['age']
 
 
 class ResponseMeta(TypedDict, total=False):

@@ -38,9 +38,10 @@ Tools: {{ tools | tojson }}<|im_end|>
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     program = need("llama-server")
-    if not (found := files.find(NAME)) or not files.describe(NAME, found, "auto").gguf.exists():
-        ai.Client().chat.completions.create(f"local:{NAME}", "Hi", max_tokens=1)  # this makes it
-    gguf = files.describe(NAME, files.find(NAME), "auto").gguf
+    if not (found := files.find(NAME)) or not files.describe(NAME, found, "Q8_0").file.exists():
+        client = ai.Client({"local": {"quantize": "Q8_0"}})
+        client.chat.completions.create(f"local:{NAME}", "Hi", max_tokens=1)  # this makes it
+    gguf = files.describe(NAME, files.find(NAME), "Q8_0").file
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = f"--port {port} -c {WINDOW} -np 1 -t 1 --jinja --alias tiny --api-key {KEY}".split()

@@ -19,6 +19,7 @@ from ...data.attachments import Attachment, MemoryFile, collect_attachments, use
 from ...data.mentions import unknown_mentions
 from ...errors import BudgetExceededError, ContextOverflowError, StructuredOutputError
 from ..namespace.cell_log import FIX_PROMPT
+from ..namespace.variable_list import sample_frames
 from ..reports.request import RequestLog, request_report
 from ..ui import compare, run_reply
 from ..ui.followup import remark
@@ -116,6 +117,10 @@ def _begin_turn(
             f"{resume} asks again, and {resume} --cancel ends it."
         )
     variables = None if options.pipeline else options.variables()
+    embedded = any(model.startswith("local:") for model in options.models)
+    if variables and embedded and not _guarded(options.args):
+        samples = sample_frames(options.session.shell, options.args.text)
+        prompt.setdefault("meta", {})["columns"] = samples
     return [*context, *with_variables(prompt, variables, thread.state)], notes + attached
 
 

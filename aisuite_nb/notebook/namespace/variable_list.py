@@ -1,14 +1,18 @@
 """The list of the user's variables that a model reads before a prompt."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from ...core.messages import ColumnSample
 from ...data.describe import one_line
 from ...data.kinds import is_a, is_frame
+from ...data.samples import sample_columns
 
 MAX_VARIABLES = 50
 MAX_NAME = 80
 MAX_TEXT = 4000
+MAX_SAMPLED = 2  # frames
 
 
 def describe_variables(shell: Any, hide: Collection[str] = ()) -> str:
@@ -35,6 +39,18 @@ def describe_variables(shell: Any, hide: Collection[str] = ()) -> str:
     if more := len(variables) - len(shown):
         shown.append(f"- and {more} more")
     return "\n".join(["Variables in the notebook:", *shown])
+
+
+def sample_frames(shell: Any, prompt: str) -> dict[str, ColumnSample]:
+    """Some values of the frames that the prompt names, or else of the oldest."""
+    words = set(re.findall(r"\w+", prompt))
+    frames = [(name, value) for name, value in _variables(shell, ()) if is_frame(value)]
+    named = [(name, frame) for name, frame in frames if name in words]
+    return {
+        column: sample
+        for name, frame in (named or frames)[:MAX_SAMPLED]
+        for column, sample in sample_columns(name, frame, prompt).items()
+    }
 
 
 def _variables(shell: Any, hide: Collection[str]) -> Iterator[tuple[str, Any]]:

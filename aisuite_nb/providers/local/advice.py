@@ -42,14 +42,20 @@ AFTER_GIVING_UP = "Stop there. Say in one short sentence that it was not done, a
 AGAIN = "Write the whole code again with that change."
 START_AGAIN = "An earlier try failed. Take small steps, one to a line, with a comment on each."
 FINISH = "That works. Now run the rest of the first code, which prints the results."
-LOOK = "Perhaps no row has the value {value}. Run only this: print({column}.unique())"
-AFTER_LOOK = "Write the whole code again, with the values spelt as they are there."
+OTHER_CASE = (
+    "Perhaps no row has the value {value}. Compare {column}.str.strip().str.lower() with values in "
+    f"lower case. {AGAIN}"
+)
 
 NEAREST_NAME = "Run the code again with {changes}."
-NO_LIBRARY = "{name} is not installed. Do it with pandas, NumPy or plain Python."
+NO_LIBRARY = "{name} is not installed. Do it with pandas, NumPy, SciPy or scikit-learn."
 MISSING = (
     "Some values are missing. First make a new table without those rows, with dropna(subset=[...]) "
     f"on the columns that you use. {AGAIN}"
+)
+INFINITE = (
+    "Dividing by zero gave inf. First keep only the rows where the divisor is not 0, as in "
+    f"rows = df[df[c] != 0]. {AGAIN}"
 )
 IN_PLACE = (
     "inplace=True on a column changed nothing. Leave it out, and assign the result to the column. "
@@ -65,6 +71,10 @@ CLUES = {
     r"|contains? (infs or )?NaN|float NaN to integer|non-finite values"
     r"|must have the same length|must be broadcastable|inconsistent numbers of samples": MISSING,
     r"corr\(.*\n.*cannot unpack": f"corr gives no p-value. Use scipy.stats. {AGAIN}",
+    r"could not convert string to float|reduction '\w+' with string dtype": (
+        f"Select only the columns that you need, before you calculate. {AGAIN}"
+    ),
+    r"name '(np|pd|plt|sns|stats)' is not defined": f"Add the import that is missing. {AGAIN}",
     r"FileNotFoundError": (
         f"There is no such file. If the data is in a variable, use that and read nothing. {AGAIN}"
     ),
@@ -72,7 +82,7 @@ CLUES = {
 
 _EMPTY = re.compile(r"\bnan\b|Series\(\[\]|Empty DataFrame")
 _COMPARED_TEXT = re.compile(
-    r"""(?P<column>\b\w+\[['"](?P<name>[^\]\n]+)['"]\]) == (?P<value>'[^'\n]+'|"[^"\n]+")"""
+    r"""(?P<column>\b\w+\[['"][^\]\n]+['"]\]) == (?P<value>'[^'\n]+'|"[^"\n]+")"""
 )
 
 
@@ -113,25 +123,24 @@ def _silent_mistake(so_far: list[Message]) -> str:
     output = plain_text(so_far[-1])
     if output == NO_OUTPUT and python_failed(before) and "print(" in (last_code(before) or ""):
         return FINISH
-    if "unique()" in code and _unmatched_text(before):
-        return AFTER_LOOK
     if "ChainedAssignmentError" in output and "inplace=True" in code:
         return IN_PLACE
-    if compared := _unmatched_text(so_far):
-        return LOOK.format_map(compared.groupdict())
+    if re.search(r"(?<!\w)inf\b", output) and "/" in code:
+        return INFINITE
+    all_empty = _EMPTY.search(output) and not re.search(r"\d\.\d", output)
+    if all_empty and (compared := _unmatched_text(code, so_far)):
+        return OTHER_CASE.format_map(compared.groupdict())
     # One missing value makes all of SciPy's z-scores nan, and then none is an outlier.
     no_outlier = "zscore(" in code and re.search(r"(?<![\d.])0(?![\d.])", output)
     keeps_missing = "scipy" in code and not re.search(r"dropna\(|notna\(|nan_policy", code)
     return MISSING if keeps_missing and (no_outlier or _EMPTY.search(output)) else ""
 
 
-def _unmatched_text(so_far: list[Message]) -> re.Match[str] | None:
-    """A comparison with text, in code that came out empty. A hidden column is not a listed one."""
-    output = plain_text(so_far[-1]) if so_far and succeeded(so_far[-1]) else ""
-    if not _EMPTY.search(output) or re.search(r"\d\.\d", output):
-        return None
-    compared = _COMPARED_TEXT.search(last_code(so_far) or "")
-    return compared if compared and compared["name"] in _columns(so_far) else None
+def _unmatched_text(code: str, so_far: list[Message]) -> re.Match[str] | None:
+    """A comparison with text that no column is known to hold."""
+    samples = (sample for m in so_far for sample in meta_of(m).get("columns", {}).values())
+    known = {value for sample in samples for value in sample["values"]}
+    return next((c for c in _COMPARED_TEXT.finditer(code) if c["value"][1:-1] not in known), None)
 
 
 def fresh_start(so_far: list[Message]) -> str:

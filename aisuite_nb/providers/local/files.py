@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import platform
 import re
 import shutil
+import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -12,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ModelNotFoundError, SetupError
+from .worker import command
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
-# llama.cpp sets memory aside for its whole window, so it is loaded with this one at first.
+# An engine sets memory aside for its whole window, so it is loaded with this one at first.
 WINDOW = 8192
+INT8 = "INT8"  # the value of `quantize` that ONNX Runtime runs
 
 # Bytes to download, for use before the files are here. These models are kept within WINDOW.
 _KNOWN = {
@@ -23,9 +27,11 @@ _KNOWN = {
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": 3_420_000_000,
     "HuggingFaceTB/SmolLM2-135M-Instruct": 270_000_000,
 }
+_ONNX_PACKAGES = ("onnxruntime", "onnx", "llguidance", "tokenizers")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(\w[\w.-]*\.gguf))?")
-# The values of `quantize` that convert.py writes: GGUF's name, and the share of 16 bits kept.
-_GGUF_TYPES = {
+# The values of `quantize` that we write: the type's own name, and the share of 16 bits kept.
+_TYPES = {
+    INT8: (INT8, 0.51),
     None: ("F16", 1.0),
     "Q8_0": ("Q8_0", 0.54),
     "Q5_1": ("Q5_1", 0.41),
@@ -34,8 +40,9 @@ _GGUF_TYPES = {
     "Q4_0": ("Q4_0", 0.32),
     "Q4K": ("Q4_K", 0.32),
 }
-_CONVERTER_VERSION = 1  # raise it when convert.py writes something else
+_CONVERTER_VERSION = 1  # raise it when to_gguf.py or to_onnx.py writes something else
 _WORKING_MEMORY = 1.3e9  # beside the weights: the window, and prompts kept for reuse
+_MEMORY_SHARE = 0.6  # the most of a machine's memory that a model takes, if 4 bits take less
 _MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _LLAMA_3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
@@ -45,12 +52,12 @@ _LLAMA_3_WORDS = (
 
 @dataclass(frozen=True)
 class Model:
-    """llama.cpp runs `gguf`, which is made from `source` if need be. With none, mistralrs runs."""
+    """`file` is GGUF or ONNX, and is made from `source` if need be. With none, mistralrs runs."""
 
     source: Path
     quantize: str | None
     knows_tools: bool
-    gguf: Path | None = None
+    file: Path | None = None
     splitter: str | None = None
 
 
@@ -96,12 +103,18 @@ def describe(name: str, source: Path, quantize: str | None) -> Model:
         if quantize != "auto":
             raise SetupError(f"{name} is quantised already. Leave out the option quantize.")
         _need("xllamacpp", name)
-        return Model(source, None, knows_tools=True, gguf=source)
+        return Model(source, None, knows_tools=True, file=source)
     knows_tools = bool(re.search(r"\{[{%][^}]*\btools\b", chat_template(source)))
     weights = sorted(source.glob("model*.safetensors"))
     wanted = _bits(quantize, sum(file.stat().st_size for file in weights))
-    if wanted in _GGUF_TYPES and find_spec("xllamacpp") and (splitter := _convertible(source)):
-        kind = _GGUF_TYPES[wanted][0]
+    splitter = _convertible(source)
+    if wanted == INT8 and splitter:
+        for package in _ONNX_PACKAGES:
+            _need(package, name)
+    elif quantize == INT8:
+        raise SetupError("INT8 is only for models built like SmolLM2 or SmolLM3. Use Q8_0.")
+    if wanted in _TYPES and splitter and (wanted == INT8 or find_spec("xllamacpp")):
+        kind = _TYPES[wanted][0]
         return Model(source, kind, knows_tools, _converted(name, source, kind), splitter)
     _need("mistralrs", name)
     return Model(source, "Q8_0" if quantize == "auto" else quantize, knows_tools)
@@ -124,8 +137,8 @@ def check_room(name: str, size: int | None = None, quantize: str | None = "auto"
     from huggingface_hub import constants
 
     is_gguf = name.endswith(".gguf")
-    weights = size if is_gguf else size * _GGUF_TYPES.get(_bits(quantize, size), ("", 0.32))[1]
-    memory, total = weights + min(weights, _WORKING_MEMORY), _total_memory()
+    weights = size if is_gguf else size * _TYPES.get(_bits(quantize, size), ("", 0.32))[1]
+    memory, total = _memory_for(weights), _total_memory()
     if memory > total:
         raise SetupError(
             f"local:{name} needs about {_in_words(memory)} of memory, and there is "
@@ -170,12 +183,31 @@ def _missing_files(folder: Path) -> list[str]:
 
 
 def _bits(quantize: str | None, size: int) -> str | None:
-    """Small models lose too much at 4 bits, and large ones are too slow at 8."""
-    return quantize if quantize != "auto" else "Q4K" if size > 4e9 else "Q8_0"
+    """INT8 is the fastest on a processor. Under llama.cpp, large models are too slow at 8 bits."""
+    if quantize != "auto":
+        return quantize
+    fits = _memory_for(size * _TYPES[INT8][1]) <= _MEMORY_SHARE * _total_memory()
+    if fits and _suits_onnx():
+        return INT8
+    return "Q4K" if size > 4e9 else "Q8_0"
+
+
+@cache
+def _suits_onnx() -> bool:
+    """Whether it is installed, on x86-64, where llama.cpp would find no GPU."""
+    if platform.machine() not in ("x86_64", "AMD64") or not all(map(find_spec, _ONNX_PACKAGES)):
+        return False
+    # In another process: a GPU's driver logs, and keeps memory.
+    ask = command("from worker.llama_cpp import has_gpu; print(has_gpu())")
+    return b"True" not in subprocess.run(ask, capture_output=True).stdout.split()
+
+
+def _memory_for(weights: float) -> float:
+    return weights + min(weights, _WORKING_MEMORY)
 
 
 def _convertible(folder: Path) -> str | None:
-    """llama.cpp's name for the model's way of splitting words, if convert.py knows the model."""
+    """llama.cpp's name for the model's way of splitting words, if we can convert the model."""
     config = _read(folder / "config.json")
     needed = ("rope_theta", "rms_norm_eps", "max_position_embeddings")
     unusual = ("rope_scaling", "quantization_config", "sliding_window", "attention_bias")
@@ -211,7 +243,8 @@ def _converted(name: str, folder: Path, kind: str) -> Path:
     state = [(file, stat.st_size, int(stat.st_mtime)) for file, stat in stats.items()]
     own = f"{folder.name}-{_digest(folder)}" if Path(name).expanduser().is_dir() else name
     home = Path(constants.HF_ASSETS_CACHE, "aisuite_nb", own.replace("/", "--"), kind)
-    return home.absolute() / f"{_digest((_CONVERTER_VERSION, state))}.gguf"
+    file = "model.onnx" if kind == INT8 else "model.gguf"
+    return home.absolute() / _digest((_CONVERTER_VERSION, state)) / file
 
 
 def _digest(value: object) -> str:

@@ -1,11 +1,10 @@
-"""Our end of the pipe to `worker.py`, and the one model that it holds. All of it blocks."""
+"""Our end of the pipe to the worker, and the one model that it holds. All of it blocks."""
 
 import atexit
 import json
 import os
 import queue
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
@@ -26,8 +25,7 @@ from ...errors import (
 )
 from ..base import Progress
 from . import files
-
-Line = dict[str, Any]
+from .worker import Line, command
 
 # Seconds that a stopped job may take to end before its process is ended for it.
 GRACE = 5.0
@@ -39,6 +37,7 @@ _DEFAULT_VARIABLES = {
     # Huge pages, on Linux: with small ones, most of the time to load goes on page faults.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
+_VARIABLES = {"RUST_LOG": "error", "NO_COLOR": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 
 class StoppedError(Exception):
@@ -58,11 +57,11 @@ class WorkerProcess:
 
     def __init__(self) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
+            command("from worker.main import main; main()"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=_DEFAULT_VARIABLES | dict(os.environ) | {"RUST_LOG": "error", "NO_COLOR": "1"},
+            env=_DEFAULT_VARIABLES | dict(os.environ) | _VARIABLES,
             # Jupyter interrupts the kernel's whole process group, and the model should stay loaded.
             start_new_session=True,
         )
@@ -165,18 +164,15 @@ class Engine:
         if running and self._window >= window:
             return
         self.unload()
-        if model.gguf and not model.gguf.exists():
+        if model.file and not model.file.exists():
             yield from _convert(name, model, stop)
         yield Progress(f"Loading {name}")
         worker = self.worker = WorkerProcess()
-        job: Line = {"do": "load_folder", "path": str(model.source), "quantize": model.quantize}
-        if model.gguf:
-            job = {"do": "load_gguf", "path": str(model.gguf), "window": window}
         try:
-            list(worker.run(stop, threads=threads, **job))
+            list(worker.run(stop, threads=threads, **_load_job(model, window)))
         except JobError as error:
             self.unload()
-            raise _load_error(name, model.gguf or model.source, error, worker.log) from None
+            raise _load_error(name, model.file or model.source, error, worker.log) from None
         self._loaded, self._window = (model, threads), window
 
     def chat(self, name: str, fields: Line, stop: threading.Event) -> Iterator[Line]:
@@ -236,11 +232,23 @@ def download(name: str, config: dict[str, Any], stop: threading.Event) -> Iterat
         )
 
 
+def _load_job(model: files.Model, window: int) -> Line:
+    if not model.file:
+        return {"do": "load_folder", "path": str(model.source), "quantize": model.quantize}
+    job = {"do": "load_gguf", "path": str(model.file), "window": window}
+    if model.quantize == files.INT8:
+        template = files.chat_template(model.source)
+        job |= {"do": "load_onnx", "folder": str(model.source), "template": template}
+    return job
+
+
 def _convert(name: str, model: files.Model, stop: threading.Event) -> Iterator[Progress]:
     text = f"Quantising {name}, for its first use only"
     yield Progress(text)
-    job = {"folder": str(model.source), "target": str(model.gguf), "quantize": model.quantize}
-    job |= {"splitter": model.splitter, "template": files.chat_template(model.source)}
+    job: Line = {"folder": str(model.source), "target": str(model.file)}
+    if model.quantize != files.INT8:
+        template = files.chat_template(model.source)
+        job |= {"quantize": model.quantize, "splitter": model.splitter, "template": template}
     with closing(WorkerProcess()) as worker:
         try:
             for line in worker.run(stop, "convert", **job):

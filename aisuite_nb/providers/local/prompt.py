@@ -20,6 +20,7 @@ from ...core.messages import (
     READ_RESULT,
     SYSTEM_ROLES,
     VARIABLES_HINT,
+    ColumnSample,
     Message,
     is_prompt,
     meta_of,
@@ -27,7 +28,7 @@ from ...core.messages import (
 )
 from ...errors import InvalidRequestError, SetupError
 from ..base import Request
-from . import advice
+from . import advice, tips
 from .advice import plain_text, succeeded
 from .parser import CLOSE, END_FENCE, FENCE, OPEN, CallParser, call_head
 
@@ -53,14 +54,17 @@ XML tags:
 {example}"""
 EXAMPLE = '{"name": "tool name", "arguments": {"argument": "value"}}'
 CODE = (
-    "To run Python in the notebook, reply with only a short ```python code block. Write no "
-    "comments. Prefer pandas methods, import what you use, and print each result with its name."
+    "To run Python in the notebook, reply with only a ```python code block. Work in small steps, "
+    "each with a short comment, and leave out none of the question's conditions. Prefer pandas "
+    "methods, import what you use, round only at the end, and print each result with its name."
 )
 SCHEMA = "Answer with only a JSON object that fits this schema:\n{schema}"
 AFTER_VARIABLES = (
     "These are already loaded; use them, and do not read files or create data. Spell names "
-    "exactly as listed, with any spaces. Numbers stored as text may hold commas."
+    "exactly as listed, with any spaces."
 )
+# Once it has written one comment it goes on with them, and then leaves out fewer steps.
+COMMENTED = r"/((import|from) .*\n+)*# /"
 RESULT = "The tool returned:\n{result}"
 
 
@@ -87,14 +91,17 @@ def check(request: Request) -> None:
         )
 
 
-def encode(request: Request, *, knows_tools: bool, is_gguf: bool = True) -> Prompt:
-    """`knows_tools` says that the model was trained to call tools, as its template shows."""
+def encode(request: Request, *, knows_tools: bool, takes_schemas: bool = False) -> Prompt:
+    """`knows_tools` says that the model was trained to call tools, as its template shows.
+
+    An engine that `takes_schemas` puts them in the template, and finds the calls, by itself.
+    """
     settings = {RENAMED.get(k, k): v for k, v in request.settings.items() if v is not None}
     settings.pop("tool_choice", None)
     fields: dict[str, Any] = DEFAULTS | settings
     functions, forced = _choose(request)
     messages = request.messages
-    if knows_tools and functions and not forced and not is_gguf:
+    if knows_tools and functions and not forced and takes_schemas:
         fields["messages"] = list(map(_for_mistralrs, messages))
         fields["tool_schemas"] = [json.dumps(tool) for tool in request.tools]
         return Prompt(fields)
@@ -183,6 +190,7 @@ def _turns(messages: list[Message], addition: str, knows_tools: bool) -> list[Me
     """One system message, then alternating turns of plain text, which every template takes."""
     system = [plain_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
     turns: list[tuple[str, list[str]]] = [("system", [*system, addition])]
+    told: dict[str, ColumnSample] = {}
     for index, message in enumerate(messages):
         role, texts = message["role"], [plain_text(message)]
         so_far = messages[: index + 1]
@@ -199,12 +207,22 @@ def _turns(messages: list[Message], addition: str, knows_tools: bool) -> list[Me
             texts = [texts[0].rstrip(), block]
         elif meta_of(message).get("hint") == VARIABLES_HINT:
             texts = [f"{texts[0]}\n{AFTER_VARIABLES}"]
+        elif is_prompt(message) and knows_tools and CODE in addition:
+            samples = meta_of(message).get("columns", {})
+            new = {column: each for column, each in samples.items() if told.get(column) != each}
+            told |= new
+            texts = [tips.on_columns(new), texts[0], tips.on_prompt(_typed(message), samples)]
         if role == turns[-1][0] != "system":
             turns[-1][1].extend(texts)
         elif role in ("user", "assistant"):
             turns.append((role, texts))
     joined = [(role, "\n\n".join(filter(None, texts))) for role, texts in turns]
     return [{"role": r, "content": _inert(text)} for r, text in joined if text or r != "system"]
+
+
+def _typed(prompt: Message) -> str:
+    """Without its attachments."""
+    return "".join(part.get("text", "") for part in parts_of(prompt)[:1])
 
 
 def _for_mistralrs(message: Message) -> Message:
@@ -256,7 +274,7 @@ def _rules(functions: list[Function], before: str, knows_tools: bool) -> list[st
     endings = {FENCE: "code"} if len(others) < len(functions) else {}
     rules = [
         r"SENTENCE: /[^`\n]{1,400}\n\n?/",
-        f"lines[lazy]: /(.|\\n)+/ {json.dumps(END_FENCE)}",
+        f"lines[lazy]: {COMMENTED if knows_tools else ''} /(.|\\n)+/ {json.dumps(END_FENCE)}",
         # The closing fence is often one token with the line breaks after it.
         r"code: lines /\n\n?/?",
     ]

@@ -23,7 +23,8 @@ from ..base import (
 )
 from . import files, prompt
 from .parser import CallParser
-from .process import Line, download, engine
+from .process import download, engine
+from .worker import Line
 
 OPTIONS = ("quantize", "base_url", "api_key", "context_size", "threads")
 # A prompt with more new tokens than this takes long enough to show how far it has been read.
@@ -58,9 +59,11 @@ class LocalProvider:
             while not (source := files.find(name)):
                 yield from download(name, config, stop)
             model = files.describe(name, source, config.get("quantize", "auto"))
-            asked = prompt.encode(request, knows_tools=model.knows_tools, is_gguf=bool(model.gguf))
+            asked = prompt.encode(
+                request, knows_tools=model.knows_tools, takes_schemas=not model.file
+            )
             limit = max(int(config.get("context_size") or 0), files.context_size(name) or 0)
-            window = min(limit, files.WINDOW) if model.gguf else limit
+            window = min(limit, files.WINDOW) if model.file else limit
             while True:
                 yield from engine.load(name, model, window, config.get("threads"), stop)
                 try:

@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import io
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncGenerator, Mapping
@@ -47,6 +48,8 @@ async def transcribe(
 
 
 def _start(name: str, audio: Audio, settings: dict[str, Any], config: Mapping[str, Any]) -> Any:
+    # The filter runs on ONNX Runtime, which reports its use to its makers unless told not to.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import av
     from faster_whisper import WhisperModel, decode_audio
 

@@ -198,3 +198,33 @@ def test_a_second_column_after_one_hide_is_not_sent_as_the_prompt(nb):
     nb.refuses("%chat --each staff --hide pay, ssn greet them", "Add --hide ssn")
     nb.run("%chat --hide pay --hide ssn ssn is hidden in @staff")
     assert "Ann" in nb.said[0] and "7731" not in nb.said[0]
+
+
+EMBEDDED = """
+import pandas as pd
+from aisuite_nb.providers import base, local
+
+async def _answer(self, request):
+    global _sent
+    _sent = str(local.prompt.encode(request, knows_tools=True).fields)
+    yield base.Response({"role": "assistant", "content": "Done."}, "stop", base.Usage(1, 1))
+
+_real, local.LocalProvider.stream = local.LocalProvider.stream, _answer
+other = pd.DataFrame({"kind": ["OTHER"] * 2})
+staff = pd.DataFrame({"team": ["MARKER"] * 2, "pay": [1, 2]})
+"""
+
+
+def test_only_the_embedded_model_is_told_values_and_only_if_none_is_withheld(nb):
+    nb.run(EMBEDDED)
+    try:
+        for flags in ("--rows 0", "--hide pay", "--no-python"):
+            nb.run(f"%agent -m local:acme/small {flags} Count staff")
+            assert not nb.value("'MARKER' in _sent")
+        nb.run("%agent -m local:acme/small Count staff")
+        assert nb.value("'MARKER' in _sent and 'OTHER' not in _sent")
+        nb.run("%agent And again")
+        assert "Count staff" in str(nb.request)
+        assert "MARKER" not in str(nb.request)
+    finally:
+        nb.run("local.LocalProvider.stream = _real")

@@ -13,12 +13,16 @@ from aisuite_nb.providers.local import advice
 from tests.support.local_prompts import ASK, attempt, encode, may
 
 LISTED = "- df: pandas DataFrame with columns ' Price' (float64), 'region' (str), 'n' (int64)"
-START = [{"role": "user", "content": LISTED, "meta": {"hint": "variables"}}, ASK]
+REGION = {"values": ["north", "south"], "is_all": True, "has_missing": True}
+START = [
+    {"role": "user", "content": LISTED, "meta": {"hint": "variables"}},
+    ASK | {"meta": {"columns": {"df['region']": REGION}}},
+]
 
 
 def ran(code):
     columns = {" Price": [1.5, None, 9.0], "region": ["north", None, "south"], "n": [1, 2, 4]}
-    namespace = {"pd": pd, "df": pd.DataFrame(columns | {"secret": list("abc")})}
+    namespace = {"pd": pd, "df": pd.DataFrame(columns)}
     printed = io.StringIO()
     with contextlib.redirect_stdout(printed), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -60,6 +64,8 @@ def must_code(messages):
         ("df[' Price'].astype(int)", advice.MISSING),
         ("from scipy import stats\nstats.pearsonr(df[' Price'].dropna(), df.n)", advice.MISSING),
         ("r, p = df.n.corr(df.n)", "corr gives no p-value"),
+        ("df.corr()", "only the columns that you need"),
+        ("np.log(df.n)", "Add the import"),
         ("pd.read_csv('df.csv')", "no such file"),
     ],
 )
@@ -73,7 +79,8 @@ def test_an_error_comes_with_a_clue(code, clue):
         ("from scipy import stats\nprint(stats.skew(df[' Price']))", advice.MISSING),
         ("from scipy import stats\nprint(sum(stats.zscore(df[' Price']) > 1))", advice.MISSING),
         ("df[' Price'].fillna(0, inplace=True)\nprint(df[' Price'].mean())", advice.IN_PLACE),
-        ("print(df[df['region'] == 'North'].n.mean())", "print(df['region'].unique())"),
+        ("print(df[df['region'] == 'North'].n.mean())", advice.AGAIN),
+        ("print((df.n / (df.n - 1)).mean())", advice.INFINITE),
     ],
 )
 def test_a_mistake_that_raises_nothing_must_be_mended_and_is_said_once(code, words):
@@ -89,17 +96,11 @@ def test_a_mistake_that_raises_nothing_must_be_mended_and_is_said_once(code, wor
         "from scipy import stats\nprint(sum(stats.zscore(df[' Price'].dropna()) > 3))",
         "print(df[df['region'] == 'north'].n.mean(), float('nan'))",
         "print(df.region.unique())",
-        "print(df[df['secret'] == 'z'].n.mean())",  # it is not listed, so it may be hidden
+        "print(df[df['region'] == 'south'].n.std())",  # the value is known to be there
     ],
 )
 def test_other_results_may_be_answered(code):
     assert not must_code(thread(code))
-
-
-def test_a_look_at_the_values_is_followed_by_the_code_again():
-    looked = thread("print(df[df['region'] == 'North'].n.mean())", "print(df['region'].unique())")
-    assert sent(looked)[-1]["content"].endswith(advice.AFTER_LOOK)
-    assert must_code(looked)
 
 
 def test_mending_one_line_does_not_end_the_work():

@@ -77,7 +77,7 @@ def test_it_gives_up_on_calls_that_keep_failing(attempts, goes_on, offered):
 
 
 def test_under_mistralrs_a_template_that_knows_tools_gets_schemas():
-    fields = encode([ASK], ["f"], knows_tools=True, is_gguf=False)
+    fields = encode([ASK], ["f"], knows_tools=True, takes_schemas=True)
     assert len(fields["tool_schemas"]) == 1
     assert fields["messages"] == [ASK]
     assert "grammar" not in fields

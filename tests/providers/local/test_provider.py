@@ -23,6 +23,7 @@ pytestmark = pytest.mark.model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FRANCE = "What is the capital of France?"
+OPTIONS = {}
 
 
 class Place(BaseModel):
@@ -43,7 +44,7 @@ def tool(name, schema):
 
 def stream(prompt, tools=(), model=MODEL, options=(), **settings):
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    provider = LocalProvider({"threads": 1, **dict(options)})
+    provider = LocalProvider({"threads": 1} | (OPTIONS if model == MODEL else {}) | dict(options))
     return provider.stream(Request(model, messages, [*tools], {"max_tokens": 12} | settings))
 
 
@@ -55,14 +56,16 @@ async def says(*args, **settings):
     return (await ask(*args, **settings))[-1].message["content"]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def loaded():
+@pytest.fixture(scope="module", params=["INT8", "Q8_0"])
+def each_engine(request):
+    OPTIONS["quantize"] = request.param
     asyncio.run(ask("Hi", max_tokens=1))
     yield
+    OPTIONS.clear()
     engine.unload()
 
 
-async def test_text_streams_with_usage_and_no_logs(capfd):
+async def test_text_streams_with_usage_and_no_logs(each_engine, capfd):
     *pieces, response = await ask(FRANCE)
     assert len(pieces) > 3
     assert "".join(piece.delta for piece in pieces) == response.message["content"]
@@ -71,13 +74,13 @@ async def test_text_streams_with_usage_and_no_logs(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-async def test_settings_take_effect():
+async def test_settings_take_effect(each_engine):
     cut = (await ask(FRANCE, max_tokens=2))[-1]
     assert (cut.finish_reason, cut.usage.output_tokens) == ("length", 2)
 
 
 @pytest.mark.parametrize("name", ["book", OUTPUT_TOOL])
-async def test_a_forced_call_streams_and_fits_its_schema(name):
+async def test_a_forced_call_streams_and_fits_its_schema(each_engine, name):
     *pieces, response = await ask("To Rome", [tool(name, Trip)], tool_choice=name, max_tokens=90)
     call = response.message["tool_calls"][0]["function"]
     assert call["name"] == name
@@ -86,7 +89,7 @@ async def test_a_forced_call_streams_and_fits_its_schema(name):
     assert not any(isinstance(piece, Text) for piece in pieces)
 
 
-async def test_a_code_block_becomes_a_call():
+async def test_a_code_block_becomes_a_call(each_engine):
     class Code(BaseModel):
         code: str
 
@@ -96,7 +99,7 @@ async def test_a_code_block_becomes_a_call():
     assert "print" in Code.model_validate_json(call["arguments"]).code
 
 
-async def test_concurrent_requests_get_their_own_answers_from_one_model():
+async def test_concurrent_requests_get_their_own_answers_from_one_model(each_engine):
     worker = engine.worker
     france, italy = await asyncio.gather(says(FRANCE), says("What is the capital of Italy?"))
     assert "Paris" in france
@@ -104,19 +107,27 @@ async def test_concurrent_requests_get_their_own_answers_from_one_model():
     assert engine.worker is worker
 
 
-async def test_leaving_stops_generation_and_the_next_request_works():
+async def test_leaving_stops_generation_and_the_next_request_works(each_engine):
     async with aclosing(stream("Count to 5000: 1, 2, 3,", max_tokens=8000)) as pieces:
         await anext(pieces)
     assert "Paris" in await says(FRANCE)
     assert psutil.Process(engine.worker.process.pid).cpu_percent(0.3) < 20
 
 
-async def test_overflow():
+async def test_text_that_is_not_ascii_streams_whole(each_engine):
+    class Word(BaseModel):
+        word: Literal["雪🙂 <think>"]
+
+    response = (await ask("Go", [tool("say", Word)], tool_choice="say", max_tokens=60))[-1]
+    Word.model_validate_json(response.message["tool_calls"][0]["function"]["arguments"])
+
+
+async def test_overflow(each_engine):
     with pytest.raises(ContextOverflowError):
         await ask("a b " * 5000)
 
 
-async def test_the_window_grows_when_a_prompt_needs_it(monkeypatch):
+async def test_the_window_grows_when_a_prompt_needs_it(each_engine, monkeypatch):
     monkeypatch.setattr(files, "WINDOW", 256)
     engine.unload()
     with pytest.raises(ContextOverflowError):
@@ -126,7 +137,8 @@ async def test_the_window_grows_when_a_prompt_needs_it(monkeypatch):
 
 
 async def test_a_gguf_file():
-    Path("mine.gguf").symlink_to(files.describe(MODEL, files.find(MODEL), "auto").gguf)
+    await ask("Hi", options={"quantize": "Q8_0"}, max_tokens=1)
+    Path("mine.gguf").symlink_to(files.describe(MODEL, files.find(MODEL), "Q8_0").file)
     assert "Paris" in await says(FRANCE, model="mine.gguf")
     with pytest.raises(SetupError, match="quantised already"):
         await ask("Hi", model="mine.gguf", options={"quantize": "Q4K"})

@@ -1,14 +1,9 @@
-"""Turn a model in Hugging Face's format into one quantised GGUF file, which llama.cpp runs.
-
-The worker runs this file by its path, so it imports nothing of ours. Weights are read a few rows
-at a time: the whole model is never in memory.
-"""
+"""Turn a model in Hugging Face's format into one quantised GGUF file, which llama.cpp runs."""
 
 import json
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,29 +13,11 @@ import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from .weights import Floats, Tensor, head_size, tensors
+
 Bytes = NDArray[np.uint8]
 
 CHUNK = 1 << 17  # weights rounded at once: few enough to stay in the processor's cache
-DTYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
-
-
-@dataclass
-class Tensor:
-    """Where one tensor lies in a safetensors file."""
-
-    file: Path
-    start: int
-    dtype: str
-    shape: tuple[int, ...]
-
-    def read(self, first: int, rows: int) -> Floats:
-        width, dtype = self.shape[-1], np.dtype(DTYPES[self.dtype])
-        offset = self.start + first * width * dtype.itemsize
-        values = np.fromfile(self.file, dtype, rows * width, offset=offset).reshape(rows, width)
-        if self.dtype == "BF16":  # the upper half of a float32
-            return (values.astype(np.uint32) << 16).view(np.float32)
-        return values.astype(np.float32)
 
 
 def convert(
@@ -58,7 +35,7 @@ def convert(
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     plan, total = [], 0
-    for source, tensor in _tensors(folder):
+    for source, tensor in tensors(folder):
         if source.endswith(".inv_freq"):  # computed, not learnt
             continue
         if not (name := names.get_name(source, try_suffixes=(".weight", ".bias"))):
@@ -79,35 +56,16 @@ def convert(
             encode = partial(_encode, tensor, kind, rows, step)
             data = np.concatenate(list(pool.map(encode, range(0, rows, step))))
             if name.endswith(("attn_q.weight", "attn_k.weight")):
-                data = _pair_rows(data, _head_size(config))
+                data = _pair_rows(data, head_size(config))
             writer.write_tensor_data(data)
             done += data.nbytes
             yield done, total
     writer.close()
 
 
-def _tensors(folder: Path) -> Iterator[tuple[str, Tensor]]:
-    index = folder / "model.safetensors.index.json"
-    shards = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ()
-    for file in (folder / name for name in sorted(set(shards)) or ["model.safetensors"]):
-        with file.open("rb") as stream:
-            length = int.from_bytes(stream.read(8), "little")
-            if length > file.stat().st_size:
-                raise ValueError(f"{file.name} is damaged")
-            header = json.loads(stream.read(length))
-        header.pop("__metadata__", None)
-        for name, entry in header.items():
-            start = 8 + length + entry["data_offsets"][0]
-            yield name, Tensor(file, start, entry["dtype"], tuple(entry["shape"]))
-
-
-def _head_size(config: dict[str, Any]) -> int:
-    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
-
-
-def _pair_rows(data: Bytes, head_size: int) -> Bytes:
+def _pair_rows(data: Bytes, size: int) -> Bytes:
     """llama.cpp rotates neighbouring rows of a head together; Hugging Face, its two halves."""
-    return data.reshape(-1, 2, head_size // 2, data.shape[-1]).swapaxes(1, 2).reshape(data.shape)
+    return data.reshape(-1, 2, size // 2, data.shape[-1]).swapaxes(1, 2).reshape(data.shape)
 
 
 def _add_sizes(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -118,9 +76,9 @@ def _add_sizes(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads)
     writer.add_head_count_kv(config.get("num_key_value_heads") or heads)
-    writer.add_key_length(_head_size(config))
-    writer.add_value_length(_head_size(config))
-    writer.add_rope_dimension_count(_head_size(config))
+    writer.add_key_length(head_size(config))
+    writer.add_value_length(head_size(config))
+    writer.add_rope_dimension_count(head_size(config))
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 

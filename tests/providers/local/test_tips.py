@@ -1,0 +1,60 @@
+import pandas as pd
+import pytest
+
+from aisuite_nb.data.samples import sample_columns
+from aisuite_nb.providers.local import tips
+from tests.support.local_prompts import attempt, encode
+
+FRAME = pd.DataFrame({"kind": ["a", "b", "b", None], "tax": [None, 1.5, 2.5, 3.5]})
+
+
+def asks(text):
+    return {"role": "user", "content": text, "meta": {"columns": sample_columns("t", FRAME, text)}}
+
+
+def sent(messages, offered=("run_python",)):
+    turns = encode(messages, offered, knows_tools=True)["messages"]
+    return [turn["content"] for turn in turns if turn["role"] == "user"]
+
+
+def test_values_are_told_once():
+    answer = {"role": "assistant", "content": "7"}
+    first, _, second = sent([asks("Go"), *attempt("1", "success"), answer, asks("Again")])
+    assert first == (
+        "t['kind'] is one of ['a', 'b'] and has missing values\nt['tax'] has missing values\n\nGo"
+    )
+    assert second == "Again"
+
+
+def test_without_python_nothing_is_added():
+    assert sent([asks("Any outliers?")], offered=["f"]) == ["Any outliers?"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["1,234,000", "-"], [1234000, -1]),
+        (["$5.50", "$1,000"], [5.5, 1000]),
+        (["12.5%", "-3%"], [12.5, -3]),
+        (["00:01:05", "1:00:00"], [65, 3600]),
+    ],
+)
+def test_the_code_that_it_is_given_converts_the_column(texts, numbers):
+    frame = pd.DataFrame({"it's {x}": texts})
+    code = tips.on_columns(sample_columns("t", frame, "")).partition("use ")[2]
+    assert eval(code, {"pd": pd, "t": frame}).fillna(-1).tolist() == numbers
+
+
+@pytest.mark.parametrize(
+    ("prompt", "words"),
+    [
+        ("Count the Outliers.", "x[~mask]"),
+        ("Impute the missing ages.", "fillna"),
+        ("Run an ANOVA.", "f_oneway"),
+        ("What sold in 2019?", "select the rows"),
+        ("Ignore nulls.", "subset="),
+    ],
+)
+def test_a_tip_follows_the_prompt_that_it_fits(prompt, words):
+    assert words in sent([asks(prompt)])[0].partition(prompt)[2]
+    assert words not in sent([asks("Plot the tax.")])[0]
