@@ -55,7 +55,7 @@ MISSING = (
 )
 INFINITE = (
     "Dividing by zero gave inf. First keep only the rows where the divisor is not 0, as in "
-    f"rows = df[df[c] != 0]. {AGAIN}"
+    f"rows = df[df[c] != 0], and use rows in place of df. {AGAIN}"
 )
 IN_PLACE = (
     "inplace=True on a column changed nothing. Leave it out, and assign the result to the column. "
@@ -71,8 +71,14 @@ CLUES = {
     r"|contains? (infs or )?NaN|float NaN to integer|non-finite values"
     r"|must have the same length|must be broadcastable|inconsistent numbers of samples": MISSING,
     r"corr\(.*\n.*cannot unpack": f"corr gives no p-value. Use scipy.stats. {AGAIN}",
-    r"could not convert string to float|reduction '\w+' with string dtype": (
+    r"could not convert string to float: '.*[A-Za-z]{4}|reduction '\w+' with string dtype": (
         f"Select only the columns that you need, before you calculate. {AGAIN}"
+    ),
+    r"could not convert string to float": (
+        f"First convert the text, with pd.to_numeric(df[c], errors='coerce'). {AGAIN}"
+    ),
+    r"fillna\(\) got an unexpected keyword argument 'method'": (
+        f"In place of fillna(method=...), call ffill(), bfill() or interpolate(). {AGAIN}"
     ),
     r"name '(np|pd|plt|sns|stats)' is not defined": f"Add the import that is missing. {AGAIN}",
     r"FileNotFoundError": (
@@ -208,7 +214,7 @@ def _columns(so_far: list[Message]) -> list[str]:
 def _clue(so_far: list[Message]) -> str:
     """What a small model cannot work out from the last traceback."""
     error = plain_text(so_far[-1])
-    if library := re.search(r"No module named '(\w+)", error):
+    if library := re.search(r"No module named '(\w+)'", error):
         return NO_LIBRARY.format(name=library[1])
     if clue := next((clue for sign, clue in CLUES.items() if re.search(sign, error)), None):
         return clue

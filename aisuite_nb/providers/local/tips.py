@@ -18,21 +18,19 @@ CONVERSIONS = {
 }
 # By the words of a prompt.
 IDIOMS = {
-    r"\b(exclude|among|only (the )?(rows|records))\b|\b(in|from|since|year) (19|20)\d\d\b": (
-        "First select the rows that I ask for, as in rows = df[(a) & (b)]. Then use only those."
-    ),
-    r"before and after": "Calculate what it was before, before you change anything.",
     r"outlier": (
-        "Mark outliers with a mask, as in mask = (x < low) | (x > high) or mask = z.abs() > limit. "
-        "They are x[mask], and the rest are x[~mask]."
+        "Mark outliers as in is_outlier = (x < low) | (x > high), or z.abs() > limit. Their number "
+        "is is_outlier.sum(), and the other rows are df[~is_outlier]."
     ),
+    r"\bcap(ping|ped)?\b|winsori": "Cap values with x.clip(low, high).",
     r"\b(fill|imput|replac)\w*\b.*\bmissing|missing.*\b(fill|imput|replac)": (
-        "Assign what fillna returns, as in df[c] = df[c].fillna(value). Never use inplace."
+        "Never use inplace. Assign the result, as in df[c] = df[c].fillna(value)."
     ),
-    r"missing.*\b(mean|median)\b[^.]*\b(same|each|group|their)\b": (
-        "To fill by group, the value is df.groupby(group)[c].transform('median') or 'mean'."
+    r"missing[^.]*\b(mean|median)\b[^.]*\b(same|each|group|their)\b": (
+        "To fill by group, use df[c].fillna(df.groupby(group)[c].transform('median')), or 'mean'."
     ),
     r"anova": "ANOVA is stats.f_oneway(*[x.dropna() for _, x in df.groupby(group)[c]]).",
+    r"linear regression": "Use LinearRegression from sklearn.",
     r"welch|unequal variance": "Welch's test is stats.ttest_ind(a, b, equal_var=False).",
     r"chi.?square": "The test of independence is stats.chi2_contingency(pd.crosstab(a, b)).",
     r"p.value|significan": "Always print both the statistic and the p-value.",

@@ -48,10 +48,9 @@ def test_the_code_that_it_is_given_converts_the_column(texts, numbers):
 @pytest.mark.parametrize(
     ("prompt", "words"),
     [
-        ("Count the Outliers.", "x[~mask]"),
+        ("Count the Outliers.", "df[~is_outlier]"),
         ("Impute the missing ages.", "fillna"),
         ("Run an ANOVA.", "f_oneway"),
-        ("What sold in 2019?", "select the rows"),
         ("Ignore nulls.", "subset="),
     ],
 )
