@@ -8,6 +8,7 @@ spreads those values out and leaves the product as it was.
 
 import json
 import math
+import shutil
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
+import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
@@ -25,11 +27,12 @@ CHUNK = 512  # rows of weights rounded at once
 # Tokens get 7 bits: without VNNI, x86 adds pairs of products in 16 bits, which 8 would overflow.
 TOKEN_LEVELS = 63
 ALIGNMENT = 1 << 16  # of weights in their file, so that any system can map them
+PACKING = 12  # the last step takes about as long as this many layers
 MICROSOFT = "com.microsoft"
 
 
 def convert(folder: Path, target: Path) -> Iterator[tuple[int, int]]:
-    """Write `target`, and its weights beside it. Yields the layers written and their total.
+    """Write `target`, and its weights beside it. Yields the work done and its total.
 
     The graph takes `embedded` tokens, their `total` with those before, the rotary `cos` and `sin`,
     and each layer's `keys` and `values`, to which it adds. It gives the `logits` after each token
@@ -37,15 +40,38 @@ def convert(folder: Path, target: Path) -> Iterator[tuple[int, int]]:
     """
     config = json.loads((folder / "config.json").read_bytes())
     layers = config["num_hidden_layers"]
-    with target.with_name("weights").open("wb") as file:
+    weights = target.with_name("weights")
+    with weights.open("wb") as file:
         graph = Graph(config, dict(tensors(folder)), file)
         x = "embedded"
         for layer in range(layers):
             x = graph.feed_forward(graph.attention(x, layer), layer)
-            yield layer + 1, layers + 1
+            yield layer + 1, layers + PACKING
         graph.logits(x)
     onnx.save(graph.model(), target)
-    yield layers + 1, layers + 1
+    if shutil.disk_usage(target.parent).free > 4 * weights.stat().st_size:
+        _pack(target)
+        weights.unlink()
+    yield layers + PACKING, layers + PACKING
+
+
+def _pack(graph: Path) -> None:
+    """Save the weights also in the order that this processor wants, which doubles their size.
+
+    They are then mapped where they would be copied: loading is quicker, and kernels share them.
+    On another kind of processor ONNX Runtime rearranges them in memory, as it does without this.
+    """
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.optimized_model_filepath = str(packed := graph.with_name("packed.onnx"))
+    for key, value in {
+        "session.optimized_model_external_initializers_file_name": "packed",
+        "session.optimized_model_external_initializers_min_size_in_bytes": "100000",
+        "session.save_external_prepacked_constant_initializers": "1",
+    }.items():
+        options.add_session_config_entry(key, value)
+    onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    packed.replace(graph)
 
 
 class Graph:

@@ -1,6 +1,8 @@
 """A graph of made-up weights, beside the same model worked out in floats."""
 
 import random
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -103,6 +105,16 @@ def test_only_what_is_new_is_read(monkeypatch):
     assert [*model.read(tokens[:20])] == [(0, 20), (5, 20), (10, 20)]
     model.logits(tokens[:20])
     assert [*model.read(tokens)] == [(0, 12), (5, 12)]
+
+
+def test_with_little_disk_the_weights_are_kept_once_and_work_the_same(monkeypatch):
+    weights = made_up_weights(tied=True)
+    packed = load(weights).logits([1, 2, 3])
+    assert not Path("mine/weights").exists()
+    Path("mine").rename("roomy")
+    monkeypatch.setattr(to_onnx.shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    assert np.array_equal(load(weights).logits([1, 2, 3]), packed)
+    assert not Path("mine/packed").exists()
 
 
 def test_one_large_value_does_not_flatten_the_rest_of_its_row():
