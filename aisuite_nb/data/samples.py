@@ -30,7 +30,7 @@ def sample_columns(name: str, frame: Any, prompt: str) -> dict[str, ColumnSample
         is_all &= len(simple) == len(present)
         if not is_all:
             texts = [value for value in values if isinstance(value, str)]
-            named = [text for text in texts if len(text) > 2 and f" {_words(text)} " in words]
+            named = [t for t in texts if 2 < len(t) <= LENGTH and f" {_words(t)} " in words]
             values = [*dict.fromkeys(named[:FEW] + texts[:2])]
         if type(label) in (str, int) and (values or len(present) < len(part)):
             samples[f"{name}[{label!r}]"] = ColumnSample(
