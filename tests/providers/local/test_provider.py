@@ -11,10 +11,10 @@ from typing import Literal
 import psutil
 import pytest
 from huggingface_hub import constants
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from aisuite_nb.core.messages import OUTPUT_TOOL
-from aisuite_nb.errors import ContextOverflowError, SetupError, UpstreamError
+from aisuite_nb.errors import ContextOverflowError, InvalidRequestError, SetupError, UpstreamError
 from aisuite_nb.providers.base import CallArguments, Progress, Request, Text
 from aisuite_nb.providers.local import LocalProvider, files
 from aisuite_nb.providers.local.process import engine
@@ -134,6 +134,14 @@ async def test_the_window_grows_when_a_prompt_needs_it(each_engine, monkeypatch)
         await ask("a b " * 150)
     response = (await ask("a b " * 150, options={"context_size": 512}, max_tokens=1))[-1]
     assert response.usage.input_tokens > 256
+
+
+async def test_a_schema_that_nothing_fits_is_refused():
+    class Impossible(BaseModel):
+        n: int = Field(ge=5, le=1)
+
+    with pytest.raises(InvalidRequestError, match="minimum"):
+        await ask("Go", [tool("f", Impossible)], options={"quantize": "INT8"}, tool_choice="f")
 
 
 async def test_a_gguf_file():

@@ -54,8 +54,10 @@ class OnnxRuntime:
             if matcher:
                 logits[np.frombuffer(matcher.compute_logit_bias(), np.uint8) == 0] = -np.inf
             written.append(sample(logits, written, **sampling))
-            if matcher and not matcher.consume_token(written[-1]):
-                raise ValueError(matcher.get_error())
+            if matcher:
+                matcher.consume_token(written[-1])
+                if matcher.is_error():
+                    raise ValueError(matcher.get_error())
             yield decoder.step(vocabulary.tokenizer, written[-1]) or ""
 
 
