@@ -109,6 +109,8 @@ class Worker:
             self.send(line)
             return self.stopped.is_set()
 
+        if "grammar" in fields:
+            _check_grammar(fields["grammar"])
         self.engine.chat(send, fields)
 
     def listen(self, jobs: "queue.SimpleQueue[Line]") -> None:
@@ -124,6 +126,14 @@ class Worker:
         jobs.put({})
         time.sleep(2)
         os._exit(0)
+
+
+def _check_grammar(grammar: str) -> None:
+    """llama.cpp would drop one that it cannot compile, and answer as it liked."""
+    from llguidance import LLMatcher
+
+    if problem := LLMatcher.validate_grammar(grammar):
+        raise ValueError(re.sub(r"^at \S+ ", "", problem.splitlines()[0]))
 
 
 def _failure(error: Exception) -> Line:

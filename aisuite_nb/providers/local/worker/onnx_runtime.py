@@ -52,9 +52,11 @@ class OnnxRuntime:
         while len(written) < limit and vocabulary.ends.isdisjoint(written[-1:]):
             logits = self.model.logits(prompt + written)
             if matcher:
-                logits[np.frombuffer(matcher.compute_logit_bias(), np.uint8) == 0] = -np.inf
+                allowed = np.frombuffer(matcher.compute_logit_bias(), np.uint8) != 0
+                allowed[[*vocabulary.ends]] = matcher.is_accepting()  # it knows only one of them
+                logits[~allowed] = -np.inf
             written.append(sample(logits, written, **sampling))
-            if matcher:
+            if matcher and written[-1] not in vocabulary.ends:
                 matcher.consume_token(written[-1])
                 if matcher.is_error():
                     raise ValueError(matcher.get_error())
@@ -124,7 +126,7 @@ class Vocabulary:
         vars(split).update(
             tokens=tokens, special_token_ids=special, eos_token_id=min(self.ends), bos_token_id=None
         )
-        return llguidance.LLTokenizer(llguidance.TokenizerWrapper(split), eos_token=[*self.ends])
+        return llguidance.LLTokenizer(llguidance.TokenizerWrapper(split))
 
 
 def _refuse(reason: str) -> NoReturn:
