@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 from types import FunctionType, ModuleType
@@ -110,18 +110,29 @@ def one_line(value: Any, hide: Iterable[str] = ()) -> str:
 
 def describe_registered(value: Any, limits: AttachmentLimits) -> Description | None:
     """What the first describer that does not pass says. Raises ValueError if one fails."""
-    plugins.load()
     kind = type(value)
+    for fn in _describers_of(kind):
+        said = _call(fn, value, limits)
+        if isinstance(said, Description):
+            return said if said.label else replace(said, label=kind.__name__)
+        if type(said) is kind:  # a changed copy, for the next describer
+            value = said
+        elif said is not None:
+            return (describe_registered if limits.use == "list" else describe)(said, limits)
+    return None
+
+
+def has_custom_describer(value: Any) -> bool:
+    """Whether a user or a plugin has a say in what a model is told of the value."""
+    return not all(isinstance(fn, _Builtin) for fn in _describers_of(type(value)))
+
+
+def _describers_of(kind: type) -> Iterator[Describer]:
+    plugins.load()
     for base in kind.__mro__:
         for registered, fn in _describers.get(base.__name__, ()):
-            said = _call(fn, value, limits) if _names(registered, base) else None
-            if isinstance(said, Description):
-                return said if said.label else replace(said, label=kind.__name__)
-            if type(said) is kind:  # a changed copy, for the next describer
-                value = said
-            elif said is not None:
-                return (describe_registered if limits.use == "list" else describe)(said, limits)
-    return None
+            if _names(registered, base):
+                yield fn
 
 
 def _names(registered: type | str, kind: type) -> bool:

@@ -1,9 +1,11 @@
 """Requests as they went on the wire, kept only for whoever asks."""
 
 import contextlib
+import json
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 from .config import Endpoint
 
@@ -13,9 +15,9 @@ _PLAIN = ("user-agent", "content-type", "anthropic-version", "anthropic-beta", "
 
 @dataclass(frozen=True)
 class WireRequest:
-    """One POST, without any key."""
+    """One request, without any key. `first_line` says where it went."""
 
-    url: str
+    first_line: str
     headers: dict[str, str]
     body: str
 
@@ -42,4 +44,10 @@ def record(endpoint: Endpoint, url: str, headers: Mapping[str, str], body: bytes
         query = "&".join(f"{k}={v if k in plain else '[redacted]'}" for k, _, v in pairs)
         shown = {name: v if name in _PLAIN else "[redacted]" for name, v in headers.items()}
         url = endpoint.redact(f"{path}?{query}" if query else path)
-        log.append(WireRequest(url, shown, endpoint.redact(body.decode())))
+        log.append(WireRequest(f"POST {url}", shown, endpoint.redact(body.decode())))
+
+
+def record_local(name: str, fields: Mapping[str, Any]) -> None:
+    """What the embedded model's process is given."""
+    if (log := _log.get()) is not None:
+        log.append(WireRequest(f"To the process that runs local:{name}", {}, json.dumps(fields)))

@@ -119,7 +119,8 @@ def _begin_turn(
     variables = None if options.pipeline else options.variables()
     embedded = any(model.startswith("local:") for model in options.models)
     if variables and embedded and not _guarded(options.args):
-        samples = sample_frames(options.session.shell, options.args.text)
+        session = options.session
+        samples = sample_frames(session.shell, options.args.text, session.settings.redact)
         prompt.setdefault("meta", {})["columns"] = samples
     return [*context, *with_variables(prompt, variables, thread.state)], notes + attached
 

@@ -1,11 +1,11 @@
 """The list of the user's variables that a model reads before a prompt."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ...core.messages import ColumnSample
-from ...data.describe import one_line
+from ...data.describe import has_custom_describer, one_line
 from ...data.kinds import is_a, is_frame
 from ...data.samples import sample_columns
 
@@ -41,15 +41,16 @@ def describe_variables(shell: Any, hide: Collection[str] = ()) -> str:
     return "\n".join(["Variables in the notebook:", *shown])
 
 
-def sample_frames(shell: Any, prompt: str) -> dict[str, ColumnSample]:
-    """Some values of the frames that the prompt names, or else of the oldest."""
+def sample_frames(shell: Any, prompt: str, redact: Callable[[str], str]) -> dict[str, ColumnSample]:
+    """Some values of the frames that the prompt names, or else of the first that were defined."""
     words = set(re.findall(r"\w+", prompt))
     frames = [(name, value) for name, value in _variables(shell, ()) if is_frame(value)]
     named = [(name, frame) for name, frame in frames if name in words]
     return {
         column: sample
         for name, frame in (named or frames)[:MAX_SAMPLED]
-        for column, sample in sample_columns(name, frame, prompt).items()
+        if not has_custom_describer(frame)  # which may be there to keep values back
+        for column, sample in sample_columns(name, frame, prompt, redact).items()
     }
 
 

@@ -164,7 +164,7 @@ def _exchanges(
         body += json_fold("Request as JSON", request, redact)
         body += "".join(map(wire_html, exchange.wire))
         lines += [" · ".join([f"Call {number}", *facts]), repeated, *map(message_text, new)]
-        lines += [f"POST {each.url}" for each in exchange.wire]
+        lines += [each.first_line for each in exchange.wire]
         if response:
             answer = {"message": as_sent(response.message), "finish_reason": ending}
             body += heading("Response") + messages_html([response.message])

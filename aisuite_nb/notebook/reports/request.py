@@ -41,7 +41,7 @@ class Exchange:
     settings: dict[str, Any]
     response: Response | None = None
     error: str = ""
-    # What was posted for it, without keys. Only the latest call keeps this, as it is a full copy.
+    # What was sent for it, without keys. Only the latest call keeps this, as it is a full copy.
     wire: list[WireRequest] = field(default_factory=list)
 
 
@@ -84,6 +84,8 @@ def request_report(
 ) -> Report:
     """A request as `--dry-run` and `--step` show it."""
     settings = without_headers(settings or {})
+    if model.startswith("local:"):
+        messages = list(map(_with_columns, messages))
     tokens = sum(size_of(message, _WIDE) for message in messages)
     tokens += tokens_in(json.dumps(tools)) if tools else 0
     title = f"Request to {labels.model_label(model)}"
@@ -93,6 +95,15 @@ def request_report(
     lines += [f"[tool] {as_json(tool.get('function', tool), None)}" for tool in tools]
     lines += [f"[settings] {as_json(settings, None)}"] if settings else []
     return Report(redact(html), redact("\n".join(lines)))
+
+
+def _with_columns(message: Message) -> Message:
+    """A prompt with the values that only the embedded model is told."""
+    from ...providers.local.tips import on_columns
+
+    if not (told := on_columns(meta_of(message).get("columns", {}))):
+        return message
+    return message | {"content": [{"type": "text", "text": told}, *parts_of(message)]}
 
 
 def without_headers(settings: dict[str, Any]) -> dict[str, Any]:
@@ -113,8 +124,8 @@ def json_fold(label: str, value: Any, redact: Callable[[str], str] = str) -> str
 
 
 def wire_html(request: WireRequest) -> str:
-    """A request as it was posted, with the size of each image and file in place of its data."""
-    head = [f"POST {request.url}", *(f"{name}: {value}" for name, value in request.headers.items())]
+    """A request as it was sent, with the size of each image and file in place of its data."""
+    head = [request.first_line, *(f"{name}: {value}" for name, value in request.headers.items())]
     body = _BASE64.sub(lambda found: f"… ({len(found[0]):,} characters)", request.body)
     with suppress(ValueError):  # taking out a key may have broken its syntax
         body = as_json(json.loads(body))

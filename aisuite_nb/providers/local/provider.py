@@ -4,12 +4,14 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, suppress
+from contextvars import copy_context
 from typing import Any
 
 from ...core.ids import new_id
 from ...core.messages import Message
 from ...core.usage import Usage
 from ...errors import ContextOverflowError, SetupError, StreamError
+from .. import wire_log
 from ..base import (
     CallArguments,
     CallStart,
@@ -62,6 +64,7 @@ class LocalProvider:
             asked = prompt.encode(
                 request, knows_tools=model.knows_tools, takes_schemas=not model.file
             )
+            wire_log.record_local(name, asked.fields)
             limit = max(int(config.get("context_size") or 0), files.context_size(name) or 0)
             window = min(limit, files.WINDOW) if model.file else limit
             while True:
@@ -139,7 +142,8 @@ async def _from_thread(
         put(None)
 
     # Not a pool's thread, which the interpreter would wait for at exit.
-    threading.Thread(target=work, name="aisuite_nb-local", daemon=True).start()
+    run = copy_context().run
+    threading.Thread(target=run, args=[work], name="aisuite_nb-local", daemon=True).start()
     try:
         while item := await ready.get():
             if isinstance(item, Exception):

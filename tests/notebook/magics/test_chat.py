@@ -215,16 +215,48 @@ staff = pd.DataFrame({"team": ["MARKER"] * 2, "pay": [1, 2]})
 """
 
 
-def test_only_the_embedded_model_is_told_values_and_only_if_none_is_withheld(nb):
+@pytest.fixture
+def embedded(nb):
     nb.run(EMBEDDED)
-    try:
-        for flags in ("--rows 0", "--hide pay", "--no-python"):
-            nb.run(f"%agent -m local:acme/small {flags} Count staff")
-            assert not nb.value("'MARKER' in _sent")
-        nb.run("%agent -m local:acme/small Count staff")
-        assert nb.value("'MARKER' in _sent and 'OTHER' not in _sent")
-        nb.run("%agent And again")
-        assert "Count staff" in str(nb.request)
-        assert "MARKER" not in str(nb.request)
-    finally:
-        nb.run("local.LocalProvider.stream = _real")
+    yield nb
+    nb.run("local.LocalProvider.stream = _real")
+
+
+def test_only_the_embedded_model_is_told_values_and_only_if_none_is_withheld(embedded):
+    nb = embedded
+    for flags in ("--rows 0", "--hide pay", "--no-python"):
+        nb.run(f"%agent -m local:acme/small {flags} Count staff")
+        assert not nb.value("'MARKER' in _sent")
+    nb.run("%agent -m local:acme/small Count staff")
+    assert nb.value("'MARKER' in _sent and 'OTHER' not in _sent")
+    assert "MARKER" not in nb.run("%agent --dry-run And again").text
+    nb.run("%agent And again")
+    assert "Count staff" in str(nb.request)
+    assert "MARKER" not in str(nb.request)
+
+
+def test_a_dry_run_shows_the_values_that_the_embedded_model_would_be_told(embedded):
+    shown = embedded.run("%agent -m local:acme/small --dry-run Count staff").text
+    assert "staff['team'] is one of ['MARKER']" in shown
+
+
+def test_a_users_describer_keeps_values_from_the_embedded_model(embedded):
+    embedded.run(
+        "import aisuite_nb as ai\n"
+        "class Guarded(pd.DataFrame): pass\n"
+        "ai.register_describer(Guarded, lambda frame, limits: frame.drop(columns='team'))\n"
+        "staff = Guarded(staff)"
+    )
+    embedded.run("%agent -m local:acme/small Count staff")
+    assert embedded.value("'pay' in _sent and 'team' not in _sent and 'MARKER' not in _sent")
+
+
+def test_a_clients_key_in_a_frame_is_not_told_to_the_embedded_model(embedded):
+    embedded.run(
+        "import aisuite_nb as ai\n"
+        "client = ai.Client({'groq': {'api_key': 'only-in-the-client-0123'}})\n"
+        "staff['key'] = 'only-in-the-client-0123'"
+    )
+    embedded.run("%chat_config --client client")
+    embedded.run("%agent -m local:acme/small Count staff")
+    assert embedded.value("'MARKER' in _sent and 'only-in-the' not in _sent")

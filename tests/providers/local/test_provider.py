@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 
 from aisuite_nb.core.messages import OUTPUT_TOOL
 from aisuite_nb.errors import ContextOverflowError, InvalidRequestError, SetupError, UpstreamError
+from aisuite_nb.providers import wire_log
 from aisuite_nb.providers.base import CallArguments, Progress, Request, Text
 from aisuite_nb.providers.local import LocalProvider, files
 from aisuite_nb.providers.local.process import engine
@@ -63,6 +64,15 @@ def each_engine(request):
     yield
     OPTIONS.clear()
     engine.unload()
+
+
+async def test_what_the_engine_was_given_can_be_inspected(each_engine):
+    with wire_log.recording(log := []):
+        await ask(FRANCE, [tool("go", Place)], max_tokens=1)
+    assert [request.first_line for request in log] == [f"To the process that runs local:{MODEL}"]
+    given = json.loads(log[0].body)
+    assert "<tools>" in given["messages"][0]["content"]
+    assert "Rome" in given["grammar"]
 
 
 async def test_text_streams_with_usage_and_no_logs(each_engine, capfd):
@@ -136,12 +146,12 @@ async def test_the_window_grows_when_a_prompt_needs_it(each_engine, monkeypatch)
     assert response.usage.input_tokens > 256
 
 
-async def test_a_schema_that_nothing_fits_is_refused():
+async def test_a_schema_that_nothing_fits_is_refused(each_engine):
     class Impossible(BaseModel):
         n: int = Field(ge=5, le=1)
 
-    with pytest.raises(InvalidRequestError, match="minimum"):
-        await ask("Go", [tool("f", Impossible)], options={"quantize": "INT8"}, tool_choice="f")
+    with pytest.raises(InvalidRequestError, match=r"Unsatisfiable schema: .*'n'.*$"):
+        await ask("Go", [tool("f", Impossible)], tool_choice="f")
 
 
 async def test_a_gguf_file():

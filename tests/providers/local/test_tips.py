@@ -9,7 +9,8 @@ FRAME = pd.DataFrame({"kind": ["a", "b", "b", None], "tax": [None, 1.5, 2.5, 3.5
 
 
 def asks(text):
-    return {"role": "user", "content": text, "meta": {"columns": sample_columns("t", FRAME, text)}}
+    columns = sample_columns("t", FRAME, text, str)
+    return {"role": "user", "content": text, "meta": {"columns": columns}}
 
 
 def sent(messages, offered=("run_python",)):
@@ -41,7 +42,7 @@ def test_without_python_nothing_is_added():
 )
 def test_the_code_that_it_is_given_converts_the_column(texts, numbers):
     frame = pd.DataFrame({"it's {x}": texts})
-    code = tips.on_columns(sample_columns("t", frame, "")).partition("use ")[2]
+    code = tips.on_columns(sample_columns("t", frame, "", str)).partition("use ")[2]
     assert eval(code, {"pd": pd, "t": frame}).fillna(-1).tolist() == numbers
 
 
