@@ -6,7 +6,7 @@ Every attempt gets a step in the ledger, and every block that starts gets its en
 import asyncio
 import random
 from collections.abc import AsyncGenerator, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..core.ids import new_id, now
@@ -166,7 +166,11 @@ class ModelCall:
         return not any(notice in meta_of(message).get("announced", ()) for message in earlier)
 
     def _only_progress(self, event: Any) -> None:
-        if isinstance(event, CustomEvent):
+        """A summary is shown once it is whole, which a slow model takes minutes to reach."""
+        if isinstance(event, TextBlockStartEvent | ThinkingBlockStartEvent):
+            value = asdict(Progress("Summarising earlier messages to fit the context"))
+            self.emit(CustomEvent(name="progress", value=value))
+        elif isinstance(event, CustomEvent):
             self.emit(event)
 
     def _abandon(
@@ -257,8 +261,7 @@ class EventEncoder:
             self._begin(Data, DataBlockStartEvent, media_type=piece.media_type)
             emit(DataBlockDeltaEvent(**self._ids, media_type=piece.media_type, data=piece.data))
         elif isinstance(piece, Progress):
-            value = {"text": piece.text, "done": piece.done, "total": piece.total}
-            emit(CustomEvent(name="progress", value=value))
+            emit(CustomEvent(name="progress", value=asdict(piece)))
         elif isinstance(piece, Notice):
             notice: dict[str, Any] = {"name": "notice", "value": {"text": piece.text}}
             if self._is_news(notice):

@@ -76,7 +76,8 @@ def test_the_summary_is_announced_paid_for_and_sent_after_the_system_prompt():
     for n in range(4):
         thread.reply_sync(f"Q{n}", on_event=events.append)
     check_pairs(events)
-    [told] = [event.value for event in events if event.type == "CUSTOM"]
+    *progress, told = (event.value for event in events if event.type == "CUSTOM")
+    assert {each["text"].split()[0] for each in progress} == {"Summarising"}
     assert told["summary"] == "The story so far."
     assert told["tokens_after"] < told["tokens_before"]
     assert kinds(events).count("MODEL_CALL_END") == len(script.requests) > 4

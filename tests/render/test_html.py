@@ -95,13 +95,17 @@ async def test_retries_withdraw_their_text_and_the_footer_names_who_answered():
     assert not any("Half an" in form for form in bundle(transcript).values())
 
 
-async def test_compression_is_announced_with_its_summary():
+async def test_compression_is_announced_as_it_runs_and_then_with_its_summary():
     def answer(request):
         return "They spoke of cats." if "<conversation>" in str(request.messages) else "Yes."
 
     thread = thread_on(answer, agent={"context_config": ai.ContextConfig(context_size=1000)})
     await thread.reply("cats " * 400)
-    page = Page(html.page(await watch(thread, "dogs " * 400)))
+    below = []
+    transcript = await watch(thread, "dogs " * 400, each=lambda now: below.append(footer(now)))
+    assert any(line.startswith("Summarising earlier messages") for line in below)
+    page = Page(html.page(transcript))
+    assert "Summarising" not in page.text
     assert re.match(
         r"Summarised 2 earlier messages to fit the context: [\d,]+ → \d+ tok", page.seen
     )
