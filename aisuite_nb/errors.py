@@ -22,6 +22,7 @@ AisuiteError
 │       └── ThreadBusyError
 ├── ThreadPausedError
 ├── BudgetExceededError
+├── UnfinishedReplyError           cut, filtered, refused or out of turns
 └── StructuredOutputError
 """
 
@@ -170,6 +171,10 @@ class BudgetExceededError(AisuiteError):
     """The reply has spent its budget."""
 
 
+class UnfinishedReplyError(AisuiteError):
+    """A magic's reply ended without a whole answer. In Python, a result's `status` says so."""
+
+
 class StructuredOutputError(AisuiteError, RuntimeError):
     """The model never gave an answer that fits the schema."""
 
@@ -197,5 +202,6 @@ __all__ = [
     "ThreadAlreadyExistsError",
     "ThreadBusyError",
     "ThreadPausedError",
+    "UnfinishedReplyError",
     "UpstreamError",
 ]

@@ -16,12 +16,21 @@ from .errors import ErrorType
 
 CallState = Literal["pending", "asking", "allowed", "submitted", "finished"]
 ResultState = Literal["success", "error", "denied", "interrupted", "running"]
-FinishedReason = Literal["completed", "interrupted", "exceed_max_iters", "error"]
+FinishedReason = Literal[
+    "completed", "interrupted", "exceed_max_iters", "exceed_max_tokens", "filtered", "refused",
+    "error",
+]  # fmt: skip
 STATUSES: dict[FinishedReason, Status] = {
     "completed": "completed",
     "interrupted": "interrupted",
     "exceed_max_iters": "max_turns_exceeded",
+    "exceed_max_tokens": "max_tokens_exceeded",
+    "filtered": "filtered",
+    "refused": "refused",
     "error": "failed",
+}
+FINISHED_REASONS: dict[Status, FinishedReason] = {
+    status: reason for reason, status in STATUSES.items()
 }
 
 

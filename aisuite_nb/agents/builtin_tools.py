@@ -160,12 +160,14 @@ def find(schema: Any, messages: Sequence[Message]) -> Any:
     return None
 
 
-def is_answered(reply: RunContext, spoke: bool) -> bool:
-    """Whether a valid object is in. If the model only `spoke`, remind it."""
-    messages = reply.state.messages[reply.open.first_message :]
-    if find(reply.schema, messages) is not None:
-        return True
-    if spoke and reply.open.turns < reply.state.max_turns:
+def has_output(reply: RunContext) -> bool:
+    return find(reply.schema, reply.state.messages[reply.open.first_message :]) is not None
+
+
+def remind_of_output(reply: RunContext) -> None:
+    """For a model that answered in plain text, if it has a turn left."""
+    if reply.open.turns < reply.state.max_turns:
+        messages = reply.state.messages[reply.open.first_message :]
         reminders = sum(meta_of(m).get("hint") == "structured_output" for m in messages)
         if reminders >= MAX_REMINDERS:
             raise StructuredOutputError(
@@ -173,4 +175,3 @@ def is_answered(reply: RunContext, spoke: bool) -> bool:
                 "reminders. Try a simpler schema, or a model that can call tools."
             )
         reply.hint("structured_output", REMINDER)
-    return False

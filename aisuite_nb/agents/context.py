@@ -20,6 +20,7 @@ from ..core.messages import (
     text_of,
     text_part,
 )
+from ..core.state import explain_shortfall
 from ..core.text import clip
 from ..errors import AuthenticationError, ProviderError, SetupError
 from ..tools.context import ToolError, current_call
@@ -259,8 +260,8 @@ async def _summary(
         content = f"<conversation>\n{summary}\n\n{history}\n</conversation>\n\n{instructions}"
         request = [{"role": "user", "content": content, "meta": {"hint": "summarise"}}]
         try:
-            answer = await ModelCall(reply, reply.emit, request, [], settings, "summary").run()
-            written = text_of(answer).strip()
+            call = ModelCall(reply, reply.emit, request, [], settings, "summary")
+            written = _whole_summary(await call.run())
         except ProviderError as error:
             hopeless = isinstance(error, AuthenticationError | SetupError)
             if hopeless or not config.compression_fallback_to_truncation:
@@ -271,6 +272,15 @@ async def _summary(
             written = ""
         summary = clip_to_tokens(written or f"{summary}\n\n{history}", min(room // 8, 8000))
     return summary
+
+
+def _whole_summary(answer: Message) -> str:
+    """Half a summary would pass for all that was said."""
+    if why := explain_shortfall(answer):
+        raise ProviderError(why)
+    if not (text := text_of(answer).strip()):
+        raise ProviderError("The model wrote nothing.")
+    return text
 
 
 def _as_text(message: Message) -> str:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, cast
 
 from ..core.ids import new_id
-from ..core.messages import Message, as_messages, unanswered_calls
+from ..core.messages import RESUME_HINT, Message, as_messages, unanswered_calls
 from ..core.secrets import REDACTED
-from ..core.state import PendingReply, RunState
+from ..core.state import PendingReply, RunState, shortfall_of
 from ..errors import ThreadPausedError
 from ..events import (
     Answer,
@@ -29,6 +29,12 @@ Input = list[Message] | Answer | None
 
 # An external result's metadata joins these in its message's `meta`, and must not replace them.
 _OWN_NOTES = {"by", "reason", "input", "preview", "quoted", "subagent", "tasks", "files_seen"}
+# Most providers refuse a request that ends with the model's own words.
+_GO_ON = {
+    "role": "user",
+    "content": "Your answer was cut short. Go on from where it stops.",
+    "meta": {"hint": RESUME_HINT},
+}
 
 
 def question_of(state: RunState) -> Question | None:
@@ -60,6 +66,8 @@ def check_input(reply: RunContext, inputs: Any) -> Input:
                 "This reply began under permissions, and without them every call would run "
                 "unasked. Resume it with permissions=PermissionEngine(…)."
             )
+        if inputs is None and _stops_midway(state):
+            return as_messages(_GO_ON)
         return inputs
     if question:
         raise ThreadPausedError(
@@ -72,6 +80,14 @@ def check_input(reply: RunContext, inputs: Any) -> Input:
     if not (messages := as_messages(inputs)):
         raise ValueError("There are no messages to send. Give at least one.")
     return messages
+
+
+def _stops_midway(state: RunState) -> bool:
+    """Whether the last reply ended unfinished, in the model's own words."""
+    last = state.messages[-1]
+    if state.reply or last["role"] != "assistant" or last.get("tool_calls"):
+        return False
+    return state.status != "completed" or shortfall_of(last) is not None
 
 
 def check_answer(

@@ -8,9 +8,10 @@ from typing import Any
 
 from ..core.ids import now
 from ..core.messages import READ_RESULT, as_typed, is_prompt
-from ..core.state import RunStep
+from ..core.state import RunStep, shortfall_of
 from ..errors import AisuiteError, ContextOverflowError
 from ..events import (
+    FINISHED_REASONS,
     STATUSES,
     CustomEvent,
     Emit,
@@ -62,8 +63,8 @@ async def run_loop(reply: RunContext) -> Question | FinishedReason:
             return "completed"
         if question := await run_tool_calls(reply):
             return question
-        if _is_answered(reply):
-            return "completed"
+        if ending := _ending(reply):
+            return ending
         if reply.open.turns >= reply.state.max_turns:
             reply.emit(ExceedMaxItersEvent(reply_id=reply.id, name=reply.agent.name))
             return "exceed_max_iters"
@@ -72,9 +73,19 @@ async def run_loop(reply: RunContext) -> Question | FinishedReason:
         await call_model(reply)
 
 
-def _is_answered(reply: RunContext) -> bool:
-    spoke = reply.open.turns > 0 and reply.state.messages[-1]["role"] == "assistant"
-    return builtin_tools.is_answered(reply, spoke) if reply.schema else spoke
+def _ending(reply: RunContext) -> FinishedReason | None:
+    """How the model has ended the reply, if it has."""
+    messages = reply.state.messages
+    if reply.schema and builtin_tools.has_output(reply):
+        return "completed"
+    if not reply.open.turns or messages[-1]["role"] != "assistant":
+        return None
+    if shortfall := shortfall_of(messages[-1]):
+        return FINISHED_REASONS[shortfall]
+    if not reply.schema:
+        return "completed"
+    builtin_tools.remind_of_output(reply)
+    return None
 
 
 async def _run_and_finish(reply: RunContext) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ..core.completion import ChatCompletion, Record, as_record, completion_of
-from ..core.messages import Message, text_of
+from ..core.messages import Message, answer_text
 from ..core.state import RunState, RunStep, Status
 from ..core.usage import Usage, charges_of, total_dollars, total_usage
 from ..events import Question
@@ -88,8 +88,9 @@ class RunResult:
         """The structured output, or else the last text that the model wrote, or None."""
         if self.structured_output is not None:
             return self.structured_output
-        answers = (m for m in reversed(self._new) if m["role"] == "assistant")
-        return next((text_of(m) or m.get("refusal") for m in answers), None)
+        if not any(message["role"] == "assistant" for message in self._new):
+            return None
+        return answer_text(self._state.messages) or None
 
     @property
     def question(self) -> Question | None:

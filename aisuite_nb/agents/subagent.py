@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..core.messages import Message, SubAgentRun, meta_of, text_of
-from ..core.state import RunState
+from ..core.messages import Message, SubAgentRun, answer_text, meta_of, text_of
+from ..core.state import RunState, explain_shortfall
 from ..core.text import clip, shorten
 from ..core.wording import own
 from ..errors import ProviderError, StructuredOutputError
@@ -134,13 +134,15 @@ async def _run_subagent(
         if state.status == "completed":
             output = sub.schema and builtin_tools.find(sub.schema, state.messages)
             result.add(
-                output.model_dump_json() if output else ReturnedText(text_of(state.messages[-1]))
+                output.model_dump_json() if output else ReturnedText(answer_text(state.messages))
             )
             await result.finish("success")
             return None
-        result.fail(
-            ToolError(f"{sub.agent.name} used its {state.max_turns} turns without finishing.")
-        )
+        if why := explain_shortfall(state.messages[-1]):
+            problem = f"{sub.agent.name} did not finish. {why}"
+        else:
+            problem = f"{sub.agent.name} used its {state.max_turns} turns without finishing."
+        result.fail(ToolError(problem))
     _note_stopped(result)
     await result.finish("error")
     return None

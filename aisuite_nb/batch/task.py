@@ -18,8 +18,8 @@ from ..agents.budget import activity
 from ..agents.run_context import ThreadOptions
 from ..agents.thread import Thread
 from ..core.bridge import run_blocking
-from ..core.messages import Message, meta_of, text_of
-from ..core.state import RunStep
+from ..core.messages import Message, text_of
+from ..core.state import RunStep, explain_shortfall
 from ..core.usage import is_charged
 from ..events import RequireUserConfirmEvent
 from ..providers import registry
@@ -177,17 +177,17 @@ class Task:
         result = await thread.reply(input, structured_schema=self.schema)
         while self.files is not None and isinstance(result.question, RequireUserConfirmEvent):
             result = await thread.reply(result.question.deny(_NOBODY_HERE))
-        last = thread.state.messages[-1]
         if result.status == "requires_input":
             return RowError("A tool needs approval or input, which a batch cannot ask for.")
-        if result.status != "completed":
+        if result.status == "max_turns_exceeded":
             return RowError(f"There was no valid answer after {result.max_turns} model calls.")
-        if self.schema:
-            return None
-        if meta_of(last).get("finish_reason") == "length":
-            return RowError("The answer was cut off at the token limit. Raise max_tokens.")
-        if last.get("refusal") or not text_of(last).strip():
-            return RowError(f"The model gave no answer. {last.get('refusal') or ''}".strip())
+        why = explain_shortfall(thread.state.messages[-1])
+        if result.status == "max_tokens_exceeded":
+            return RowError(f"{why} Raise max_tokens.")
+        if result.status != "completed":
+            return RowError(why)
+        if not (self.schema or str(result).strip()):
+            return RowError("The model gave no answer.")
         return None
 
     def __reduce__(self) -> tuple[Callable[..., "Task"], tuple[bytes]]:

@@ -30,6 +30,7 @@ PLAN_TOOL = "SubmitPlan"
 PYTHON_TOOL = "run_python"
 READ_RESULT = "ReadResult"
 NOTEBOOK_HINT = "notebook"
+RESUME_HINT = "resume"
 VARIABLES_HINT = "variables"
 # What a model reads in place of a result with nothing in it.
 NO_OUTPUT = "(no output)"
@@ -201,6 +202,21 @@ def is_prompt(message: Message) -> bool:
 def as_typed(prompt: Message) -> str:
     """A prompt's text, without the attachments that follow it."""
     return next((part["text"] for part in parts_of(prompt) if "text" in part), "")
+
+
+def answer_text(messages: Sequence[Message]) -> str:
+    """The model's last text. One that was cut short and then resumed has its parts joined."""
+    parts: list[str] = []
+    wanted = True
+    for message in reversed(messages):
+        if message["role"] == "assistant" and wanted:
+            parts.append(text_of(message) or message.get("refusal") or "")
+            wanted = False
+        elif meta_of(message).get("hint") == RESUME_HINT:
+            wanted = True
+        elif parts and "hint" not in meta_of(message):
+            break
+    return "".join(reversed(parts))
 
 
 def has_instructions(messages: Sequence[Message]) -> bool:

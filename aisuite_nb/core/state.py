@@ -5,15 +5,25 @@ from typing import Any, Literal, Self
 
 from ..errors import ThreadPausedError
 from .ids import new_id, now
-from .messages import Message, SubAgentRun
+from .messages import Message, SubAgentRun, meta_of
+from .text import shorten
 
-Status = Literal["completed", "requires_input", "max_turns_exceeded", "failed", "interrupted"]
+# How a model can stop short of a whole answer, with no error from its server.
+Shortfall = Literal["max_tokens_exceeded", "filtered", "refused"]
+Status = Literal[
+    "completed", "requires_input", "max_turns_exceeded", Shortfall, "failed", "interrupted"
+]
 StepType = Literal["agent", "model_response", "tool_call", "tool_result", "handoff", "custom"]
 
 # These fields grow with the thread. The runtime appends to them or cuts their tail, and never
 # changes an entry, so a store can write only what is new. The other fields stay small.
 LOGS = ("messages", "steps", "dropped")
 NOTEBOOK_ORIGIN = "notebook"
+_SHORTFALLS: dict[Shortfall, str] = {
+    "max_tokens_exceeded": "The answer was cut off at the token limit.",
+    "filtered": "The provider's content filter stopped the answer.",
+    "refused": "The model refused to answer.",
+}
 
 
 def _known(cls: Any, data: dict[str, Any]) -> dict[str, Any]:
@@ -128,6 +138,25 @@ class RunState:
         if known.get("reply"):
             known["reply"] = PendingReply(**_known(PendingReply, known["reply"]))
         return cls(**known)
+
+
+def shortfall_of(message: Message) -> Shortfall | None:
+    """Why this answer is not whole. None for one with calls, since the model goes on after it."""
+    if message["role"] != "assistant" or message.get("tool_calls"):
+        return None
+    finish = meta_of(message).get("finish_reason")
+    if finish == "length":
+        return "max_tokens_exceeded"
+    if finish == "content_filter":
+        return "filtered"
+    return "refused" if message.get("refusal") else None
+
+
+def explain_shortfall(message: Message) -> str:
+    """The same as a sentence, with the words of a refusal. Empty for a whole answer."""
+    if not (shortfall := shortfall_of(message)):
+        return ""
+    return f"{_SHORTFALLS[shortfall]} {shorten(message.get('refusal') or '', 300)}".strip()
 
 
 def unsummarised(state: RunState) -> list[Message]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from .. import events as ev
 from ..core.ids import new_id
@@ -19,11 +19,11 @@ from ..core.messages import (
     split_data_url,
     text_of,
 )
-from ..core.state import RunState, RunStep, Status
+from ..core.state import RunState, RunStep, Shortfall, Status, shortfall_of
 from ..core.usage import Price, charges_of
 from ..events import Event
 from . import labels
-from .items import Checklist, Note, ReplyStatus
+from .items import Checklist, Footer, Note, ReplyStatus
 from .transcript import Transcript
 
 # What a result's message keeps of the event that began it.
@@ -44,7 +44,8 @@ def transcript_of(
         for index in turn:
             _add(transcript, messages[index])
     _account(transcript, steps, price)
-    transcript.footer.status = status or transcript.footer.status
+    if status:
+        _set_status(transcript.footer, status)
     return transcript
 
 
@@ -64,7 +65,7 @@ def thread_of(
             steps += ledgers.get(index + 1, ())
         _account(transcript, steps, price)
     if state.messages:
-        transcript.footer.status = state.status
+        _set_status(transcript.footer, state.status)
     goal = state.metadata.get("goal")
     if state.status == "max_turns_exceeded" and isinstance(goal, dict) and "result" in goal:
         # No message follows the verdict of a goal whose rounds ran out.
@@ -135,7 +136,13 @@ def _status_after(message: Message) -> ReplyStatus:
     meta = meta_of(message)
     if meta.get("interrupted") or meta.get("state") == "interrupted":
         return "interrupted"
-    return "requires_input" if message.get("tool_calls") else "completed"
+    return "requires_input" if message.get("tool_calls") else shortfall_of(message) or "completed"
+
+
+def _set_status(footer: Footer, stored: ReplyStatus) -> None:
+    """A thread may say "completed" of an answer that is not whole, if an older release saved it."""
+    if stored != "completed" or footer.status not in get_args(Shortfall):
+        footer.status = stored
 
 
 def _ledgers(state: RunState) -> dict[int, list[RunStep]]:
@@ -179,7 +186,7 @@ def _account(transcript: Transcript, steps: Sequence[RunStep], price: Price | No
         if step.type == "model_response" and step.data.get("purpose") == "reply":
             reply.asked = step.data.get("model", "")
     if steps[-1].type == "agent":
-        reply.status = steps[-1].data.get("status", reply.status)
+        _set_status(reply, steps[-1].data.get("status", reply.status))
         if error := steps[-1].data.get("error"):  # live, it is the cell's error
             transcript.add(Note(error["message"], "bad"))
 

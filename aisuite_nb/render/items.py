@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..core.messages import Part, ToolDisplay, ToolView
+from ..core.state import Status
 from ..core.text import HeadAndTail
 from ..core.usage import Charge
 from ..events import ResultState
 
 CardState = ResultState | Literal["writing", "queued", "asking", "external", "approved"]
-ReplyStatus = Literal[
-    "running", "requires_input", "completed", "interrupted", "max_turns_exceeded", "failed"
-]
+ReplyStatus = Status | Literal["running"]
 
 # A card keeps this many characters from each end of a printed output, and this many outputs.
 OUTPUT_EDGE = 20_000
@@ -238,7 +237,6 @@ class Footer(Item):
     # The models that answered, and the one that was last asked.
     models: list[str] = field(default_factory=list)
     asked: str = ""
-    finish_reason: str | None = None
     seconds: float | None = None
     thread: str | None = None
     # What the thread was charged before this reply.

@@ -38,6 +38,9 @@ _STATUSES: dict[str, tuple[str, Tone]] = {
     "completed": ("Completed", "good"),
     "interrupted": ("Interrupted", "warn"),
     "max_turns_exceeded": ("Out of turns, not finished", "warn"),
+    "max_tokens_exceeded": ("Cut off by the token limit", "warn"),
+    "filtered": ("Stopped by a content filter", "warn"),
+    "refused": ("Refused by the model", "warn"),
     "failed": ("Failed", "bad"),
 }
 _UNMET: tuple[str, Tone] = ("Not there yet", "warn")
@@ -48,7 +51,6 @@ _VERDICTS: dict[str, tuple[str, Tone]] = {
 }
 # Of these calls it is a person who does the work, so "done" and a time would mislead.
 _SETTLED: dict[str | None, str] = {"plan": "approved", "questions": "answered"}
-_CUT = {"length": "Cut off by the token limit", "content_filter": "Stopped by a content filter"}
 
 
 def clean(text: str) -> str:
@@ -177,8 +179,6 @@ def footer_status(footer: Footer) -> tuple[str, Tone]:
     """The word that begins a footer."""
     if footer.status == "running" and footer.stopping:
         return "Stopping…", "warn"
-    if footer.status == "completed" and footer.finish_reason in _CUT:
-        return _CUT[footer.finish_reason], "warn"
     return _STATUSES[footer.status]
 
 

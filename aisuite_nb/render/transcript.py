@@ -283,9 +283,7 @@ class Transcript:
             paid = charge(model, end.usage, start.created_at, recorded, self._price)
             self.footer.charges.append(paid)
         if not failed and start.metadata.get("purpose", "reply") == "reply":
-            self.footer.finish_reason = end.metadata.get("finish_reason")
-            if model not in self.footer.models:
-                self.footer.models.append(model)
+            self.footer.models = list(dict.fromkeys([*self.footer.models, model]))
 
     def _pause(self, event: ev.Question, state: CardState) -> None:
         for call in event.tool_calls:

@@ -168,7 +168,7 @@ def _spans(session_id: str, state: RunState | None, running: bool) -> list[_Span
     spans = []
     for step in state.steps:
         if step.type == "agent" and "first_message" in step.data:
-            reason = next(r for r, s in ev.STATUSES.items() if s == step.data["status"])
+            reason = ev.FINISHED_REASONS[step.data["status"]]
             end = ev.ReplyEndEvent(reply_id=step.id, session_id=session_id, finished_reason=reason)
             end.error = ev.ErrorInfo(**step.data["error"]) if "error" in step.data else None
             spans.append(_Span(step.id, step.data["first_message"], end))

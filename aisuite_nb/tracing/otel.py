@@ -24,6 +24,8 @@ _PROVIDERS = {
     "xai": "x_ai",
 }
 
+_FINISH_REASONS = {"max_tokens_exceeded": "length", "filtered": "content_filter"}
+
 
 class OpenTelemetrySink:
     """Exports each run when it ends, as `invoke_agent`, `chat` and `execute_tool` spans.
@@ -155,7 +157,8 @@ def _content(span: Span) -> dict[str, Any]:
         }
     if span.kind != "run":
         return {}
-    answer = message("assistant", data.get("final_output"), finish_reason="stop")
+    finish = _FINISH_REASONS.get(span.status, "stop")
+    answer = message("assistant", data.get("final_output"), finish_reason=finish)
     return {
         "gen_ai.input.messages": message("user", data.get("input")),
         "gen_ai.output.messages": answer,

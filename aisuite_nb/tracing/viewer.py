@@ -29,6 +29,9 @@ _STATUSES: dict[str, tuple[str, Tone]] = {
     "requires_input": ("paused", "warn"),
     "interrupted": ("interrupted", "warn"),
     "max_turns_exceeded": ("out of turns", "warn"),
+    "max_tokens_exceeded": ("cut off", "warn"),
+    "filtered": ("filtered", "warn"),
+    "refused": ("refused", "warn"),
 }
 
 

@@ -13,6 +13,7 @@ from ...core.messages import (
     PYTHON_TOOL,
     READ_RESULT,
     Message,
+    answer_text,
     as_typed,
     is_prompt,
     meta_of,
@@ -60,7 +61,7 @@ def cells_of(turn: Sequence[Message], document: Document, below: Sequence[str]) 
         code[:0] = [step.cell] * wanted
     prompt = as_typed(next(filter(is_prompt, turn))).strip()
     quoted = "\n".join(f"> {line}  " for line in literal(prompt).split("\n")).rstrip()
-    answer = sanitize_markdown(text_of(turn[-1])) if turn[-1]["role"] == "assistant" else ""
+    answer = sanitize_markdown(answer_text(turn)) if turn[-1]["role"] == "assistant" else ""
     after = [answer.strip(), _not_kept(calls)]
     if not code:
         return [Kept("markdown", "\n\n".join(filter(None, [quoted, *after])))]

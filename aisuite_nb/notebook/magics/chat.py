@@ -13,11 +13,11 @@ from ...agents.middleware import Handler, Kwargs, MiddlewareBase
 from ...agents.result import RunResult
 from ...core.ids import new_id, now
 from ...core.messages import VARIABLES_HINT, Message, meta_of, text_of
-from ...core.state import RunState, unsummarised
-from ...core.text import listing
+from ...core.state import RunState, explain_shortfall, unsummarised
+from ...core.text import count, listing
 from ...data.attachments import Attachment, MemoryFile, collect_attachments, user_message
 from ...data.mentions import unknown_mentions
-from ...errors import BudgetExceededError, ContextOverflowError, StructuredOutputError
+from ...errors import BudgetExceededError, ContextOverflowError, UnfinishedReplyError
 from ..namespace.cell_log import FIX_PROMPT
 from ..namespace.variable_list import sample_frames
 from ..reports.request import RequestLog, request_report
@@ -225,23 +225,40 @@ def run_turn(
         )
         options.cells.finish()
     except BudgetExceededError as error:
-        again = "" if isinstance(error, CapExceededError) else " --budget N"
-        anew = ", and counts N anew" * bool(again)
-        error.add_note(f"{command('%chat_resume', thread)}{again} carries on from here{anew}.")
+        resume = command("%chat_resume", thread)
+        if isinstance(error, CapExceededError):
+            error.add_note(f"{resume} carries on from here.")
+        else:
+            error.add_note(f"{resume} --budget N carries on from here, and counts N anew.")
         raise
     except ContextOverflowError as error:
         error.add_note(f"{command('%chat_undo', thread)} takes this turn out of the thread.")
         raise
     finally:
         _keep_undo(options, thread, turn)
-    if options.schema and result.structured_output is None:
-        raise StructuredOutputError(
-            f"The reply ran out of turns before it gave a {options.schema.__name__}. "
-            f"{command('%chat_resume', thread)} carries on."
-        )
+    if result.status != "completed":
+        set_output(options, value_of(options, result))  # or it would hold an earlier answer
+        raise UnfinishedReplyError(_why_unfinished(options, thread))
     if options.args.magic == "chat_fix" or flags.code:
         _put_code_in_cell(options, split_turns(thread.state.messages)[-1], str(result))
     return set_output(options, value_of(options, result))
+
+
+def _why_unfinished(options: RunOptions, thread: NotebookThread) -> str:
+    state, resume = thread.state, command("%chat_resume", thread)
+    if options.pipeline:
+        rounds = count(options.pipeline.max_iters, "round")
+        return f"The goal was not met in {rounds}. Change the goal, or raise max_iters."
+    if state.status == "max_turns_exceeded":
+        return (
+            f"The reply ran out of turns after {count(state.max_turns, 'model call')}. "
+            f"{resume} carries on, and --max-turns N allows more."
+        )
+    if state.status == "max_tokens_exceeded":
+        advice = f"{resume} carries on, and --set max_tokens=N allows a longer one."
+    else:
+        advice = "Reword the prompt and run the cell again, or try another model."
+    return f"{explain_shortfall(state.messages[-1])} {advice}"
 
 
 def _keep_undo(options: RunOptions, thread: NotebookThread, turn: str) -> None:
@@ -350,7 +367,12 @@ def compare_models(
         ]
         # The ledger takes every answer, since all were paid for.
         thread.extend(steps=[step for s in states for step in s.steps[first_step:]])
-    return set_output(options, [value_of(options, result) for result in results])
+    values = set_output(options, [value_of(options, result) for result in results])
+    if short := [model for model, whole in zip(options.models, finished, strict=True) if not whole]:
+        raise UnfinishedReplyError(
+            f"{listing(short)} gave no whole answer. Each model's column says how it ended."
+        )
+    return values
 
 
 def ask_each(session: Session, args: MagicArgs, name: str) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...core.messages import meta_of, unanswered_calls
+from ...core.state import shortfall_of
 from ...render.code_names import undefined_names
 from ..document.cells import Cell, Document, digest, is_prompt_source
 from ..document.keep import Kept, cells_of, failed_cells
@@ -112,7 +113,8 @@ def _turns(
 
 
 def _check(turn: Turn, first: str, later: list[str]) -> None:
-    if unanswered_calls(turn) or len(turn) == turn.index(prompt_in(turn)) + 1:
+    unanswered = len(turn) == turn.index(prompt_in(turn)) + 1
+    if unanswered or unanswered_calls(turn) or shortfall_of(turn[-1]):
         raise UsageError(f"The reply to “{first}” is unfinished. %chat_resume goes on with it.")
     name = meta_of(prompt_in(turn)).get("magic", {}).get("flags", {}).get("out")
     if name in undefined_names(later):

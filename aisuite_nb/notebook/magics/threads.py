@@ -8,6 +8,7 @@ from typing import Any
 from IPython.display import display
 
 from ...core.messages import as_typed, meta_of, text_of
+from ...core.state import shortfall_of
 from ...core.text import count, did_you_mean, listing
 from ...errors import StateError
 from ...events import UserInterruptEvent
@@ -41,12 +42,7 @@ from .turns import (
 _STATES = {
     "requires_input": "waiting for you",
     "max_turns_exceeded": "out of turns",
-}
-# Most providers refuse a request that ends with the model's own words.
-_GO_ON = {
-    "role": "user",
-    "content": "Your answer was cut short. Go on from where it stops.",
-    "meta": {"hint": "resume"},
+    "max_tokens_exceeded": "cut off",
 }
 
 
@@ -232,9 +228,7 @@ def chat_resume(session: Session, args: MagicArgs) -> Any:
     if args.explicit.cancel:
         return _cancel(thread, args)
     state = thread.state
-    last = state.messages[-1] if state.messages else {}
-    cut_off = last.get("meta", {}).get("finish_reason") == "length"
-    if not last or (state.status == "completed" and not cut_off):
+    if not state.messages or (state.status == "completed" and not shortfall_of(state.messages[-1])):
         print(f"Nothing in {thread.title} is paused or unfinished.")  # and Run All goes on
         return None
     meta = last_turn(state.messages)
@@ -244,8 +238,7 @@ def chat_resume(session: Session, args: MagicArgs) -> Any:
         raise UsageError("One reply cannot go on with several models. Give one -m.")
     if state.reply and state.reply.schema and not options.schema:
         raise UsageError(f"This reply must end in an object. Add --schema {state.reply.schema}.")
-    spoke_last = last["role"] == "assistant" and not last.get("tool_calls") and not state.reply
-    return run_turn(options, thread, turn, [_GO_ON] if spoke_last else None)
+    return run_turn(options, thread, turn, None)
 
 
 def _thread(session: Session, args: MagicArgs) -> NotebookThread:

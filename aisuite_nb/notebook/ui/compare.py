@@ -62,10 +62,14 @@ def compare(
                     step.data["comparison"] = comparison
     if all(failures):
         raise next(filter(None, failures))
-    models = {i: thread.agent.model for i, thread in enumerate(threads) if not failures[i]}
-    if commands:
-        _show_choice(models, keep, commands, cell.has_buttons)
     results = [thread.result() for thread in threads]
+    models = {
+        index: result.agent.model
+        for index, result in enumerate(results)
+        if result.status == "completed" and not failures[index]
+    }
+    if commands and models:
+        _show_choice(models, keep, commands, cell.has_buttons)
     for result in results:
         result.shown = True
     return results

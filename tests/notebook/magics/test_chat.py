@@ -84,7 +84,7 @@ def test_a_schema_gives_the_object(nb):
     nb.run("same = %chat --schema City -o city Norway's capital?")
     assert nb.value("type(city).__name__, city.name, same is city") == ("City", "Oslo", True)
     nb.answers("no idea")
-    assert "before it gave a City" in nb.fails("%chat --schema City --max-turns 1 Peru's?")
+    assert "ran out of turns" in nb.fails("%chat --schema City --max-turns 1 Peru's?")
     nb.refuses("%chat --schema Cty hi", "Did you mean City?")
     nb.refuses("%chat --schema city hi", "subclass of pydantic.BaseModel")
     nb.refuses("%chat --schema City --code hi", "--code cannot go with --schema")

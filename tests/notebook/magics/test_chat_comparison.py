@@ -37,7 +37,7 @@ def test_a_button_chooses_and_the_cell_can_be_run_again(nb):
 
 def test_a_model_that_failed_cannot_be_kept(nb):
     nb.answers(error(400))
-    nb.run("%chat -m openai:a -m mock:echo hi")
+    assert "openai:a gave no whole answer" in nb.fails("%chat -m openai:a -m mock:echo hi")
     nb.refuses("%chat_threads keep 1", "gave no whole answer")
 
 

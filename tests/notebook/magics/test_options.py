@@ -81,7 +81,7 @@ def test_a_policy_is_asked_first(nb):
 
 def test_limits_end_a_reply_and_resume_carries_on(nb):
     nb.answers(python("1"), python("2"), "done")
-    nb.run("%agent --allow run_python --max-turns 1 -o r go")
+    nb.fails("%agent --allow run_python --max-turns 1 -o r go")
     assert nb.value("r.status") == "max_turns_exceeded"
     assert "%chat_resume --budget" in nb.fails("%chat_resume --max-turns 5 --budget 10")
     nb.run("%chat_resume --budget 1k")
