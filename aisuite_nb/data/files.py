@@ -1,6 +1,5 @@
 """An attached file in words, by its content and else by its name."""
 
-import io
 import json
 import mimetypes
 import re
@@ -10,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..core.decoding import decode
 from ..core.secrets import redact
 from ..core.text import clip, count, fenced, plain
 from .charts import describe_image
@@ -21,6 +21,7 @@ from .privacy import AttachmentLimits
 from .values import describe_text
 
 MAX_BYTES = 20_000_000  # Parquet and SQLite files have no limit, since little of them is read
+_FIELDS = 100  # of a file of JSON lines
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _VAGUE_TYPES = ("text/plain", "application/octet-stream")
 _LOAD_IT = "Load it into a variable and attach that with @name."
@@ -107,21 +108,22 @@ def _parquet(path: Path, limits: AttachmentLimits) -> Description:
 
 
 def _text_file(path: Path, limits: AttachmentLimits) -> Description:
-    suffix = path.suffix.lower()
     try:
-        text = io.TextIOWrapper(io.BytesIO(path.read_bytes()), "utf-8-sig").read()
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text and suffix in (".csv", ".tsv"):
+        decoded = decode(path.read_bytes())
+    except UnicodeError:
         raise ValueError(
-            "it is neither UTF-8 text nor a workbook. In Excel, save it again with the file type "
-            '"CSV UTF-8". Or load it with its encoding, and attach that with @name.'
-        )
-    if "\0" in text:
-        raise ValueError(
-            "it is neither UTF-8 text, a workbook, Parquet, SQLite or PDF, nor a PNG, JPEG, GIF or "
+            "it is neither text, a workbook, Parquet, SQLite or PDF, nor a PNG, JPEG, GIF or "
             "WebP image. Save it as one of those, or load it and attach that with @name."
-        )
+        ) from None
+    found = _describe_by_suffix(decoded.with_newlines, path.suffix.lower(), limits)
+    if not decoded.encoding:
+        return found
+    head, newline, rest = found.text.partition("\n")
+    text = f"{head}\n{decoded.note}{newline}{rest}"
+    return Description(text, f"{found.label}, read as {decoded.encoding}")
+
+
+def _describe_by_suffix(text: str, suffix: str, limits: AttachmentLimits) -> Description:
     if (suffix in (".csv", ".tsv") or (limits.hidden and _is_tabbed(text))) and text.strip():
         return describe_delimited(text, limits)
     if suffix == ".ipynb":
@@ -155,11 +157,13 @@ def _json_lines(text: str, limits: AttachmentLimits) -> Description:
     lines = [label]
     # Keys that few records share may be data, such as customers' names.
     fields = [key for key in kinds if not limits.guarded or sum(kinds[key].values()) > 1]
-    for key in fields[:100]:
+    for key in fields[:_FIELDS]:
         seen_as = ", ".join(f"{kind} in {times:,}" for kind, times in kinds[key].items())
         lines.append(
             f"- {limits.hidden.masked(key)}: {seen_as}{' (hidden)' * (key in limits.hidden)}"
         )
+    if len(fields) > _FIELDS:
+        lines.append(f"- and {len(fields) - _FIELDS:,} more")
     limits.hidden.matches_any(kinds)
     if limits.values:
         lines.append(describe(records, limits).text.partition("\n")[2])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core.decoding import decode
 from ..core.env_file import read_env_file
 from ..core.secrets import remember
 from ..permissions import paths
@@ -96,9 +97,8 @@ def _parse(file: Path) -> Any:
     def blanked(found: re.Match[str]) -> str:  # so that an error's line and column stay true
         return found[1] or re.sub(r"\S", " ", found[0])
 
-    data = file.read_bytes()
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = decode(file.read_bytes()).text
         return json.loads(_LAST_COMMA.sub(blanked, _COMMENT.sub(blanked, text)))
     except (ValueError, RecursionError) as error:
         raise ValueError(

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.decoding import Decoded, decode
 from ..core.secrets import redact
 from ..core.text import did_you_mean, listing, plain, shorten
 from ..permissions.paths import protect
@@ -14,8 +15,8 @@ from ..tools.tool import Access, Arguments, Parameter, Tool, ToolMetadata, simpl
 MAX_CHARACTERS = 16_000  # of all AGENTS.md files together
 MAX_SKILLS = 30
 MAX_SKILL_CHARACTERS = 100_000
+MAX_FILE_BYTES = 20_000_000
 SKILL_FOLDERS = (".agents/skills", ".claude/skills", "skills")
-_NAMES = ("AGENTS.md", "Agents.md", "agents.md")
 _FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)\n---", re.DOTALL)
 # Not a YAML parser: descriptions often hold a bare colon, which YAML refuses.
 _DESCRIPTION = re.compile(r"(?m)^description:[ \t]*[>|]?[+-]?(.*(?:\n[ \t]+.*)*)")
@@ -23,7 +24,9 @@ _DESCRIPTION = re.compile(r"(?m)^description:[ \t]*[>|]?[+-]?(.*(?:\n[ \t]+.*)*)
 
 @dataclass(frozen=True)
 class InstructionFile:
-    """`label` is for the chip and the model: the path from the notebook, and any cut."""
+    """`label` is for the chip and the model: the path from the notebook, any cut, and any
+    encoding but UTF-8.
+    """
 
     label: str
     text: str
@@ -47,9 +50,12 @@ def read_agents_files(folder: Path, limit: int = MAX_CHARACTERS) -> list[Instruc
     """The outermost first. The nearest has the first claim on the `limit` of characters."""
     places, found = project_folders(folder), []
     for place in places:
-        if not (path := next((place / n for n in _NAMES if (place / n).is_file()), None)):
+        if not (path := _find(place, "AGENTS.md")):
             continue
-        label, text = os.path.relpath(path, places[0]), _read(path, places[-1], limit + 1).strip()
+        read = _read(path, places[-1])
+        label, text = os.path.relpath(path, places[0]), read.text.strip()
+        if read.encoding:
+            label += f", read as {read.encoding}"
         if len(text) > limit:
             label, text = f"{label}, cut to {limit:,} characters", text[:limit]
         if text or not limit:
@@ -62,13 +68,12 @@ def find_skills(folder: Path) -> list[Skill]:
     """By name. Of two with one name, the nearer counts."""
     places, skills = project_folders(folder), dict[str, Skill]()
     for home in (place / name for place in places for name in SKILL_FOLDERS):
-        for path in sorted(home.glob("*/SKILL.md")):
-            if path.parent.name not in skills:
-                front = _FRONT_MATTER.match(_read(path, path.parent.resolve(), 8000))
+        for inner in sorted(home.glob("*")):
+            if inner.name not in skills and (path := _find(inner, "SKILL.md")):
+                front = _FRONT_MATTER.match(_read(path, inner.resolve()).text)
                 said = _DESCRIPTION.search(front[1]) if front else None
                 description = " ".join(said[1].split()).strip("'\"") if said else ""
-                name = path.parent.name
-                skills[name] = Skill(name, shorten(description, 200), path.parent.resolve())
+                skills[inner.name] = Skill(inner.name, shorten(description, 200), inner.resolve())
     return [skills[name] for name in sorted(skills)]
 
 
@@ -80,17 +85,20 @@ def skill_tool(skills: list[Skill]) -> Tool:
         if name not in folders:
             names = f"The skills are: {listing(folders, 200)}."
             raise ToolError(f"There is no skill {name!r}.{did_you_mean(name, folders)} {names}")
-        path = (folders[name] / file).resolve()
+        given = folders[name] / file
+        path = (_find(given.parent, given.name) or given).resolve()
         if not (path.is_relative_to(folders[name]) and path.is_file()):
             raise ToolError(f"The folder of the skill {name} has no file {file}.")
         return path
 
     def read_skill(name: str, file: str = "SKILL.md") -> None:
-        text = _read(path_of(name, file), folders[name], MAX_SKILL_CHARACTERS + 1)
-        cut = f"\n[The rest, past {MAX_SKILL_CHARACTERS:,} characters, is left out.]"
-        place = f"[Its files are in {os.path.relpath(folders[name])}.]\n"
-        current_call().write(place + text[:MAX_SKILL_CHARACTERS])
-        current_call().write(cut * (len(text) > MAX_SKILL_CHARACTERS))
+        read, write = _read(path_of(name, file), folders[name]), current_call().write
+        write(f"[Its files are in {os.path.relpath(folders[name])}.]\n")
+        if read.encoding:
+            write(f"[{read.note}]\n")
+        write(read.text[:MAX_SKILL_CHARACTERS])
+        if len(read.text) > MAX_SKILL_CHARACTERS:
+            write(f"\n[The rest, past {MAX_SKILL_CHARACTERS:,} characters, is left out.]")
 
     def access(arguments: Arguments) -> Access:
         return Access(paths=[path_of(**arguments)])
@@ -106,18 +114,28 @@ def skill_tool(skills: list[Skill]) -> Tool:
     )
 
 
-def _read(path: Path, within: Path, limit: int) -> str:
-    """About the first `limit` characters. Raises ValueError, which names the way round."""
+def _find(folder: Path, name: str) -> Path | None:
+    """The file of that name in any letter case, as Windows and macOS would find it."""
+    if os.path.isfile(folder / name):
+        return folder / name
+    alike = (path for path in folder.glob("*") if path.name.casefold() == name.casefold())
+    return min(filter(os.path.isfile, alike), default=None)
+
+
+def _read(path: Path, within: Path) -> Decoded:
+    """Raises ValueError, which names the way round."""
     fix = "or leave such files out with --no-agents-md"
     real = path.resolve()
     # A cloned repository could otherwise have any file of the user's sent to a model.
-    if not real.is_relative_to(within) or (real.name != path.name and real.suffix != ".md"):
+    if not real.is_relative_to(within) or (real.name != path.name and real.suffix.lower() != ".md"):
         raise ValueError(f"{path} is a link to {real}. Put a copy in its place, {fix}.")
     protect(real)
     try:
-        with real.open(encoding="utf-8-sig") as file:
-            return plain(redact(file.read(limit + 1000)))
+        if real.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Shorten it, {fix}.")
+        decoded = decode(real.read_bytes())
     except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8, {fix}.") from None
+        raise ValueError(f"{path} is not text. Save it again as plain text, {fix}.") from None
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}. Mend that, {fix}.") from None
+    return Decoded(plain(redact(decoded.with_newlines)), decoded.encoding)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ParamSpec
 
+from ..core.decoding import Decoded, decode
 from ..permissions.paths import is_sensitive
 from ..tools.context import current_call
 from ..tools.tool import Access, real_paths
@@ -142,19 +143,21 @@ def read_bytes(path: Path, name: str, limit: int = MAX_FILE_BYTES, advice: str =
     return path.read_bytes()
 
 
-def decode(data: bytes, name: str, errors: str = "strict") -> str:
-    if b"\0" in data:
-        raise ValueError(
-            f"{name} is binary, or text in UTF-16. Open it with code, or save it as UTF-8."
-        )
+def decode_to_read(data: bytes, name: str, errors: str = "strict") -> Decoded:
     try:
-        return data.decode("utf-8", errors)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        return decode(data, errors)
+    except UnicodeError:
+        raise ValueError(f"{name} is binary, or damaged text. Open it with code.") from None
+
+
+def decode_to_edit(data: bytes, name: str) -> str:
+    """With its BOM. Only UTF-8: text written back in a guessed encoding could spoil the file."""
+    if encoding := decode_to_read(data, name).encoding:
         raise ValueError(
-            f"{name} is not UTF-8 text (byte {data[error.start]:#04x} on line {line}). "
-            "Open it with code that names its encoding, or save it as UTF-8."
-        ) from None
+            f"{name} seems to be {encoding}, and only UTF-8 can be edited. "
+            "Change it with code that names its encoding, or save it as UTF-8."
+        )
+    return data.decode()
 
 
 def split_bom(text: str) -> tuple[str, str]:

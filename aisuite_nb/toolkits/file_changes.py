@@ -14,7 +14,7 @@ from ..core.ids import new_id
 from ..core.secrets import REDACTED, redact
 from ..tools.context import current_call
 from . import patch_journal
-from .file_access import Roots, decode, read_bytes, split_lines
+from .file_access import Roots, decode_to_edit, read_bytes, split_lines
 from .process import if_killed
 
 _CONTEXT = 3
@@ -37,7 +37,7 @@ class FileChange:
         """The file as the changes have left it so far."""
         if self.after is None:
             raise ValueError(f"{self.name} does not exist. list_files shows what does.")
-        return decode(self.after, self.name)
+        return decode_to_edit(self.after, self.name)
 
 
 class ChangeSet:

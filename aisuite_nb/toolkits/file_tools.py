@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..core.decoding import Decoded
 from ..core.options import require_positive
 from ..core.secrets import redact
 from ..core.text import listing
@@ -19,7 +20,7 @@ from .file_access import (
     MAX_FILE_BYTES,
     Folder,
     Roots,
-    decode,
+    decode_to_read,
     movable,
     plain,
     read_bytes,
@@ -100,17 +101,19 @@ def readers(
         """Read a whole text file."""
         file = roots.resolve(path)
         data = read_bytes(file, path, max_read_bytes, "Read a part with read_file_lines.")
-        text = plain(decode(data, path))
+        decoded = decode_to_read(data, path)
+        text = plain(decoded.text)
         if seen:
             seen.record(file, data)
-        return returning(text, text=text)
+        return returning(text, text=_encoding_line(decoded) + text)
 
     def read_file_lines(path: str, start_line: int = 1, max_lines: int = 100) -> dict[str, Any]:
         """Read some lines of a text file. The first line is 1."""
         require_positive(start_line=start_line, max_lines=max_lines)
         file = roots.resolve(path)
         data = read_bytes(file, path, max(MAX_FILE_BYTES, max_read_bytes))
-        lines = split_lines(plain(decode(data, path)))
+        decoded = decode_to_read(data, path)
+        lines = split_lines(plain(decoded.text))
         chosen = lines[start_line - 1 : start_line - 1 + max_lines]
         content = "".join(chosen).removesuffix("\n")
         if len(content.encode()) > max_read_bytes:
@@ -128,7 +131,8 @@ def readers(
             "total_lines": len(lines),
             "content": content,
         }
-        return returning(result, text=f"[{name}: {where} {len(lines)}]\n{content}")
+        head = f"[{name}: {where} {len(lines)}]\n{_encoding_line(decoded)}"
+        return returning(result, text=head + content)
 
     def matches(file: Path, query: re.Pattern[str]) -> Iterator[dict[str, Any]]:
         name = roots.label(file)
@@ -136,7 +140,7 @@ def readers(
         if data.startswith(b"%PDF"):  # it may hold no NUL, but its words are compressed
             raise ValueError(f"{name} is a PDF. Open it with code.")
         # A stray byte should not hide the matches around it.
-        text = plain(decode(data, name, errors="replace"))
+        text = plain(decode_to_read(data, name, errors="replace").text)
         # Redacted first, so that no secret is cut in two, or guessed a letter at a time.
         for number, line in enumerate(redact(text).split("\n") if query.search(text) else (), 1):
             if found := query.search(line):
@@ -193,6 +197,10 @@ def readers(
         )
         for fn in tools
     ]
+
+
+def _encoding_line(decoded: Decoded) -> str:
+    return f"[{decoded.note}]\n" if decoded.encoding else ""
 
 
 def _around(line: str, index: int) -> str:

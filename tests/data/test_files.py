@@ -34,6 +34,18 @@ def test_a_table_reads_the_same_however_it_was_saved(saved):
     assert "Ann" not in text + attached("staff.CSV", saved, rows=0)
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+@pytest.mark.parametrize("encoding", ["Windows-1252", "UTF-16", "utf-16-le"])
+def test_a_file_as_excel_saves_it_is_read_and_its_encoding_is_named(name, encoding):
+    table = TABLE.replace(",", "\t")
+    clean = attached(name, table).splitlines()
+    lines = attached(name, table.replace("\n", "\r\n").encode(encoding)).splitlines()
+    assert encoding in lines.pop(1)
+    assert lines == clean
+    assert attached(name, hide=["name"]).endswith("city\nKöln\nOslo")
+    assert collect_attachments("", [], files=[name])[0].label.endswith(f"read as {encoding}")
+
+
 def test_rows_limits_a_table():
     assert attached("a.csv", TABLE, rows=1).endswith("First 1 of 2 rows:\nname,city\nAnn,Köln")
 
@@ -61,13 +73,12 @@ def test_an_image_is_known_by_its_content():
 @pytest.mark.parametrize(
     ("name", "content", "options", "words"),
     [
-        ("a.csv", TABLE.encode("cp1252"), {}, '"CSV UTF-8"'),
         ("a.jsonl", '{"a": 1}\n{oops\n', {}, "line 2 is not JSON"),
         ("a.parquet", b"PAR1\0 cut short", {}, "damaged, encrypted or not Parquet"),
         ("a.pdf", b"%PDF-1.7 cut short", {}, "damaged or not a PDF"),
         ("a.xlsx", b"PK cut short", {}, "damaged or not a workbook"),
         ("a.xlsx", b"\xd0\xcf" + "EncryptedPackage".encode("utf-16-le"), {}, "is encrypted"),
-        ("a.txt", TABLE.encode("utf-16-le"), {}, "neither UTF-8 text"),
+        ("a.csv", bytes(range(256)), {}, "neither text"),
         ("a.csv", TABLE + "Lee, Cy,Rome\n", {"hide": ["name"]}, "row 3 has 3 cells"),
         ("a.csv", "Ann,31\nBob,45\n", {"rows": 0}, "looks like values"),
         ("a.txt", TABLE, {"hide": ["name"]}, "Line 1 of its text names a hidden column"),

@@ -29,12 +29,13 @@ def read(data):
         TEXT,
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        TEXT.encode("cp1252"),
         TEXT.replace("mcpServers", "servers"),
         TEXT.replace("mcpServers", "MCPServers").replace("command", "Command"),
         TEXT.replace('"url"', '"serverUrl"'),
         "// \"it's mine\n" + TEXT.replace("true", 'true, /* a, "b" } */ // c\n'),
     ],
-    ids=["plain", "notepad", "powershell", "editor", "case", "serverUrl", "comments"],
+    ids=["plain", "notepad", "powershell", "ansi", "editor", "case", "serverUrl", "comments"],
 )
 def test_every_saved_form_gives_the_same_servers(data):
     files = {"command": "npx", "args": ["-y", "données"], "env": {"KEY": "a"}}
@@ -48,7 +49,6 @@ def test_every_saved_form_gives_the_same_servers(data):
     ("data", "words"),
     [
         ("", "is not JSON"),
-        (TEXT.encode("cp1252"), "Save it as UTF-8"),
         ('/* a\nb */ {"a" 1}', "line 2 column 11"),
         ('"\\' * 100_000 + "/*" * 100_000, "is not JSON"),
         (TEXT.replace('"npx"', "“npx”"), "straight double quotes"),

@@ -27,6 +27,20 @@ def test_files_are_read_up_to_the_root_of_the_repository():
     assert read("repo/a/b", limit=6)[0] == ("../../AGENTS.md, cut to 2 characters", "Ro")
 
 
+@pytest.mark.parametrize("name", ["AGENTS.MD", "agents.md", "Agents.Md"])
+@pytest.mark.parametrize("encoding", ["Windows-1252", "UTF-16"])
+def test_a_file_is_read_as_windows_saves_it(name, encoding):
+    write(name, "Leave out the café in Köln.\r\nUse €.".encode(encoding))
+    assert read(".") == [(f"{name}, read as {encoding}", "Leave out the café in Köln.\nUse €.")]
+
+
+def test_a_skill_is_found_in_any_letter_case_and_encoding():
+    write("skills/report/Skill.MD", "---\r\ndescription: For Köln\r\n---\r\n".encode("utf-16"))
+    [skill] = find_skills(Path())
+    assert skill.description == "For Köln"
+    assert skill_tool([skill]).access({"name": "report"}).paths[0].name == "Skill.MD"
+
+
 def test_a_secret_in_one_is_not_sent(monkeypatch):
     monkeypatch.setenv("ACME_TOKEN", secret := "0123456789abcdefghij")
     write("AGENTS.md", f"Use {secret}")
@@ -34,8 +48,8 @@ def test_a_secret_in_one_is_not_sent(monkeypatch):
 
 
 def test_what_cannot_be_used_is_refused_with_the_way_round():
-    write("old/AGENTS.md", "café".encode("cp1252"))
-    with pytest.raises(ValueError, match=r"not UTF-8.*--no-agents-md"):
+    write("old/AGENTS.md", b"\x89PNG\0")
+    with pytest.raises(ValueError, match=r"not text.*--no-agents-md"):
         read("old")
     write("private.md", "Mine")
     write("clone/rules.md", "Theirs")

@@ -94,14 +94,20 @@ def test_files_as_people_save_them(fs, saved):
 def test_what_cannot_be_read_says_why(fs):
     os.mkfifo("root/pipe")
     put("root/image", b"\x89PNG\0")
-    put("root/latin", "price\ncafé".encode("cp1252"))
     os.truncate(put("root/huge"), 10**10)
-    causes = {"pipe": "a pipe", "image": "binary", "latin": "not UTF-8.*line 2", "huge": "limit"}
+    causes = {"pipe": "a pipe", "image": "binary", "huge": "limit"}
     for name, cause in (causes | {".": "a folder", "nothing": "does not exist"}).items():
         for read in (fs.read_file, fs.read_file_lines):
             with pytest.raises(ValueError, match=cause):
                 read(name)
-    assert [match["path"] for match in fs.search_files("PRICE")] == ["latin"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_text_in_another_encoding_is_read_and_searched(fs, encoding):
+    put("root/menu", "price\r\ncafé".encode(encoding))
+    assert fs.read_file("menu") == "price\ncafé"
+    assert fs.read_file_lines("menu", 2)["content"] == "café"
+    assert fs.search_files("CAFÉ") == [{"path": "menu", "line": 2, "text": "café"}]
 
 
 def test_a_large_file_is_read_in_parts():

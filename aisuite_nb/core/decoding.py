@@ -1,0 +1,44 @@
+"""The text of a user's file, in whichever encoding it was saved."""
+
+import codecs
+import io
+from dataclasses import dataclass
+
+# By far the most common code page. Without this, the £ of a price list is as often read as Ł.
+_WEIGHTS: dict[str | None, int] = {"Windows-1252": 2}
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """`text` has no byte order mark. `encoding` is None for UTF-8, which needs no mention."""
+
+    text: str
+    encoding: str | None
+
+    @property
+    def with_newlines(self) -> str:
+        """The text with every line ended by "\\n"."""
+        return io.StringIO(self.text, newline=None).read()
+
+    @property
+    def note(self) -> str:
+        """For a model, whose code must name the encoding. A code page can only be guessed."""
+        return f"The file is not UTF-8. It seems to be {self.encoding}, and was read as that."
+
+
+def decode(data: bytes, errors: str = "strict") -> Decoded:
+    """Raises UnicodeError for what is not text."""
+    import chardet
+
+    # Among all encodings ever used, a short file too often fits a rare one best.
+    era = chardet.EncodingEra.MODERN_WEB
+    guesses = chardet.detect_all(
+        data, ignore_threshold=True, encoding_era=era, max_bytes=len(data) + 1
+    )
+    best = max(guesses, key=lambda each: each["confidence"] * _WEIGHTS.get(each["encoding"], 1))
+    encoding = best["encoding"] or "utf-8"  # it calls a log with terminal colours binary
+    text = data.decode(encoding, errors)
+    if "\0" in text:
+        raise UnicodeError("it is not text")
+    is_utf8 = text.encode() == data.removeprefix(codecs.BOM_UTF8)
+    return Decoded(text, None if is_utf8 else encoding)
