@@ -10,7 +10,7 @@ from typing import NoReturn
 from ..events import PermissionBehavior, PermissionRule
 from ..tools.tool import Arguments, Tool
 from .access import CallAccess
-from .rules import WRITERS, Coverage, catches, check_rule, hidden_by, may_get_around
+from .rules import Coverage, catches, check_rule, hidden_by, may_get_around
 
 
 class PermissionMode(StrEnum):
@@ -18,8 +18,7 @@ class PermissionMode(StrEnum):
 
     `default` asks unless the tool only reads. `accept_edits` also lets files in the working folders
     be edited. `explore` only reads, and so does `plan` until a plan is approved. `bypass` allows
-    the call. `dont_ask` is `accept_edits` that denies where that would ask; with an allow rule
-    for a writer, it edits only what the rules cover.
+    the call. `dont_ask` denies what `default` would ask about.
     """
 
     DEFAULT = "default"
@@ -45,7 +44,7 @@ _ORDER: dict[str, tuple[PermissionBehavior | None, ...]] = {
     "concern":    (ASK,     ASK,          DENY,    None,   DENY,     DENY),
     "may reach":  (ASK,     ASK,          DENY,    ASK,    DENY,     DENY),
     "read-only":  (ALLOW,   ALLOW,        ALLOW,   ALLOW,  ALLOW,    ALLOW),
-    "edit":       (None,    ALLOW,        DENY,    None,   ALLOW,    DENY),
+    "edit":       (None,    ALLOW,        DENY,    None,   None,     DENY),
     "allow rule": (ALLOW,   ALLOW,        DENY,    ALLOW,  ALLOW,    DENY),
     "otherwise":  (ASK,     ASK,          DENY,    ALLOW,  DENY,     DENY),
 }
@@ -81,8 +80,8 @@ class PermissionEngine:
     Args:
         mode: What happens to a call that no rule decides. See PermissionMode.
         rules: PermissionRules. One given as text, such as "write_file(reports/**)", allows.
-        working_directories: Where the modes accept_edits and dont_ask let files be edited. By
-            default the current folder.
+        working_directories: Where the mode accept_edits lets files be edited. By default the
+            current folder.
         trust_stored_rules: Count the grants that a stored thread records. Leave it off if
             someone else could have written the store.
 
@@ -133,8 +132,6 @@ class PermissionEngine:
         """
         mode = PermissionMode(mode or self.mode)
         verdicts = {step: row[list(PermissionMode).index(mode)] for step, row in _ORDER.items()}
-        if mode is PermissionMode.DONT_ASK and self._limits_edits:
-            verdicts["edit"] = None
         rules = [*self.rules, *rules]
         call = CallAccess.of(tool, arguments)
         coverage = Coverage(call, lambda path: verdicts["edit"] is ALLOW and self._is_inside(path))
@@ -152,11 +149,6 @@ class PermissionEngine:
             decision.suggested_rules = coverage.suggest([r for r in rules if r.behavior is ALLOW])
         return decision
 
-    @property
-    def _limits_edits(self) -> bool:
-        """Whoever says where a writer may write means: and nowhere else."""
-        return any(rule.behavior is ALLOW and rule.tool_name in WRITERS for rule in self.rules)
-
     def _is_inside(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in self.working_directories)
 
@@ -173,7 +165,8 @@ class PermissionEngine:
                     yield f"{behavior} rule", reason, f"rule {rule}"
         limits = (rule for rule in rules if rule.behavior in (DENY, ASK))
         reach = next(filter(None, (may_get_around(rule, call) for rule in limits)), None)
-        if concern := call.concern():
+        allowing = [rule for rule in rules if rule.behavior is ALLOW]
+        if concern := call.concern() or coverage.risk_to_work(allowing):
             yield "concern", f"{concern} {reach or ''}".strip(), None
         if reach:
             yield "may reach", reach, None
@@ -182,7 +175,7 @@ class PermissionEngine:
             yield "read-only", "The tool only reads.", "read-only"
         if call.is_edit and all(map(self._is_inside, call.written)):
             yield "edit", "The edit is inside the working folders.", None
-        if used := coverage.allowed_by([rule for rule in rules if rule.behavior is ALLOW]):
+        if used := coverage.allowed_by(allowing):
             names = ", ".join(map(str, used))
             yield "allow rule", f"Allowed by {names}.", f"rule {names}"
         yield "otherwise", f"No rule covers this call of {call.tool.name}.", None

@@ -18,7 +18,6 @@ from . import programs
 from .shell_parser import Command, Script, Word
 
 MAX_FILES = 20_000
-_MAX_MENTIONS = 500
 # Installed code and the records of tools: large, and full of harmless names such as cacert.pem.
 _NOT_ENTERED = {
     ".git", ".aisuite", ".venv", "venv", "node_modules", "site-packages", "__pycache__",
@@ -94,7 +93,7 @@ def mentioned_in(arguments: Any, root: Path) -> list[Path]:
             p for p in found if p.strip("/~") and len(p) < 500 and p.isprintable()
         )
     paths: list[Path] = []
-    for piece in itertools.islice(pieces, _MAX_MENTIONS):
+    for piece in pieces:
         name = os.path.expanduser(piece.removeprefix("file://"))
         if "*" in name:
             found = _matches(name, root)
@@ -113,7 +112,7 @@ def _matches(pattern: str, root: Path) -> list[str]:
     fixed = list(itertools.takewhile(lambda part: not glob.has_magic(part), parts))
     if len(parts) > len(fixed) + 1:
         return [folder] if os.path.isdir(root / (folder := str(Path(*fixed)))) else []
-    return list(itertools.islice(glob.iglob(pattern, root_dir=root), MAX_FILES))
+    return glob.glob(pattern, root_dir=root)
 
 
 def _strings(value: Any) -> Iterator[str]:

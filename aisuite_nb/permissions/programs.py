@@ -81,6 +81,35 @@ READERS: dict[str, Reader] = {
 READERS |= {f"git --no-pager {name}": READERS[f"git {name}"] for name in ("log", "diff", "show")}
 _LONGEST_NAME = max(len(name.split()) for name in READERS)
 
+# The other commands of git that discard nothing, each with the options with which that holds.
+_GIT_KEEPS_WORK = {
+    "add": "-A -u -N -v -n --all --update --verbose --dry-run --",
+    "commit": "-m -a -am -q -s -F --message --all --quiet --signoff --allow-empty --",
+    "init": "-q -b --quiet --initial-branch",
+    "clone": "-q -b --quiet --branch --depth",
+    "fetch": "-q --quiet --all --tags --depth",
+    "pull": "-q --quiet --ff-only --no-edit",
+    "push": "-q -u --quiet --set-upstream --tags",
+    "merge": "-m --ff-only --no-ff --no-edit",
+    "switch": "-c --create",
+    "checkout -b": "",
+    "branch": "-a -r -v --list --contains",
+    "tag": "-a -m -l --list",
+    "mv": "",
+    "stash push": "-m -u -q --message --include-untracked --",
+    "stash pop": "",
+    "stash apply": "",
+    "remote add": "",
+    "remote get-url": "",
+    "config --get": "",
+    "reflog show": "-n",
+    "rev-list": "--count --all -n",
+    "merge-base": "",
+    "check-ignore": "-v",
+    "--version": "",
+}
+_GIT_SHORT_FORMS = {"stash": "stash push", "reflog": "reflog show"}
+
 # These take in every file under a folder, whether or not git ignores it.
 _BULK_READERS = {"grep", "egrep", "fgrep", "rg", "ag", "ack", "diff", "tar", "zip", "rsync", "scp"}
 _SEARCHERS = {"grep", "egrep", "fgrep", "rg", "ag", "ack"}
@@ -138,6 +167,37 @@ def only_reads(command: Command) -> bool:
         if operands > reader.max_operands or "--" in arguments or any(w.glob for w in rest):
             return False
     return not _has_option(arguments, reader.unsafe)
+
+
+def may_only_read(start: Command) -> bool:
+    """Whether some commands that begin with these words are known to only read."""
+    words = list(itertools.takewhile(lambda text: "*" not in text, _texts(start)))
+    if not words or words[0] in ("python", "python3", "uv"):  # no one takes these for readers
+        return False
+    begins_a_name = any(name.split()[: len(words)] == words for name in READERS)
+    return begins_a_name or only_reads(start)
+
+
+def loses_nothing(command: Command) -> bool:
+    """Whether it is known to only read, or to only add to a repository."""
+    if command[0].text != "git":
+        return only_reads(command)
+    rest = command[1:]
+    while rest and rest[0].text in ("-C", "--no-pager"):
+        rest = rest[2:] if rest[0].text == "-C" else rest[1:]
+    if only_reads((command[0], *rest)):
+        return True
+    words = _texts(rest)
+    if len(words) == 1:
+        words = _GIT_SHORT_FORMS.get(words[0], words[0]).split()
+    for name, options in _GIT_KEEPS_WORK.items():
+        if words[: len(name.split())] == name.split():
+            arguments = words[len(name.split()) :]
+            given = {each.partition("=")[0] for each in arguments if each.startswith("-")}
+            # The refspecs +main and :main force and delete.
+            forces = any(each.startswith(("+", ":")) for each in arguments)
+            return given <= set(options.split()) and not forces
+    return False
 
 
 def _has_option(arguments: list[str], options: str) -> bool:

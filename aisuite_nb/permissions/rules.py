@@ -110,6 +110,19 @@ class Coverage:
         by += [self._rule_for_path(path, rules) for path in self._paths]
         return list(dict.fromkeys(filter(None, by))) if all(by) else []
 
+    def risk_to_work(self, rules: list[PermissionRule]) -> str | None:
+        """Words for a git command that may discard work, and that no rule spells out."""
+        call = self.call
+        own = (r for r in rules if r.tool_name == call.tool.name and self._applies(r))
+        patterns = [rule.rule_content for rule in own if rule.rule_content]
+        if not call.unwrapped or f"{call.line}{shell_rules.EXACT}" in patterns:
+            return None
+        for command in call.unwrapped.commands:
+            risky = command[0].text == "git" and not programs.loses_nothing(command)
+            if risky and not any(shell_rules.spells(pattern, command) for pattern in patterns):
+                return f"`{shell_rules.excerpt(command)}` may discard work."
+        return None
+
     def suggest(self, rules: list[PermissionRule]) -> list[PermissionRule]:
         """What must be added to `rules` for this call to run unasked; none if that is a lot."""
         for patterns in self._patterns(list(filter(self._applies, rules))):
@@ -138,7 +151,9 @@ class Coverage:
                 for command, alone in self._commands
                 if not self._rule_for_command(command, alone, rules)
             ]
-            if all(each):
+            # One command may guard or feed another, as in `test -f backup/a && rm a`.
+            commands = [command for command, _ in self._commands]
+            if all(each) and (len(commands) == 1 or all(map(programs.only_reads, commands))):
                 yield each
             if len(call.line) <= _MAX_EXACT_CHARS:
                 yield [call.line + shell_rules.EXACT]

@@ -6,7 +6,6 @@ only the syntax listed here is trusted, and anything else makes the script `opaq
 
 import functools
 import glob
-import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 MAX_COMMAND_CHARS = 100_000
 _MAX_DEPTH = 100
 _MAX_CDS = 5
-_MAX_MATCHES = 2_000
 
 _CHAINS = {"program", "list", "pipeline", "subshell", "compound_statement", "negated_command"}
 _FLOW = {"if_statement", "elif_clause", "else_clause", "while_statement", "do_group"}
@@ -80,7 +78,7 @@ class Script:
 
 def _paths(word: Word, folder: Path) -> Iterator[Path]:
     matches = glob.iglob(os.path.expanduser(word.glob), root_dir=folder) if word.glob else ()
-    for name in [os.path.expanduser(word.text), *itertools.islice(matches, _MAX_MATCHES)]:
+    for name in [os.path.expanduser(word.text), *matches]:
         if len(name) < 4096:  # a longer word is no path
             yield from real_paths(folder / name)
 

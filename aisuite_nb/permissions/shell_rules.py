@@ -29,9 +29,7 @@ _MAX_WRAPPED_WORDS = 200
 _DESTRUCTIVE = re.compile(
     r"(sudo|doas|su|dd|shred|mkfs\S*|shutdown|reboot|kill|killall|pkill)( |$)"
     r"|(rm|chmod|chown)( .*)? (-[fvid]*[rR][a-zA-Z]*|--recursive)( |$)"
-    r"|find .*-delete"
-    r"|git( .*)? (clean|restore|--hard|--force\S*)( |$)"
-    r"|git (?=.*\b(push|checkout|branch) ).* (-f|-D|--|\+\S+)( |$)",
+    r"|find .*-delete",
     re.DOTALL,
 )
 
@@ -94,12 +92,12 @@ def _evaluated(tails: list[Command]) -> set[str]:
 
 def destructive(script: Script) -> str | None:
     """The first command that is hard to take back."""
-    # The words of a quoted text, such as a commit's message, are no options.
-    lines = (
-        " ".join("…" if " " in word.text else word.text[:100] for word in command[:50])
-        for command in script.commands
-    )
-    return next((line for line in lines if _DESTRUCTIVE.match(line)), None)
+    return next(filter(_DESTRUCTIVE.match, map(excerpt, script.commands)), None)
+
+
+def excerpt(command: Command) -> str:
+    """Its first words, less any quoted text, whose own words would be taken for options."""
+    return " ".join("…" if " " in word.text else word.text[:100] for word in command[:50])
 
 
 @functools.lru_cache(maxsize=256)
@@ -158,7 +156,23 @@ def allows(pattern: str, command: Command, *, stays_inside: bool) -> bool:
         return False
     if ending == ANY_VERBOSITY:
         command = programs.without_reporting_options(command) or command
+    # Whoever allows `find:*` or `git stash:*` may be thinking only of the forms that read.
+    for_reading = _has_wildcard(pattern) and programs.may_only_read(wanted)
+    if for_reading and not programs.loses_nothing(command):
+        return False
     return _fits(command, wanted, prefix=ending in (PREFIX, READ_ONLY))
+
+
+def _has_wildcard(pattern: str) -> bool:
+    wanted, ending = _read(pattern)
+    return bool(ending) or any(word.glob and "*" in word.text for word in wanted)
+
+
+def spells(pattern: str, command: Command) -> bool:
+    """Whether the pattern is this very command, with no wildcard."""
+    if pattern.endswith(EXACT) or _has_wildcard(pattern):
+        return False
+    return _fits(command, _read(pattern)[0], prefix=False)
 
 
 def forbids(pattern: str, unwrapped: Script) -> bool:

@@ -47,7 +47,7 @@ def verdict(*call, **options):
         (("read_file", "f"), {"ask": ["read_file"]}, "ask ask ask ask deny ask"),
         (("read_file", ".env"), {"allow": ["read_file"]}, "ask ask deny allow deny deny"),
         (("read_file", "f"), {}, "allow " * 6),
-        (("write_file", "f"), {}, "ask allow deny allow allow deny"),
+        (("write_file", "f"), {}, "ask allow deny allow deny deny"),
         (("plain",), {"allow": ["plain"]}, "allow allow deny allow allow deny"),
         (("plain",), {"passthrough": ["plain"]}, "ask ask deny allow deny deny"),
         (("guarded",), {}, "ask ask deny allow deny deny"),

@@ -94,7 +94,7 @@ def test_a_grant_covers_nothing_that_does_more(first, then):
         ("find . -name a", "find . -type f -not -path './.git/*'"),
         ("python -m unittest -q", "python -m unittest -v"),
         ("python train.py", "cd {here} && python train.py 2>&1"),
-        ("pytest -q | tail -5", "pytest -vv | tail -n 20"),
+        ("cat f | tail -5", "cat g | tail -n 20"),
         ("git log -3", "git log --oneline -- reports"),
         ("cd reports && ls", "cd reports; ls -l"),
     ],
@@ -211,15 +211,81 @@ def test_a_tool_that_declares_no_paths_asks_when_it_names_a_denied_one(text, beh
     assert engine.check(ai.Tool("run", "", {}, print), {"text": text}).behavior == behavior
 
 
-def test_dont_ask_edits_only_what_a_rule_for_a_writer_covers():
+@pytest.mark.parametrize("rules", [[], ["read_file"], ["run_shell(ls)"], [deny("write_file(raw)")]])
+def test_dont_ask_denies_an_edit_that_no_rule_allows(rules):
     tools = resolve_tools(ai.toolkits.LocalWorkspace())
     delete = {"patch": "*** Begin Patch\n*** Delete File: helpers.py\n*** End Patch"}
-    narrow = ai.PermissionEngine("dont_ask", ["write_file(reports/**)", "run_shell(ls)"])
-    assert narrow.check(tools["apply_patch"], delete).behavior == "deny"
-    assert narrow.check(tools["run_shell"], {"command": "ls > helpers.py"}).behavior == "deny"
-    assert narrow.check(tools["replace_in_file"], {"path": "reports/a"}).behavior == "allow"
-    wide = ai.PermissionEngine("dont_ask", [deny("write_file(raw/**)")])
-    assert wide.check(tools["apply_patch"], delete).behavior == "allow"
+    engine = ai.PermissionEngine("dont_ask", rules)
+    assert engine.check(tools["apply_patch"], delete).behavior == "deny"
+    assert engine.check(tools["run_shell"], {"command": "ls > helpers.py"}).behavior == "deny"
+    engine = ai.PermissionEngine("dont_ask", [*rules, "write_file(reports/**)"])
+    assert engine.check(tools["replace_in_file"], {"path": "reports/a"}).behavior == "allow"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["test -f backup/a && rm a", "ls backup/a && rm a", "cp a b; rm a", "cmp a b || rm a",
+     "cp a b\nrm a", "(cp a b) && rm a", "rm a | cat"],
+)  # fmt: skip
+@pytest.mark.parametrize("rules", [[], ["run_shell(test:*)", "run_shell(ls:*)", "run_shell(cp:*)"]])
+def test_a_line_that_does_more_than_read_is_granted_whole(line, rules):
+    grants = check(line, rules).suggested_rules
+    assert list(map(str, grants)) == [f"run_shell({line}:exact)"]
+    assert check(line, [*rules, *grants]).behavior == "allow"
+    assert check("rm a", [*rules, *grants]).behavior == "ask"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git checkout .", "git checkout HEAD a", "git stash clear", "git stash drop", "git rm -f a",
+        "git restore .", "git reset --hard", "git clean -fd", "git switch --discard-changes main",
+        "git branch -M main", "git tag -d v1", "git push origin :main", "git push --mirror",
+        "git reflog expire --all", "git commit --amend", "git -C . checkout .", "git my-alias",
+        "git -c alias.x=clean x", "git checkout -b new -f", "git merge --abort",
+    ],
+)  # fmt: skip
+def test_git_asks_unless_it_is_known_to_lose_nothing(command):
+    named = " ".join(command.split()[:2])
+    for rule in "run_shell", "run_shell(git:*)", "run_shell(git *)", f"run_shell({named}:*)":
+        decision = check(command, [rule])
+        assert (decision.behavior, decision.suggested_rules) == ("ask", [])
+    assert check(f"env {command}", ["run_shell"]).behavior == "ask"
+    assert check(command, [f"run_shell({command})"]).behavior == "allow"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["git status -s", "git -C . log -3", "git add -A && git commit -m 'fix: x'", "git stash",
+     "git checkout -b new", "git push -u origin main"],
+)  # fmt: skip
+def test_everyday_git_runs_under_a_wide_rule(command):
+    assert check(command, ["run_shell(git:*)"]).behavior == "allow"
+
+
+@pytest.mark.parametrize(
+    ("wide", "reads", "changes", "named"),
+    [
+        ("find:*", "find . -name a", "find . -exec rm {} +", "find . -exec rm:*"),
+        ("sed *", "sed -n 1p a", "sed -i d a", "sed -i:*"),
+        ("sort:*", "sort a", "sort -o a b", "sort -o:*"),
+        ("docker:*", "docker ps", "docker volume prune", "docker volume:*"),
+        ("aws s3:*", "aws s3 ls", "aws s3 rm s3://b/a", "aws s3 rm:*"),
+        ("conda:*", "conda list", "conda env remove -n a", "conda env remove:*"),
+    ],
+)
+def test_a_rule_that_may_be_meant_for_reading_allows_no_more(wide, reads, changes, named):
+    assert check(reads, [f"run_shell({wide})"]).behavior == "allow"
+    assert check(changes, [f"run_shell({wide})"]).behavior == "ask"
+    assert check(changes, [f"run_shell({named})"]).behavior == "allow"
+    assert check("python train.py", ["run_shell(python:*)"]).behavior == "allow"
+
+
+def test_every_match_of_a_wildcard_is_checked():
+    for number in range(2100):
+        put(f"data/{number}.csv")
+    last = os.listdir("data")[-1]
+    assert check("cat data/*", ["run_shell", deny(f"read_file(data/{last})")]).behavior == "deny"
 
 
 def test_a_grant_belongs_to_one_tool_of_one_source():

@@ -63,7 +63,7 @@ def _call_form(call: ToolCall, resume: str) -> tuple[Form, Field]:
     unattended = (
         f"{call.name} needs approval, and nobody can give it in this run.\n"
         f"Add --allow {call.name}, or --mode bypass to allow every call, or --mode dont_ask to "
-        "deny such calls and go on (it lets the file tools edit, unless a rule says where).\n"
+        "deny such calls and go on.\n"
         f"The thread is paused: {resume} asks again."
     )
     return Form(f"Allow {call.name}?", actions, unattended), reason
