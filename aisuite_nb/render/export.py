@@ -30,6 +30,7 @@ thead {border-bottom: 1px solid rgba(128,128,128,0.5)}
 tbody tr:nth-child(even) {background: rgba(128,128,128,0.08)}
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_SEAL = b"<!-- Exported by aisuite_nb, with the checksum "
 Cell = dict[str, Any]
 
 
@@ -42,7 +43,7 @@ def export(
     other_code: Sequence[Sequence[str]] = (),
 ) -> Path:
     """Write the format that the suffix names. Raises ValueError for any other suffix, and rather
-    than replace a notebook that someone has worked on.
+    than replace any file but an earlier export that nobody has changed.
 
     `other_code` goes into a notebook: the cells that ran before each turn, and after the last.
     """
@@ -54,27 +55,62 @@ def export(
             f"End it in one of {', '.join(SUFFIXES)}."
         )
     transcript = thread_of(state, price=price)
-    if suffix == ".md":
-        text = f"# {to_markdown.literal(title)}\n\n{to_markdown.page(transcript, images=True)}"
-    elif suffix == ".html":
-        text = _web_page(transcript, title)
-    elif suffix == ".json":
-        text = _json({"version": JSON_VERSION, "thread": thread, "state": state.to_dict()})
-    elif path.exists() and not is_untouched(path):
+    if path.exists() and not _is_untouched_export(path):
         raise ValueError(
-            f"{path} is a notebook with work in it, which the export would replace. "
+            f"{path} is not an earlier export, or has been changed since, so it was left as it is. "
             "Choose another name, or delete it first."
         )
+    if suffix == ".md":
+        page = to_markdown.page(transcript, images=True)
+        data = _sealed(f"# {to_markdown.literal(title)}\n\n{page}")
+    elif suffix == ".html":
+        data = _sealed(_web_page(transcript, title))
+    elif suffix == ".json":
+        whole = {"version": JSON_VERSION, "thread": thread, "state": state.to_dict()}
+        data = _json(whole | {"checksum": _checksum(_json(whole))})
     else:
-        text = _json(notebook(transcript, state.steps, title, other_code))
+        data = _json(notebook(transcript, state.steps, title, other_code))
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A lone surrogate is written as the escape that JSON reads back.
-    path.write_text(text, encoding="utf-8", errors="backslashreplace")
+    path.write_bytes(data)
     return path
 
 
-def _json(data: object) -> str:
-    return json.dumps(data, indent=1, ensure_ascii=False) + "\n"
+def _is_untouched_export(path: Path) -> bool:
+    """Each export carries a checksum of itself. That of a notebook is of its cells' sources."""
+    data = path.read_bytes()
+    if path.suffix.lower() in (".md", ".html"):
+        body = data.rpartition(_SEAL)[0]
+        return data.split() == (body + _seal(body)).split()
+    try:
+        whole = json.loads(data)
+        if path.suffix.lower() == ".json":
+            return bool(whole.pop("checksum") == _checksum(_json(whole)))
+        return bool(whole["metadata"]["aisuite_nb"]["exported"] == _digest(whole["cells"]))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def _sealed(text: str) -> bytes:
+    body = _encoded(f"{text}\n")
+    return body + _seal(body)
+
+
+def _seal(body: bytes) -> bytes:
+    return b"%b%d -->\n" % (_SEAL, _checksum(body))
+
+
+def _checksum(data: bytes) -> int:
+    """The same after git has changed the line ends."""
+    return zlib.crc32(b"\n".join(data.splitlines()))
+
+
+def _encoded(text: str) -> bytes:
+    # A lone surrogate is written as the escape that JSON reads back.
+    return text.encode(errors="backslashreplace")
+
+
+def _json(data: object) -> bytes:
+    return _encoded(json.dumps(data, indent=1, ensure_ascii=False) + "\n")
 
 
 def _web_page(transcript: Transcript, title: str) -> str:
@@ -124,15 +160,6 @@ def notebook(
         },
         "cells": [cell | {"id": f"cell-{index}"} for index, cell in enumerate(cells)],
     }
-
-
-def is_untouched(path: Path) -> bool:
-    """Whether this is an earlier export whose cells nobody has changed."""
-    try:
-        data = json.loads(path.read_bytes())
-        return bool(data["metadata"]["aisuite_nb"]["exported"] == _digest(data["cells"]))
-    except (ValueError, KeyError, TypeError):
-        return False
 
 
 def _digest(cells: list[Cell]) -> int:

@@ -252,10 +252,26 @@ class FileStateStore(BuiltInStore):
         if not (os.path.exists(path) or os.path.exists(older)):
             return
         with wrap_os_errors(f"delete thread {thread_id!r}", self.root), self._locked(thread_id):
-            if older.name in os.listdir(self.root):  # in this very letter case
-                older.unlink()
-            path.unlink(missing_ok=True)
+            names = os.listdir(self.root)  # in their very letter case
+            found = [file for file in (older, path) if file.name in names]
+            threads = list(filter(self._holds_a_thread, found))
+            if found and not threads:
+                raise StateFormatError(
+                    f"{found[0]} does not look like a thread, so it was left as it is. If you are "
+                    "sure, delete the file yourself."
+                )
+            for file in threads:
+                file.unlink()
             sync_folder(self.root)
+
+    def _holds_a_thread(self, path: Path) -> bool:
+        """Also one that is damaged. A folder that the user named may hold their own data too."""
+        if ".aisuite" in self.root.parts[-2:]:
+            return True
+        data = path.read_bytes()
+        if path.suffix == ".jsonl":
+            return FORMAT.encode() in data.partition(b"\n")[0]
+        return all(key in data for key in (b'"thread_id"', b'"revision"', b'"agent_name"'))
 
     def _artifact_ids(self, thread_id: str) -> set[str]:
         """From the files' bytes, so also from earlier saves, and from a file that is damaged."""

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from ..core.hosts import is_loopback
 from .records import DEFAULT_PATH, TraceEvent, to_json
-from .stores import JsonlTraceStore, TraceStore
+from .stores import JsonlTraceStore, TraceStore, refuse_other_file
 
 if TYPE_CHECKING:
     import httpx
@@ -57,6 +57,7 @@ class LocalTraceSink(TraceStoreSink):
 
     def __init__(self, path: str | os.PathLike[str] = DEFAULT_PATH) -> None:
         store = JsonlTraceStore(path)
+        refuse_other_file(store.path)  # now, since a failure during a run is only logged
         super().__init__(store)
         self.path = store.path
 

@@ -104,6 +104,7 @@ class JsonlTraceStore(_Records):
 
     def _append(self, lines: list[bytes]) -> None:
         with wrap_os_errors("write a trace", self.path):
+            refuse_other_file(self.path)
             make_folder(self.path.parent)
             with open(self.path, "a+b", opener=private) as file:
                 file.seek(max(file.tell() - 1, 0))
@@ -115,6 +116,18 @@ class JsonlTraceStore(_Records):
         with wrap_os_errors("read traces", self.path):
             data = self.path.read_bytes() if self.path.exists() else b""
         return _parse(data.splitlines(), str(self.path))
+
+
+def refuse_other_file(path: Path) -> None:
+    """Raise StateFormatError if traces would be added to a file that holds something else."""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(8192)
+        if start.strip() and b'"trace_id"' not in start:
+            raise StateFormatError(
+                f"{path} holds something other than traces, and was left as it is. "
+                "Name another file."
+            )
 
 
 def read_trace_file(path: str | os.PathLike[str] = DEFAULT_PATH) -> list[Record]:

@@ -86,6 +86,28 @@ def test_a_notebook_is_replaced_only_while_nobody_has_changed_it(state):
     assert "mine = 1" in Path("eda.ipynb").read_text()
 
 
+@pytest.mark.parametrize("name", ["README.md", "index.HTML", "data.json", "work.ipynb"])
+@pytest.mark.parametrize("mine", [b"# Mine\n", b'{"version": 1}', b"[1]", b"\xff\xfeM\0"])
+def test_a_file_of_the_users_is_never_replaced(state, name, mine):
+    Path(name).write_bytes(mine)
+    with pytest.raises(ValueError, match="not an earlier export"):
+        export(state, name)
+    assert Path(name).read_bytes() == mine
+
+
+@pytest.mark.parametrize("name", ["eda.md", "eda.html", "eda.json"])
+def test_an_export_is_replaced_until_it_is_edited(state, name):
+    path = export(state, name)
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    written = export(state, name, thread="again").read_bytes()
+    assert b"again" in written
+    for edited in written.replace(b"again", b"mine"), written + b"My notes":
+        path.write_bytes(edited)
+        with pytest.raises(ValueError, match="changed since"):
+            export(state, name)
+        assert path.read_bytes() == edited
+
+
 def test_an_unknown_suffix_lists_the_formats(state):
     with pytest.raises(ValueError, match=r"\.md, \.html, \.json, \.ipynb"):
         export(state, "eda.pdf")

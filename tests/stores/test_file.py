@@ -120,6 +120,17 @@ def test_a_copied_file_is_a_thread_of_its_new_name(store):
     assert texts_in(store, "mine") == ["a", "b", "é"]
 
 
+@pytest.mark.parametrize("name", ["sales.jsonl", "sales.json", "t.json"])
+def test_the_users_own_data_in_the_folder_is_neither_replaced_nor_deleted(store, name):
+    (mine := Path("state", name)).write_text('{"total": 3}\n')
+    store.delete_state("t")
+    with pytest.raises(StateFormatError):
+        store.save_state(mine.stem, state_of("a"))
+    with pytest.raises(StateFormatError, match="does not look like a thread"):
+        store.delete_state(mine.stem)
+    assert mine.read_text() == '{"total": 3}\n' and not PATH.exists()
+
+
 def test_reading_creates_nothing():
     store = FileStateStore()
     store.delete_state("t")

@@ -53,3 +53,15 @@ def test_a_torn_line_hides_no_other():
     assert [e["event_type"] for e in traces.list_events("a")] == ["run.started", "model.send"]
     assert not traces.path.stat().st_mode & 0o077
     assert Path(".aisuite/.gitignore").read_text() == "*\n"
+
+
+def test_traces_are_never_added_to_a_file_of_the_users():
+    (mine := Path("reviews.jsonl")).write_text('{"stars": 5}\n')
+    result = ai.Runner.run_sync(ai.Agent(name="a", model="mock:echo"), "hi")
+    for write in (
+        ai.tracing.LocalTraceSink,
+        lambda path: JsonlTraceStore(path).append_events([result.trace_to_dict()]),
+    ):
+        with pytest.raises(StateFormatError, match="other than traces"):
+            write(mine)
+    assert mine.read_text() == '{"stars": 5}\n'

@@ -104,10 +104,15 @@ class FileWatch:
         for name in named:
             with contextlib.suppress(OSError, ValueError, RuntimeError):  # it is no path
                 path = Path(name).expanduser().resolve()
-                wanted = path.is_relative_to(self._root) and path not in self._copies
-                if wanted and (path.is_file() or not path.exists()):
-                    self._copies[path] = copy = _copy_unless_database(path, room)
-                    room -= copy.size
+                if path in self._copies or (path.exists() and not path.is_file()):
+                    continue
+                if path.is_relative_to(self._root):
+                    copy = _copy_unless_database(path, room)
+                else:
+                    copy = FileCopy(path, 0, existed=False)
+                    copy.missing_because = "it is outside the working folder"
+                self._copies[path] = copy
+                room -= copy.size
 
     def written(self) -> tuple[list[FileCopy], list[Path]]:
         """What was made, changed or deleted since: the named files, and the others."""

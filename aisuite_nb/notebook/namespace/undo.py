@@ -210,7 +210,9 @@ class Undo:
         for file in written:
             if self._is_new(file.path):
                 self._keep_file(file)
-        return f"files: {listing((shown(file.path) for file in written), 8)}" if written else ""
+        names = [shown(path) for path in [*(file.path for file in written), *others]]
+        names = [f"{name} (cannot be undone)" if name in self._lost else name for name in names]
+        return f"files: {listing(names, 8)}" if names else ""
 
     def _is_new(self, path: Path) -> bool:
         return path not in self._files and shown(path) not in self._lost

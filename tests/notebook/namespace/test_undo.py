@@ -377,3 +377,24 @@ def test_a_file_edited_since_or_too_large_is_named(shell):
     assert "Left new/deep/made.txt alone" in said
     assert "Could not restore old.txt: too large" in said
     assert Path("new/deep/made.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("r = 'a'; Path(f'report_{r}.csv').write_text('new text')", "report_a.csv"),
+        ("r = 'b'; Path(f'report_{r}.csv').write_text('new text')", "report_b.csv"),
+        ("[p.unlink() for p in Path().glob('rep*')]", "report_a.csv"),
+        ("Path('../above.csv').write_text('new text')", "above.csv"),
+    ],
+)
+def test_the_card_names_a_changed_file_of_which_undo_has_no_copy(
+    shell, run, monkeypatch, code, name
+):
+    Path("work").mkdir()
+    monkeypatch.chdir("work")
+    Path("report_a.csv").write_text("old")
+    undo = Undo()
+    card = run(f"from pathlib import Path\n{code}", undo)
+    assert f"{name} (cannot be undone)" in card.notes["changes"]
+    assert f"{name}: " in undo.restore(shell)
