@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..core.messages import meta_of
+from ..core.secrets import REDACTED, stands_for_secret
 from ..events import (
     ConfirmResult,
     PermissionBehavior,
@@ -117,7 +118,22 @@ def _prepare(reply: RunContext, decision: GateDecision) -> Tool:
         raise ToolError(f"Invalid arguments for {call.name}: {error}") from None
     if tool.access:
         tool.access(decision.keywords)
+    # The edit of a cell puts the cell's secrets back by itself.
+    restores = tool.metadata.category == "notebook" and tool.view == "edit"
+    if tool.gated and not (tool.metadata.read_only or restores) and _has_stand_in(arguments):
+        raise ToolError(
+            f"{REDACTED} only stands for a secret that you cannot see, and would take its place. "
+            "Leave that line alone, or have the code read the secret from where it is."
+        )
     return tool
+
+
+def _has_stand_in(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_has_stand_in, value.values()))
+    if isinstance(value, list):
+        return any(map(_has_stand_in, value))
+    return isinstance(value, str) and stands_for_secret(value)
 
 
 def _is_cut_off(reply: RunContext, call: ToolCall) -> bool:

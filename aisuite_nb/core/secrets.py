@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from . import secret_patterns as patterns
+
 REDACTED = "[redacted]"
 _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEYS?|KEY|TOKEN|SECRETS?|PASS|PAT|CREDENTIALS?)(_|$)|PASSWORD|PASSWD|PASSPHRASE"
@@ -17,15 +19,11 @@ _SECRET_NAME = re.compile(
     r"|WEBHOOK(_URL)?$",
     re.IGNORECASE,
 )
+_SURE_NAME = re.compile(
+    r"(?<!EOS|BOS|PAD|UNK|SEP|CLS)_TOKEN$|SECRET$|(^|_)(PASS|PAT)$|(PASSWORD|API_?KEY)_\d+$", re.I
+)
 # TOKEN_URL and KEY_FILE say where a secret is, and are none themselves.
 _LOCATION_NAME = re.compile(r"(?<!WEBHOOK)_(FILE|PATH|DIR|URL|URI|NAME|TYPE)$", re.IGNORECASE)
-# Not a placeholder in source code, such as {password}, $PASSWORD, %s or ***.
-_PASSWORD = r"""(?![{$*<\[]|%[s(]|\d+[,;|])[^\s/"'<>`]"""
-_URL_PASSWORD = re.compile(
-    rf"""(://[^\s/:"'<>`]{{0,200}}:)({_PASSWORD}[^\s/"'<>`]{{0,300}})(?=@)"""
-)
-_QUERY_PASSWORD = re.compile(rf"""([?&](?:password|pwd)=)({_PASSWORD}[^\s&"'<>`\\]*)""")
-_URL_TOKEN = re.compile(r"(://)((?=[\w-]{0,300}\d)[\w-]{20,300})(?=:?@|:x-oauth-basic@)")
 # A variable's value is no source code, so its password may hold any character.
 _WHOLE_URL = re.compile(r"[\w+.:-]+://[^/:]*:(?!\d+[/?,;|])(.+)@")
 _CONNECTION_PASSWORD = re.compile(
@@ -33,11 +31,9 @@ _CONNECTION_PASSWORD = re.compile(
     r"""(?:\{([^}]+)\}|'([^']+)'|"([^"]+)"|([^\s;&]+))""",
     re.IGNORECASE,
 )
-_UNFINISHED_URL = re.compile(r":(/(/[^\s]{0,500})?)?\Z")
 _ELLIPSES = ("...", "…", "<...>", "&lt;...&gt;")
-# Shorter values, such as "ollama" and "EMPTY", occur in honest text, and so do these.
+# Shorter values, such as "ollama" and "EMPTY", occur in honest text, and so does any one word.
 _MIN_CHARS = 7
-_COMMON_WORDS = {"postgres", "password", "example", "default", "enabled", "disabled", "unknown"}
 # This much of a secret beside an ellipsis is what pandas or %whos has left of it.
 _FRAGMENT_CHARS = 8
 _MAX_REMEMBERED = 200
@@ -55,20 +51,31 @@ def is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not name.startswith("GIT_CONFIG_KEY_")
 
 
+def holds_secret(name: str, value: str) -> bool:
+    """Whether a variable is a secret. PARTITION_KEY=customer_id has only the name of one."""
+    if name in named_secrets or any(patterns.find_by_shape(value)):
+        return True
+    is_sure = patterns.kind_of(name) == "sure" or _SURE_NAME.search(name)
+    return is_secret(name) and bool(is_sure or not patterns.is_ordinary(value))
+
+
 def child_environment() -> dict[str, str]:
     """The environment without its secret variables, for a program that an agent starts."""
-    return {name: value for name, value in os.environ.items() if not is_secret(name)}
+    return {name: value for name, value in os.environ.items() if not holds_secret(name, value)}
 
 
 def secret_values(variables: Mapping[str, str]) -> Iterator[str]:
     """The values of the secret variables, and the passwords inside the others."""
     for name, value in variables.items():
-        is_file = os.path.isabs(value) and os.path.exists(value)
-        if is_secret(name) and not (is_file or _LOCATION_NAME.search(name)):
+        is_location = _LOCATION_NAME.search(name) or (
+            os.path.isabs(value) and os.path.exists(value)
+        )
+        if is_secret(name) and holds_secret(name, value) and not is_location:
             yield value
-        found = [*_URL_PASSWORD.finditer(value), *_URL_TOKEN.finditer(value)]
-        for match in filter(None, [*found, _WHOLE_URL.match(value)]):
-            yield from (password := match[match.lastindex or 0], unquote(password))
+        passwords = [value[found.start : found.end] for found in patterns.find_in_urls(value)]
+        if url := _WHOLE_URL.match(value):
+            passwords.append(url[1])
+        yield from (*passwords, *map(unquote, passwords))
         yield from map("".join, _CONNECTION_PASSWORD.findall(value))
         if value.startswith("{"):  # such as a service account, whose key code will print alone
             with contextlib.suppress(ValueError):
@@ -83,12 +90,18 @@ def remember(values: Iterable[str]) -> None:
 
 
 def redact(text: str, also: Iterable[str] = ()) -> str:
-    """`text` without the secrets of the environment, those in `also`, and passwords in URLs.
+    """`text` without known secrets, those in `also`, and any that a shape or a field gives away.
 
     Call it before text is shortened or escaped.
     """
-    secrets = _secrets(also)
-    return _without_parts(_without_whole(text, secrets), secrets)
+    text = _without_known(text, _secrets(also))
+    return _without(text, patterns.find_secrets(text))
+
+
+def redact_keys(text: str, also: Iterable[str] = ()) -> str:
+    """The same, but not by a field's name, since a password that a model made up must stay."""
+    text = _without_known(text, _secrets(also))
+    return _without(text, sorted([*patterns.find_by_shape(text), *patterns.find_in_urls(text)]))
 
 
 def redact_so_far(text: str, also: Iterable[str] = ()) -> tuple[str, str]:
@@ -98,17 +111,51 @@ def redact_so_far(text: str, also: Iterable[str] = ()) -> tuple[str, str]:
     """
     secrets = _secrets(also)
     text = _without_whole(text, secrets)
-    url = _UNFINISHED_URL.search(text, max(len(text) - 503, 0))
-    cut = url.start() if url else len(text)
+    cut = patterns.unfinished_from(text)
     for value in secrets.values:
         at = text.find(value[0], -len(value))
         while at >= 0 and not value.startswith(text[at:]):
             at = text.find(value[0], at + 1)
-        cut = min(cut, at) if at >= 0 else cut
-    # A URL is cut at its start or not at all, or its password would no longer be seen as one.
-    url = _UNFINISHED_URL.search(text, max(cut - 503, 0), cut) if cut < len(text) else None
-    cut = url.start() if url else cut
-    return _without_parts(text[:cut], secrets), text[cut:]
+        if 0 <= at < cut:
+            cut = patterns.unfinished_from(text[:at])
+    # A secret that is parted from its name would no longer be seen as one.
+    for found in sorted(patterns.find_secrets(text), key=lambda found: -found.since):
+        if found.since < cut < found.until:
+            cut = found.since
+    ready = _without_parts(text[:cut], secrets)
+    return _without(ready, patterns.find_secrets(ready)), text[cut:]
+
+
+def stands_for_secret(text: str) -> bool:
+    """Whether `text` has the mark of redaction where a secret belongs, as a password's value."""
+    if REDACTED not in text:
+        return False
+    probe = "x0" * 16
+    filled = text.replace(REDACTED, probe)
+    return any(probe in filled[found.start : found.end] for found in patterns.find_secrets(filled))
+
+
+def restore(edited: str, original: str) -> str:
+    """A model's edit of the redacted `original`, with each line that holds a secret as it was.
+
+    Raises ValueError if the edit changes or drops such a line, so no secret is lost or moved.
+    """
+    lines, seen = original.split("\n"), redact(original).split("\n")
+    if lines == seen:
+        return edited
+    if len(lines) != len(seen):
+        raise ValueError("holds a secret of several lines, which an edit would lose")
+    result, start = edited.split("\n"), 0
+    for line, shown in zip(lines, seen, strict=True):
+        if line == shown:
+            continue
+        # It may be indented anew. And a model that wrote a password knows it.
+        alike = (shown.strip(), line.strip())
+        at = next((i for i in range(start, len(result)) if result[i].strip() in alike), None)
+        if at is None:
+            raise ValueError(f"holds a secret, so this line must stay as it is: {shown.strip()}")
+        result[at], start = result[at].replace(shown.strip(), line.strip()), at + 1
+    return "\n".join(result)
 
 
 class _Secrets(NamedTuple):
@@ -154,7 +201,7 @@ def _compile(
 
 
 def _is_distinctive(value: str) -> bool:
-    return len(value) >= _MIN_CHARS and value.lower() not in _COMMON_WORDS
+    return len(value) >= _MIN_CHARS and not patterns.is_word(value)
 
 
 def _without_whole(text: str, secrets: _Secrets) -> str:
@@ -163,11 +210,21 @@ def _without_whole(text: str, secrets: _Secrets) -> str:
     return text
 
 
+def _without_known(text: str, secrets: _Secrets) -> str:
+    return _without_parts(_without_whole(text, secrets), secrets)
+
+
+def _without(text: str, in_order: list[patterns.Found]) -> str:
+    kept, done = [], 0
+    for found in in_order:
+        if found.start >= done:
+            kept += [text[done : found.start], REDACTED]
+        done = max(done, found.end)
+    return "".join([*kept, text[done:]])
+
+
 def _without_parts(text: str, secrets: _Secrets) -> str:
     """Take out what is known to be secret only by what stands around it."""
-    if "://" in text:
-        for form in _URL_TOKEN, _URL_PASSWORD, _QUERY_PASSWORD:
-            text = form.sub(rf"\1{REDACTED}", text)
     if secrets.short:
         text = secrets.short.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)
     if "..." in text or "…" in text:

@@ -13,9 +13,9 @@ from typing import Any
 
 from ..agents.middleware import MiddlewareBase
 from ..core.messages import parts_of, text_of
+from ..core.secrets import redact_keys
 from ..errors import SetupError
 from ..providers.base import Notice, Piece, Response, pieces_of
-from ..providers.router import Router
 from .entries import Entry, digest, entries_of, map_strings
 from .matching import likeness
 from .misses import explain
@@ -64,7 +64,7 @@ class Replay(MiddlewareBase):
     ) -> None:
         self.path = Path(path).expanduser().resolve()
         self.strict = strict
-        self._redact = redact or Router().redact
+        self._redact = redact or redact_keys
         self._recording = Recording(self.path)
         self._recording.refresh()
         self._repeats = _Repeats()

@@ -68,6 +68,21 @@ def test_the_cells_above_are_sent_as_they_are_on_screen(doc):
     assert "Unsaved title" in printed(doc["ask"]) and len(doc.server.requests) == before
 
 
+def test_an_edit_keeps_the_key_that_the_model_did_not_see(doc):
+    key = "sk-proj-" + "Fake0" * 8
+    replies = [
+        calling("read_cells", ids=["x"]),
+        calling("edit_cell", id="x", source="n = 2"),
+        calling("edit_cell", id="x", source="KEY = '[redacted]'\nn = 2"),
+        "Done.",
+    ]
+    doc.begin(x=f"KEY = '{key}'\nn = 1", ask=FREE, replies=replies)
+    doc.run("ask")
+    assert doc["x"]["source"] == f"KEY = '{key}'\nn = 2"
+    sent = str(doc.server.requests[-1].json)
+    assert "must stay as it is" in sent and key not in sent + str(doc["ask"])
+
+
 def test_an_agent_reads_adds_edits_and_deletes_through_the_gate_and_is_undone(doc):
     add = "print('made'); display({'text/html': '<b>rich</b>'}, raw=True); y = x + 1; y"
     replies = [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...core.secrets import redact
+from ...core.secrets import redact, restore
 from ...core.text import clip, fenced, plain
 from ...data.privacy import AttachmentLimits
 from ...render.to_markdown import sanitize_markdown
@@ -233,10 +233,11 @@ class CellTools:
         return [source.strip() for source in ran] == [cell.source.strip()]
 
     def _preview_edit_cell(self, id: str, source: str, run: bool = True) -> str:
-        return _diff(self._editable(id, source).source, source)
+        cell, source = self._edit_of(id, source)
+        return _diff(cell.source, source)
 
     def edit_cell(self, id: str, source: str, run: bool = True) -> None:
-        cell, source = self._editable(id, source), plain(source)
+        cell, source = self._edit_of(id, plain(source))
         self._editor.edit(cell, source)
         self._reader.mark_seen(cell := replace(cell, source=source))
         current_call().notes["folded"] = "What the model was told"
@@ -274,14 +275,17 @@ class CellTools:
             raise ToolError(f"Cell {id} has changed since it was read. Read it again.")
         return cell
 
-    def _editable(self, id: str, source: str) -> Cell:
+    def _edit_of(self, id: str, source: str) -> tuple[Cell, str]:
+        """The cell, and its new source with the secrets that the model did not see."""
         cell = self._unchanged(id, read=True)
-        if redact(cell.source) != cell.source:
-            raise ToolError(f"Cell {id} holds a secret, which an edit would lose. Ask the user.")
+        try:
+            source = restore(source, cell.source)
+        except ValueError as error:
+            raise ToolError(f"Cell {id} {error}\nOnly the user can change that.") from None
         if source == cell.source:
             raise ToolError(f"Cell {id} has that source already. run_cell runs it.")
         _refuse_prompt(source if cell.type == "code" else "")
-        return cell
+        return cell, source
 
     def _run(self, cell: Cell) -> None:
         current_call().notes["ran"] = cell.id

@@ -198,7 +198,7 @@ class RunOptions:
 
         session, path = self.session, self.session.path(self.args.flags.replay)
         if path not in session.replays:
-            session.replays[path] = Replay(path, redact=session.settings.redact)
+            session.replays[path] = Replay(path)
         return session.replays[path]
 
 
