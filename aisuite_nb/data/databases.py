@@ -1,4 +1,4 @@
-"""A database in words, from its catalogue: nothing is written, and no table is scanned."""
+"""A database in words, from its catalogue: nothing is written, and no large table is scanned."""
 
 import contextlib
 import re
@@ -22,9 +22,13 @@ FILE_ROWS = 3  # of each table in an attached file. A connection shows rows only
 SMALL_TABLE = 30  # rows. One of codes and their meanings is of use only whole.
 _SAMPLED_TABLES = 30
 _LISTED = 1500  # characters in the list of variables
+_COUNTED = 1_000_000  # rows of an SQLite table
 _ESTIMATES = {
-    "postgresql": "SELECT nspname, relname, reltuples FROM pg_catalog.pg_class "
-    "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'm')",
+    # An estimate dates from the last ANALYZE, so it is left out once the table's size has changed.
+    "postgresql": "SELECT nspname, relname, reltuples FROM pg_catalog.pg_class c "
+    "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'm') "
+    "AND pg_relation_size(c.oid) / current_setting('block_size')::int <= 1.1 * abs(relpages) "
+    "AND pg_stat_get_dead_tuples(c.oid) <= 0.2 * reltuples",
     "mysql": "SELECT table_schema, table_name, table_rows FROM information_schema.tables",
 }
 _ESTIMATES["mariadb"] = _ESTIMATES["mysql"]
@@ -148,9 +152,13 @@ def _sqlite_tables(connection: Any, limits: AttachmentLimits) -> list[_Table]:
 
     tables = []
     for _, schema, _ in query("PRAGMA database_list"):
-        counted = {}
+        small = set()
         with contextlib.suppress(sqlite3.OperationalError):  # ANALYZE makes this table
-            counted = dict(query(f"SELECT tbl, stat FROM {_quoted(schema)}.sqlite_stat1"))
+            found = query(
+                f"SELECT tbl FROM {_quoted(schema)}.sqlite_stat1 "
+                f"GROUP BY tbl HAVING max(CAST(stat AS INTEGER)) <= {_COUNTED}"
+            )
+            small = {name for (name,) in found}
         for name, kind, sql in query(
             f"SELECT name, type, sql FROM {_quoted(schema)}.sqlite_master "
             "WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name"
@@ -164,8 +172,7 @@ def _sqlite_tables(connection: Any, limits: AttachmentLimits) -> list[_Table]:
             with contextlib.suppress(sqlite3.OperationalError):
                 _read_sqlite_table(query, table, schema, name)
                 if limits.use != "list" and not table.is_view:
-                    stat = counted.get(name)
-                    table.size = _sqlite_size(query, _quoted(schema, name), stat, limits)
+                    table.size = _sqlite_size(query, _quoted(schema, name), name in small, limits)
                     table.head = partial(_head, query, _quoted(schema, name))
     return tables
 
@@ -184,10 +191,15 @@ def _read_sqlite_table(query: Query, table: _Table, schema: str, name: str) -> N
     table.keys = _keys(primary, foreign[::-1])
 
 
-def _sqlite_size(query: Query, table: str, stat: str | None, limits: AttachmentLimits) -> str:
-    """SQLite keeps no count, but the ends of its row ids cost one seek each."""
-    if stat:
-        return f"about {count(int(stat.split()[0]), 'row')}"
+def _sqlite_size(query: Query, table: str, was_small: bool, limits: AttachmentLimits) -> str:
+    """SQLite keeps no count, but the ends of its row ids cost one seek each.
+
+    The figures of ANALYZE may be old, or of a partial index. They only say what is cheap to count.
+    """
+    if was_small:
+        [(size,)] = query(f"SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {_COUNTED + 1})")
+        if size <= _COUNTED:
+            return f"about {count(size, 'row')}"
     with contextlib.suppress(sqlite3.OperationalError):  # WITHOUT ROWID
         ends = (f"(SELECT {end}(_rowid_) FROM {table})" for end in ("min", "max"))
         [(low, high)] = query(f"SELECT {', '.join(ends)}")
@@ -200,7 +212,7 @@ def _sqlite_size(query: Query, table: str, stat: str | None, limits: AttachmentL
 
 def describe_duckdb(connection: Any, limits: AttachmentLimits) -> Description:
     def through(handle: Any) -> Description:
-        tables = list(_duckdb_tables(lambda sql: handle.sql(sql).fetchall()))
+        tables = list(_duckdb_tables(lambda sql: handle.sql(sql).fetchall(), limits))
         return _describe("DuckDB connection", tables, limits)
 
     # Only the connection itself sees its temporary tables, but it may have a result half read.
@@ -211,12 +223,11 @@ def describe_duckdb(connection: Any, limits: AttachmentLimits) -> Description:
         return through(cursor)
 
 
-def _duckdb_tables(query: Query) -> Iterator[_Table]:
+def _duckdb_tables(query: Query, limits: AttachmentLimits) -> Iterator[_Table]:
     where = "database_name, schema_name, table_name"
     [(current,)] = query("SELECT current_database()")
-    sizes = {
-        row[:3]: row[3] for row in query(f"SELECT {where}, estimated_size FROM duckdb_tables()")
-    }
+    stored = set(query(f"SELECT {where} FROM duckdb_tables()"))
+    native = query("SELECT database_name FROM duckdb_databases() WHERE type = 'duckdb'")
     columns, keys = defaultdict(list), defaultdict(list)
     for row in query(
         f"SELECT {where}, column_name, data_type FROM duckdb_columns() "
@@ -230,10 +241,13 @@ def _duckdb_tables(query: Query) -> Iterator[_Table]:
         keys[row[:3]].append(row[3])
     for path, typed in columns.items():
         start = 0 if path[0] not in (current, "temp") else 1 if path[1] != "main" else 2
-        table = _Table(".".join(path[start:]), path not in sizes, typed, keys[path])
-        if sizes.get(path) is not None:
-            table.size = f"about {count(sizes[path], 'row')}"
+        table = _Table(".".join(path[start:]), path not in stored, typed, keys[path])
+        if not table.is_view and limits.use != "list":
             table.head = partial(_head, query, _quoted(*path))
+            # DuckDB's estimate includes deleted rows, and its own tables count with no column read.
+            if path[:1] in native:
+                [(size,)] = query(f"SELECT count(*) FROM {_quoted(*path)}")
+                table.size = f"about {count(size, 'row')}"
         yield table
 
 

@@ -4,11 +4,14 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 
 from ..core.text import count
 from .describe import Description
+from .headers import TOP, Row, could_be_header, find_header, seems_to_be_data
 from .privacy import MAX_CHARACTERS, AttachmentLimits
-from .tables import TOP, could_be_header, find_header, table_lines
+from .tables import NO_HEADER, table_lines, with_numbered_columns
 from .values import check_text, describe_text
 
 # A comma is last, as it also stands in names, sentences and decimals: any other wins a tie.
@@ -19,9 +22,17 @@ _SAMPLE = 50_000  # characters
 def describe_delimited(text: str, limits: AttachmentLimits) -> Description:
     """Raises ValueError if something must stay out, and it is unclear which cells that is."""
     text = re.sub(r'\A"?sep=."?\n', "", text)  # Excel's note to itself
-    delimiter = max(_DELIMITERS, key=lambda each: _evenness(_rows(text[:_SAMPLE], each)))
-    rows = _rows(text, delimiter, strict=limits.guarded) or [["column"]]
-    start = find_header(rows)
+    text = re.sub(r"(?s)\A```\w*\n(.*\n)```\s*\Z", r"\1", text)  # as copied from a chat
+    delimiter = max(_DELIMITERS, key=lambda each: _evenness(text[:_SAMPLE], each))
+    try:
+        rows, gaps = _rows(text, delimiter, strict=limits.guarded)
+    except ValueError as error:
+        if limits.guarded:
+            raise
+        found = _describe_lines(text, limits)
+        said = f"CSV whose rows cannot be counted, because {error}. Here it is as {found.text}"
+        return Description(said, "CSV with unclear quotes, as text")
+    start = find_header(rows, gaps)
     header, body = rows[start], rows[start + 1 :]
     if (
         delimiter == ","
@@ -33,33 +44,52 @@ def describe_delimited(text: str, limits: AttachmentLimits) -> Description:
     if not header[-1].strip():  # separators at the end of each line
         width = max(at + 1 for row in rows for at, cell in enumerate(row) if cell.strip())
         rows, header = [row[:width] for row in rows], header[:width]
-    shape = f"{count(len(body), 'row')} × {count(len(header), 'column')}"
-    lines = [f"CSV, {shape}, separated by {delimiter!r}"]
-    lines += table_lines(rows, start, limits, MAX_CHARACTERS - 1000, doubted)[0]
-    return Description("\n".join(lines), f"CSV {len(body):,} × {len(header):,}")
+    table: Sequence[Row] = rows
+    notes = []
+    if not limits.guarded and seems_to_be_data(header, body):
+        table = with_numbered_columns(rows, start)
+        notes.append(NO_HEADER)
+    size, width = len(table) - start - 1, len(header)
+    if sum(1 for row in body if any(row[width:])) > len(body) / 2:
+        width = max(map(len, body))
+        notes.append(f"Most rows have more cells than the first, which has {len(header):,}.")
+    shape = f"{count(size, 'row')} × {count(width, 'column')}"
+    lines = [f"CSV, {shape}, separated by {delimiter!r}", *notes]
+    lines += table_lines(table, start, limits, MAX_CHARACTERS - 1000, doubted)[0]
+    return Description("\n".join(lines), f"CSV {size:,} × {width:,}")
 
 
-def _rows(text: str, delimiter: str, *, strict: bool = False) -> list[list[str]]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
-    rows, line = [], 1
+def _rows(text: str, delimiter: str, *, strict: bool) -> tuple[list[list[str]], set[int]]:
+    """The rows that hold something, and the places of those that follow an empty one.
+
+    Raises ValueError for a stray quote that joins lines, or with `strict` for any.
+    """
+    lines = io.StringIO(text).readlines()
+    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    reader = read(lines, strict=strict)
+    rows, gaps, done = list[list[str]](), set(), 0
     try:
         for row in reader:
-            line = reader.line_num + 1
+            if reader.line_num > done + 1:
+                next(read(lines[done : reader.line_num], strict=True))
+            done = reader.line_num
             if any(cell.strip() for cell in row):
                 rows.append(row)
+            else:
+                gaps.add(len(rows))
     except csv.Error as error:
         raise ValueError(
-            f"the row that starts on line {line:,} has a quote that is not closed, or a very long "
-            f"cell ({error})"
+            f"the row that starts on line {done + 1:,} has a quote that is not closed, or a very "
+            f"long cell ({error})"
         ) from None
-    return rows
+    return rows or [["column"]], gaps
 
 
-def _evenness(rows: list[list[str]]) -> int:
+def _evenness(text: str, delimiter: str) -> int:
     """How many rows have the most usual number of cells above one."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    widths = Counter(len(row) for row in rows if len(row) > 1 and "".join(row).strip())
+    return max(widths.values(), default=0)
 
 
 def _is_one_column(text: str, rows: list[list[str]], start: int) -> bool:

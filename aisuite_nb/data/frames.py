@@ -12,10 +12,11 @@ from typing import Any
 
 from ..core.text import count, shorten
 from .describe import Description
+from .headers import TOP, Row, is_transposed
 from .kinds import column_name, is_a, is_frame, is_pandas, is_polars
 from .printing import printed
 from .privacy import MAX_CHARACTERS, AttachmentLimits, HiddenColumns
-from .tables import TOP, Row, Withheld, first_rows, is_transposed, label_length, withhold
+from .tables import Withheld, first_rows, label_length, withhold
 from .values import cell_text, has_stray_name
 
 DETAILED_COLUMNS = 100  # the rest have only their names and types

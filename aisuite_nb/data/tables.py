@@ -1,110 +1,21 @@
-"""Tables as people lay them out: where the header is, and which cells a hidden name reaches."""
+"""A table held as rows: which cells a hidden name reaches, and the rest as text."""
 
 import csv
 import io
 import itertools
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.text import count, shorten
+from .headers import TOP, Row, could_be_header, filled_cells, header_fault, is_nameless, stripped
 from .privacy import AttachmentLimits, HiddenColumns
 from .values import cell_text
 
-TOP = 30  # rows among which the header is looked for
-Row = Sequence[Any]
-
-_VALUE = re.compile(r"[-+($€£]?\d[\d.,:/ T()%-]*|\S+@\S+\.\w+")
-_YEAR_OR_MONTH = re.compile(r"(19|20)\d\d(\.0|[-/.]\d\d?)?|\d\d?[-/.](19|20)\d\d")
-_DAY = re.compile(r"(19|20)\d\d-\d\d-\d\d( 00:00:00)?|\d\d?[/.]\d\d?[/.](19|20)?\d\d")
-_PERIOD = r"[FC]Y|[QH]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_NAMED_PERIOD = re.compile(
-    rf"(?i:{_PERIOD})[ -]?(19|20)?\d\d|[^\W\d]+[ _](19|20)\d\d"
-    rf"|(19|20)\d\d([ -]?(?i:{_PERIOD})|[ _][^\W\d]+)"
+NO_HEADER = (
+    "The first row looks like data, so it is counted as a row and the columns are numbered here. "
+    "If it is the header, there is one row fewer."
 )
-_NAMELESS = re.compile(r"|Unnamed: \d+\w*|_duplicated_\d+|__UNNAMED__\d+|__index_level_\d+__")
-_MISSING = ("", "-", "na", "n/a", "nan", "nat", "<na>", "null", "none")
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None else str(cell).strip()
-
-
-def _filled(row: Row) -> list[str]:
-    return [text for text in map(_text, row) if text.casefold() not in _MISSING]
-
-
-def is_nameless(label: Any) -> bool:
-    return bool(_NAMELESS.fullmatch(_text(label)))
-
-
-def could_be_header(row: Row) -> bool:
-    """Whether a row holds no values but the years, months or days that name columns."""
-    values = [text for text in _filled(row) if _VALUE.fullmatch(text)]
-    if len(values) > 2 and all(map(_DAY.fullmatch, values)):
-        return True
-    return all(map(_YEAR_OR_MONTH.fullmatch, values))
-
-
-def find_header(rows: Sequence[Row]) -> int:
-    """The place of the header, below any title, notes and names of groups of columns."""
-    top = [[bool(_text(cell)) for cell in row] for row in rows[:TOP]]
-    most = max(map(sum, top))
-    used = min((filled.index(True) for filled in top if any(filled)), default=0)
-
-    def is_full(filled: list[bool]) -> bool:
-        # pandas leaves the cells above its index empty.
-        indexed = not any(filled[: used + 1]) and sum(filled) + filled.index(True) >= most + used
-        return sum(filled) > most / 2 or (indexed and (sum(filled) > 1 or most == 2))
-
-    start = next(at for at, filled in enumerate(top) if any(filled) and is_full(filled))
-    # Below a header that lacks some names, the first full row is already data.
-    if not could_be_header(rows[start]):
-        above = (at for at in reversed(range(start)) if sum(top[at]) > 1)
-        return next((at for at in above if could_be_header(rows[at])), start)
-    return start
-
-
-def header_fault(header: Row, body: Sequence[Row], hidden: HiddenColumns) -> str | None:
-    """Why this header may itself be values, if it may."""
-    values = [text for text in _filled(header) if _VALUE.fullmatch(text)]
-    if is_transposed(header, body, hidden):
-        return "it seems to be transposed, with a hidden column in its first row"
-    if hidden.matches_any(header):  # it names columns, so 1, 2 and 3 may be names too
-        named = all(_is_period(text) or len(text) < 3 for text in values)
-    else:
-        named = not values or _is_timeline(values)
-    return None if named else "its first row looks like values, not like the names of columns"
-
-
-def is_transposed(header: Row, body: Sequence[Row], hidden: HiddenColumns) -> bool:
-    """Whether a header is a hidden column's name and then that column's values."""
-    at = next((at for at, label in enumerate(header[:3]) if not is_nameless(label)), 0)
-    if not hidden.matches_any(header[at : at + 1]):
-        return False
-    names, rows = _filled(header[at + 1 :]), [row[at:] for row in body[:TOP]]
-    if not names or any(not could_be_header(row[:1]) for row in rows):  # values lie under it
-        return False
-    if all(re.search(r"\d|@", name) for name in names):
-        return not _is_timeline(names) and any(re.search(r"\d{3}|@|^\d", name) for name in names)
-    # Along the rows of a transposed table all cells are of one kind, and the kinds differ.
-    kinds = [{bool(_VALUE.fullmatch(text)) for text in _filled(row[1:])} for row in rows]
-    full = len(names) > 1 and all(len(_filled(row)) > len(names) for row in rows)
-    return full and {True} in kinds and {False} in kinds and {True, False} not in kinds
-
-
-def _is_period(text: str) -> bool:
-    return any(form.fullmatch(text) for form in (_YEAR_OR_MONTH, _DAY, _NAMED_PERIOD))
-
-
-def _is_timeline(labels: list[str]) -> bool:
-    """Whether these run like 2023, 2024. Dates of birth in a row of values would not."""
-    if len(labels) < 2 or not all(map(_is_period, labels)):
-        return False
-    years = [int(found[0]) for label in labels if (found := re.search(r"\d{4}|\d\d$", label))]
-    steps = {after - before for before, after in itertools.pairwise(years)}
-    return steps <= {0, 1} or steps <= {0, -1} or (len(years) > 2 and steps <= {*range(1, 11)})
 
 
 @dataclass
@@ -115,8 +26,9 @@ class Withheld:
     rows: set[int] = field(default_factory=set)
 
     def note(self) -> list[str]:
-        rows = count(len(self.rows), "row")
-        return [f"Withheld, as they may hold hidden values: {rows}."] * bool(self.rows)
+        if not self.rows:
+            return []
+        return [f"Withheld, as they may hold hidden values: {count(len(self.rows), 'row')}."]
 
 
 def withhold(
@@ -148,7 +60,7 @@ def withhold(
             found.rows.add(number)
             found.columns |= _span(row, at)
         while not is_value and (below := row_at(number := number + 1)) is not None:
-            if _filled(below[at : at + 1]):
+            if filled_cells(below[at : at + 1]):
                 break
             found.rows.add(number)  # under a merged label
     return found
@@ -157,14 +69,20 @@ def withhold(
 def _heads_columns(row: Row, at: int, below: Row | None, header: Row) -> bool:
     """Whether a row may be another header, for the column `at` at least."""
     # The number in front may be an index that was saved with the table.
-    names = [cell for n, cell in enumerate(row) if n or not _text(cell).isdigit()]
+    names = [cell for n, cell in enumerate(row) if n or not stripped(cell).isdigit()]
     above_a_value = below is not None and not could_be_header(below[at : at + 1])
-    return could_be_header(names) or above_a_value or len({*_filled(header)} & {*_filled(row)}) > 1
+    return (
+        could_be_header(names)
+        or above_a_value
+        or len({*filled_cells(header)} & {*filled_cells(row)}) > 1
+    )
 
 
 def _span(row: Row, at: int) -> set[int]:
     """A cell's column, and those of the empty cells after it, with which it may be merged."""
-    empty = itertools.takewhile(lambda after: not _filled([row[after]]), range(at + 1, len(row)))
+    empty = itertools.takewhile(
+        lambda after: not filled_cells([row[after]]), range(at + 1, len(row))
+    )
     return {at, *empty}
 
 
@@ -198,7 +116,11 @@ def table_lines(
     `doubted` are rows of its body whose cells may be out of place. Raises ValueError if something
     must stay out and the header is unclear.
     """
-    header, body, hidden = [_text(cell) for cell in rows[start]], rows[start + 1 :], limits.hidden
+    header, body, hidden = (
+        [stripped(cell) for cell in rows[start]],
+        rows[start + 1 :],
+        limits.hidden,
+    )
     if limits.guarded and (fault := header_fault(header, body, hidden)):
         raise ValueError(fault)
     out = withheld_in(header, body, hidden)
@@ -233,9 +155,15 @@ def table_lines(
     return [*lines, *out.note(), str(first)], first.is_whole
 
 
+def with_numbered_columns(rows: Sequence[Row], start: int) -> list[Row]:
+    """A table that has no header, with one of ours at `start`."""
+    names = [f"column {at + 1}" for at in range(len(rows[start]))]
+    return [*rows[:start], names, *rows[start:]]
+
+
 def _as_note(row: Row) -> str:
     """A title as it reads, or a row that names groups of columns with each in its place."""
-    texts = [_text(cell) for cell in row]
+    texts = [stripped(cell) for cell in row]
     return shorten(",".join(texts) if sum(map(bool, texts)) > 1 else "".join(texts), 1000)
 
 

@@ -1,11 +1,12 @@
-"""An Excel or OpenDocument workbook in words: every sheet, and every table on it."""
+"""An Excel or OpenDocument workbook in words: every sheet and table that it shows."""
 
 import datetime
 import itertools
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,33 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError
 
 from ..core.text import count, listing
 from .describe import Description
+from .headers import (
+    TOP,
+    Row,
+    could_be_header,
+    find_header,
+    heads_values,
+    is_nameless,
+    seems_to_be_data,
+)
 from .privacy import MAX_CHARACTERS, AttachmentLimits
-from .tables import could_be_header, find_header, is_nameless, table_lines
+from .tables import NO_HEADER, table_lines, with_numbered_columns
+from .workbook_markup import CellError, Markup, read_markup
 
 MAX_UNPACKED = 150_000_000  # bytes
 MAX_CELLS = 10_000_000  # in the rectangles around the sheets' values, all of which are loaded
 SHEETS = 50
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 _UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
-_KINDS = {str: "text", float: "number", int: "number", bool: "true/false"}
+_KINDS = {
+    str: "text",
+    float: "number",
+    int: "number",
+    bool: "true/false",
+    datetime.time: "time",
+    datetime.timedelta: "duration",
+    CellError: "error",
+}
 
 
 def describe_workbook(path: Path, limits: AttachmentLimits) -> Description:
@@ -32,7 +51,7 @@ def describe_workbook(path: Path, limits: AttachmentLimits) -> Description:
             sheets = [each for each in book.sheets_metadata if str(each.typ).endswith("WorkSheet")]
             label = f"workbook, {count(len(sheets), 'sheet')}"
             head = "\n".join([f"{label}: {listing((s.name for s in sheets), 200)}", *notes])
-            blocks = _sheets(book, sheets[:SHEETS], limits, MAX_CHARACTERS - 2000 - len(head))
+            grids = _grids(book, sheets, read_markup(path), limits)
     except (CalamineError, zipfile.BadZipFile, RuntimeError) as error:
         # An encrypted workbook is an old-style container, with a stream of this name.
         locked = "EncryptedPackage".encode("utf-16-le") in path.read_bytes()
@@ -41,7 +60,12 @@ def describe_workbook(path: Path, limits: AttachmentLimits) -> Description:
         raise ValueError(
             f"it is damaged or not a workbook ({error}). Open it and save it again as .xlsx."
         ) from None
-    return Description("\n\n".join([head, *blocks]), label)
+    blocks = [head, *_sheets(grids, limits, MAX_CHARACTERS - 2000 - len(head))]
+    if unseen := [repr(each.name) for each in sheets if not _is_visible(each)]:
+        blocks.append(f"Sheets that the workbook hides, left out here: {listing(unseen, 20)}")
+    if unseen or any(grid.hidden_rows or grid.hidden_columns for grid in grids):
+        label += ", without what it hides"
+    return Description("\n\n".join(blocks), label)
 
 
 def _inspect(path: Path) -> list[str]:
@@ -59,8 +83,9 @@ def _inspect(path: Path) -> list[str]:
                 if (cells := cells + area) > MAX_CELLS:
                     limit = f"the limit of {MAX_CELLS:,} cells in all"
                     raise ValueError(f"a sheet reaches to {corner}, over {limit}")
-    note = f"Formulas that were saved with no result, and so read as empty: {formulas:,}."
-    return [note] * bool(formulas)
+    if not formulas:
+        return []
+    return [f"Formulas that were saved with no result, and so read as empty: {formulas:,}."]
 
 
 def _extent(xml: bytes) -> tuple[str, int]:
@@ -73,56 +98,172 @@ def _extent(xml: bytes) -> tuple[str, int]:
     return f"{letters.decode()}{last}", width * last
 
 
-def _sheets(book: Any, listed: list[Any], limits: AttachmentLimits, room: int) -> list[str]:
-    loaded = [book.get_sheet_by_name(each.name) for each in listed]
+@dataclass
+class _Grid:
+    """What a sheet shows. Rows and columns count from 0, and hidden ones that are empty are not
+    listed as hidden.
+    """
+
+    name: str
+    area: int
+    columns: list[int]
+    hidden_columns: list[int]
+    merged: list[str]
+    rows: dict[int, list[Any]] = field(default_factory=dict)  # those that hold something
+    gaps: list[int] = field(default_factory=list)  # the places in `rows` after an empty row
+    hidden_rows: list[int] = field(default_factory=list)
+    hidden_cells: dict[int, list[Any]] = field(default_factory=dict)  # by row
+
+
+def _is_visible(listed: Any) -> bool:
+    return str(listed.visible).endswith(".Visible")
+
+
+def _is_filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _grids(
+    book: Any, sheets: list[Any], markup: dict[str, Markup], limits: AttachmentLimits
+) -> list[_Grid]:
+    if limits.hidden:  # a column that only a hidden sheet has is no typing mistake
+        for each in itertools.islice(itertools.filterfalse(_is_visible, sheets), SHEETS):
+            top = book.get_sheet_by_name(each.name).to_python(nrows=TOP)
+            limits.hidden.matches_any(itertools.chain.from_iterable(top))
+    names = [each.name for each in sheets if _is_visible(each)][:SHEETS]
+    if missing := [name for name in names if name not in markup]:
+        raise RuntimeError(f"what its sheet {missing[0]!r} hides cannot be read")
+    return [_grid(book.get_sheet_by_name(name), markup[name]) for name in names]
+
+
+def _grid(sheet: Any, markup: Markup) -> _Grid:
+    top, left = sheet.start or (0, 0)
+    cells = dict(enumerate(sheet.to_python(skip_empty_area=True), top))
+    span = range(left, left + sheet.width)
+    for (number, column), value in markup.values.items():
+        if number in cells and column in span:
+            cells[number][column - left] = value
+    folded = _among(markup.hidden_rows, range(top, top + len(cells)))
+    hidden_columns = [
+        column
+        for column in sorted(_among(markup.hidden_columns, span))
+        if any(_is_filled(row[column - left]) for row in cells.values())
+    ]
+    columns = sorted({*span} - {*hidden_columns})
+    grid = _Grid(
+        sheet.name, sheet.height * sheet.width, columns, hidden_columns, list(_merged(sheet))
+    )
+    follows_empty = False
+    for number, row in cells.items():
+        if number in folded and any(map(_is_filled, row)):
+            grid.hidden_rows.append(number)
+            grid.hidden_cells[number] = row
+            continue
+        shown = row
+        if hidden_columns:
+            grid.hidden_cells[number] = [row[column - left] for column in hidden_columns]
+            shown = [row[column - left] for column in columns]
+        if is_filled := any(map(_is_filled, shown)):
+            if follows_empty and grid.rows:
+                grid.gaps.append(len(grid.rows))
+            grid.rows[number] = shown
+        follows_empty = not is_filled
+    return grid
+
+
+def _among(runs: Iterable[range], used: range) -> set[int]:
+    return {
+        at for run in runs for at in range(max(run.start, used.start), min(run.stop, used.stop))
+    }
+
+
+def _sheets(grids: list[_Grid], limits: AttachmentLimits, room: int) -> list[str]:
     blocks: dict[int, str] = {}
     # The smallest first, so that the room that they leave goes to the others.
-    for at in sorted(range(len(loaded)), key=lambda at: loaded[at].height * loaded[at].width):
-        title = f"Sheet {listed[at].name!r}"
-        title += "" if str(listed[at].visible).endswith(".Visible") else " (not shown in Excel)"
-        blocks[at] = _sheet(title, loaded[at], limits, room // (len(loaded) - len(blocks)))
+    for at in sorted(range(len(grids)), key=lambda at: grids[at].area):
+        blocks[at] = _sheet(grids[at], limits, room // (len(grids) - len(blocks)))
         room -= len(blocks[at])
     return [blocks[at] for at in sorted(blocks)]
 
 
-def _sheet(title: str, sheet: Any, limits: AttachmentLimits, room: int) -> str:
-    grid = sheet.to_python(skip_empty_area=True)
-    numbered = [
-        (number, row)
-        for number, row in enumerate(grid, (sheet.start or (0, 0))[0] + 1)
-        if any(cell != "" and not (isinstance(cell, str) and cell.isspace()) for cell in row)
-    ]
-    if not numbered:
-        return f"{title} is empty."
-    if limits.hidden.named_by(sheet.name):  # its columns may have any names
+def _sheet(grid: _Grid, limits: AttachmentLimits, room: int) -> str:
+    title, left_out = f"Sheet {grid.name!r}", _left_out(grid)
+    if not grid.rows:
+        return (
+            "\n".join([f"{title} shows nothing.", *left_out]) if left_out else f"{title} is empty."
+        )
+    if limits.hidden.named_by(grid.name):  # its columns may have any names
         return f"{title} is hidden by the user."
-    numbers, rows = zip(*numbered, strict=True)
-    texts = [[_text(cell) for cell in row] for row in rows]
-    start, left = find_header(texts), sheet.start[1]
-    shape = f"{count(len(rows) - start - 1, 'row')} × {count(len(rows[0]), 'column')}"
-    corners = f"{_letters(left)}{numbers[start]}:{_letters(left + len(rows[0]) - 1)}{numbers[-1]}"
-    lines = [f"{title}: {shape} in {corners}, with the header in row {numbers[start]}"]
-    if not could_be_header(texts[start]):
-        lines[0] += ", though that may be data"
-    lines += _breaks(numbers[start:], texts[start:])
-    if merged := list(_merged(sheet)):
-        lines.append(f"Merged cells, whose value is in the first: {listing(merged, 10)}")
+    numbers, rows = [number + 1 for number in grid.rows], list(grid.rows.values())
+    texts: list[Row] = [[_text(cell) for cell in row] for row in rows]
+    start = find_header(texts, grid.gaps)
+    if _labels_what_shows(grid, numbers[start] - 1, limits):
+        return f"{title} is withheld: a cell that the workbook hides names a column to keep out."
+    header, below = texts[start], texts[start + 1 :]
+    # The true header may be a row that the workbook hides.
+    follows_hidden = any(at + 1 < numbers[start] for at in grid.hidden_rows)
+    is_doubted = follows_hidden and not heads_values(header, below)
+    if is_doubted and limits.guarded and not limits.hidden.matches_any(header):
+        return f"{title} is withheld: its header may be a row that the workbook hides."
+    first, last = _letters(grid.columns[0]), _letters(grid.columns[-1])
+    place = f"in {first}{numbers[start]}:{last}{numbers[-1]}"
+    notes = [*left_out, *_breaks(numbers, texts, start, grid.gaps)]
+    if not limits.guarded and (is_doubted or seems_to_be_data(header, below)):
+        body, texts = rows[start:], with_numbered_columns(texts, start)
+        notes.insert(0, NO_HEADER)
+    else:
+        body = rows[start + 1 :]
+        place += f", with the header in row {numbers[start]}"
+        if not could_be_header(header):
+            place += ", though that may be data"
+    lines = [
+        f"{title}: {count(len(body), 'row')} × {count(len(grid.columns), 'column')} {place}",
+        *notes,
+    ]
+    if grid.merged:
+        lines.append(f"Merged cells, whose value is in the first: {listing(grid.merged, 10)}")
     try:
         table, is_whole = table_lines(texts, start, limits, max(room - 1500, 500))
     except ValueError as error:  # the other sheets are still of use
         return f"{title} is withheld: {error}."
     if not limits.guarded:
-        lines += _kinds(texts[start], rows[start + 1 :])
+        lines += _kinds(texts[start], body)
         if not is_whole and limits.rows is None:  # totals and footnotes
             table.append("Its last rows:\n" + "\n".join(",".join(r)[:300] for r in texts[-3:]))
     return "\n".join([*lines, *table])
 
 
-def _breaks(numbers: Sequence[int], rows: Sequence[list[str]]) -> list[str]:
+def _left_out(grid: _Grid) -> list[str]:
+    """By place only: a hidden column's header is hidden too."""
+    parts = []
+    if grid.hidden_rows:
+        places = listing((str(number + 1) for number in grid.hidden_rows), 20)
+        parts.append(f"{count(len(grid.hidden_rows), 'row')} ({places})")
+    if grid.hidden_columns:
+        places = listing(map(_letters, grid.hidden_columns), 20)
+        parts.append(f"{count(len(grid.hidden_columns), 'column')} ({places})")
+    if not parts:
+        return []
+    return [f"Hidden in the workbook, and neither shown nor counted here: {' and '.join(parts)}."]
+
+
+def _labels_what_shows(grid: _Grid, header: int, limits: AttachmentLimits) -> bool:
+    """Whether values of a `--hide` column may show while its name does not, as under a header
+    row that the workbook hides.
+    """
+    if not limits.hidden:
+        return False
+    limits.hidden.matches_any(grid.hidden_cells.get(header, ()))  # those columns are out already
+    others = (row for number, row in grid.hidden_cells.items() if number != header)
+    return any(map(limits.hidden.named_by, itertools.chain.from_iterable(others)))
+
+
+def _breaks(numbers: list[int], rows: list[Row], start: int, gaps: list[int]) -> list[str]:
     """Where empty rows interrupt a sheet's table, and where another table may follow them."""
-    gaps = [at for at in range(1, len(rows)) if numbers[at] > numbers[at - 1] + 1]
+    if not (gaps := [at for at in gaps if at > start]):
+        return []
     places = listing((str(numbers[at]) for at in gaps), 10)
-    lines = [f"Empty rows, left out here, come before row {places}."] * bool(gaps)
+    lines = [f"Empty rows, left out here, come before row {places}."]
     for at, end in itertools.pairwise([*gaps[:20], len(rows)]):
         first = at + find_header(rows[at:end])
         if (
@@ -135,10 +276,14 @@ def _breaks(numbers: Sequence[int], rows: Sequence[list[str]]) -> list[str]:
 
 
 def _text(cell: Any) -> str:
+    """As Excel shows it."""
     if isinstance(cell, float):
-        return f"{cell:.15g}"  # as Excel shows it
+        return f"{cell:.15g}"
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return str(cell.date())
+    if isinstance(cell, datetime.timedelta):
+        hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
+        return f"{'-' if cell.days < 0 else ''}{hours}{str(rest).removeprefix('0')}"
     return str(cell)
 
 
@@ -151,7 +296,7 @@ def _merged(sheet: Any) -> Iterator[str]:
         yield f"{_letters(left)}{top + 1}:{_letters(right)}{bottom + 1}"
 
 
-def _kinds(header: list[str], body: Sequence[Sequence[Any]]) -> list[str]:
+def _kinds(header: Row, body: Sequence[Sequence[Any]]) -> list[str]:
     """What each column holds. As text, the number 12 and the word "12" look the same."""
     described = []
     for at, name in enumerate(header[:100] if body else ()):
@@ -159,4 +304,4 @@ def _kinds(header: list[str], body: Sequence[Sequence[Any]]) -> list[str]:
         held = [f"{kind} in {times:,}" for kind, times in kinds.most_common()]
         said = ", ".join(kinds if kinds.total() == len(body) and len(kinds) == 1 else held)
         described.append(f"{f'column {at + 1}' if is_nameless(name) else name} ({said or 'empty'})")
-    return [f"Cells: {'; '.join(described)}"] * bool(described)
+    return [f"Cells: {'; '.join(described)}"] if described else []

@@ -64,6 +64,8 @@ def test_postgres_is_read_from_its_catalogue_and_left_outside_a_transaction():
         connection.commit()
         check_shop(connection)
         assert not connection.in_transaction()
+        connection.exec_driver_sql("INSERT INTO customers (id) SELECT generate_series(3, 5000)")
+        assert "- customers: " in described(connection)  # the estimate is out of date
     assert one_line(server) == "SQLAlchemy Engine (postgresql)"
     server.dispose()
 
@@ -76,6 +78,29 @@ def test_describing_scans_no_table_and_leaves_the_connection_as_it_was():
     assert "order lines (at most 50,000 rows)" in described(connection)
     assert len(steps) < 20
     assert connection.in_transaction
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "size"),
+    [
+        ("", "about 5,000 rows"),
+        ("DELETE FROM t WHERE n BETWEEN 1 AND 4990", "about 10 rows"),
+        ("INSERT INTO t SELECT n FROM t", "about 10,000 rows"),
+        ("INSERT INTO t SELECT t.n FROM t, t u WHERE u.n < 200", "at most 1,005,000 rows"),
+    ],
+)
+def test_a_partial_index_or_an_old_analysis_gives_no_false_count(afterwards, size):
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE t (n)")
+    connection.executemany("INSERT INTO t VALUES (?)", zip(range(5000)))
+    connection.executescript(f"CREATE INDEX few ON t (n) WHERE n < 50; ANALYZE; {afterwards}")
+    assert f"t ({size})" in described(connection)
+
+
+def test_rows_deleted_from_duckdb_are_not_counted():
+    connection = duckdb.connect()
+    connection.execute("CREATE TABLE t AS FROM range(5000); DELETE FROM t WHERE range >= 50")
+    assert "t (about 50 rows)" in described(connection)
 
 
 def test_a_hidden_key_does_not_show_in_the_count():

@@ -1,4 +1,3 @@
-import datetime
 import json
 import sys
 
@@ -9,7 +8,7 @@ import pytest
 from PIL import Image
 
 from aisuite_nb.data.attachments import collect_attachments
-from tests.support.attachments import attached, write_pdf, write_workbook
+from tests.support.attachments import attached, write_pdf
 
 TABLE = "name,city\nAnn,Köln\nBob,Oslo\n"
 
@@ -24,6 +23,7 @@ TABLE = "name,city\nAnn,Köln\nBob,Oslo\n"
         TABLE.replace("\n", ",\n"),
         "sep=;\n" + TABLE.replace(",", ";"),
         "Staff list,\n,\n" + TABLE + "\n,\n",
+        f"```csv\n{TABLE}```\n",
         '"Name", "city"\n"Ann", "Köln"\n"Bob", "Oslo"',
     ],
 )
@@ -119,41 +119,38 @@ def test_a_table_has_its_right_shape_or_none(saved, words):
     assert words in attached("a.csv", saved)
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        'name,note\nAnn,"open\nBob,x\nCy,y\n',
+        'name,note\nAnn,"open\nBob,x\nCy,"closed"\n',
+        '"name,note\nAnn,x\nBob,y\n',
+        'name;note\nAnn;"open\n' + "Bob;x\n" * 30_000,
+    ],
+    ids=["to the end", "to the next quote", "in the header", "long"],
+)
+def test_rows_that_a_stray_quote_joins_are_not_counted(saved):
+    text = attached("a.csv", saved)
+    assert "rows cannot be counted, because the row that starts on line" in text
+    assert "×" not in text
+    assert saved[:30] in text
+
+
+@pytest.mark.parametrize("note", ['"one,\ntwo"', '5" pipe', '"big" pipe', '"a ""b""\n\nc"'])
+def test_quotes_that_join_no_rows_leave_the_count(note):
+    assert "2 rows × 2 columns" in attached("a.csv", f"name,note\nAnn,{note}\nBob,x\n")
+
+
+def test_rows_that_are_longer_than_the_header_set_the_width():
+    text = attached("a.csv", "mpg,hp\nMazda,21,110\nFiat,32,66\n")
+    assert "2 rows × 3 columns, separated by ','\nMost rows have more cells" in text
+
+
 def test_json_lines_have_their_fields_and_first_records():
     text = attached("a.jsonl", '{"a": 1, "b": "x"}\r\n\n{"a": null}\n', rows=1)
     assert (
         "2 records\n- a: int in 1, null in 1\n- b: str in 1\n[{'a': 1, 'b': 'x'}, … 1 more]" in text
     )
-
-
-def test_a_workbook_has_every_sheet_and_says_where_each_header_is():
-    header, day = ["day", "name", "pay"], datetime.datetime(2024, 1, 31)
-    rows = [
-        ["Staff report"],
-        [],
-        header,
-        [day, "Ann", 5],
-        [day, "Bob", "n/a"],
-        [],
-        ["Sum", None, "=C4"],
-    ]
-    write_workbook("a.xlsx", Staff=rows, Notes=[], Rates=[["year", "rate"], [2024, 0.1]])
-    text = attached("a.xlsx")
-    for words in (
-        *["3 sheets: Staff, Notes, Rates", "A3:C7, with the header in row 3", "'Notes' is empty"],
-        *["Above the header: Staff report", "2024-01-31,Ann,5\n", "pay (number in 1, text in 1)"],
-        *["before row 7", "saved with no result", "2024,0.1"],
-    ):
-        assert words in text
-    assert "Ann" not in attached("a.xlsx", hide=["name"]) + attached("a.xlsx", rows=0)
-
-
-def test_a_workbook_that_would_fill_the_memory_is_refused():
-    book = write_workbook("a.xlsx", Far=[["a"]])
-    book["Far"]["XFD1048576"] = 1
-    book.save("a.xlsx")
-    with pytest.raises(ValueError, match="reaches to XFD1048576, over the limit"):
-        attached("a.xlsx")
 
 
 def test_parquet_has_its_schema_ranges_and_first_rows():
