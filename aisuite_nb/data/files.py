@@ -124,7 +124,8 @@ def _text_file(path: Path, limits: AttachmentLimits) -> Description:
 
 
 def _describe_by_suffix(text: str, suffix: str, limits: AttachmentLimits) -> Description:
-    if (suffix in (".csv", ".tsv") or (limits.hidden and _is_tabbed(text))) and text.strip():
+    is_limited = limits.hidden or limits.rows
+    if (suffix in (".csv", ".tsv") or (is_limited and _is_tabbed(text))) and text.strip():
         return describe_delimited(text, limits)
     if suffix == ".ipynb":
         return _notebook(json.loads(text), limits)
@@ -159,9 +160,8 @@ def _json_lines(text: str, limits: AttachmentLimits) -> Description:
     fields = [key for key in kinds if not limits.guarded or sum(kinds[key].values()) > 1]
     for key in fields[:_FIELDS]:
         seen_as = ", ".join(f"{kind} in {times:,}" for kind, times in kinds[key].items())
-        lines.append(
-            f"- {limits.hidden.masked(key)}: {seen_as}{' (hidden)' * (key in limits.hidden)}"
-        )
+        mark = " (hidden)" if key in limits.hidden else ""
+        lines.append(f"- {limits.hidden.masked(key)}: {seen_as}{mark}")
     if len(fields) > _FIELDS:
         lines.append(f"- and {len(fields) - _FIELDS:,} more")
     limits.hidden.matches_any(kinds)

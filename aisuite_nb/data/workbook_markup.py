@@ -175,7 +175,8 @@ def _xls(path: Path) -> dict[str, Markup]:
 
 
 def _ods(xml: bytes) -> dict[str, Markup]:
-    sheets, found, values = {}, Markup(), {}
+    sheets, found = {}, Markup()
+    values: dict[int, CellError | datetime.timedelta] = {}  # of the row being read
     row = column = declared = 0
     tags = ("table", "table-column", "table-row", "table-cell", "covered-table-cell")
     for tag, given, element in _elements(xml, *tags):

@@ -139,8 +139,11 @@ def readers(
         data = read_bytes(file, name, max_search_bytes)
         if data.startswith(b"%PDF"):  # it may hold no NUL, but its words are compressed
             raise ValueError(f"{name} is a PDF. Open it with code.")
-        # A stray byte should not hide the matches around it.
-        text = plain(decode_to_read(data, name, errors="replace").text)
+        decoded = decode_to_read(data, name, errors="replace")
+        text = plain(decoded.text)
+        # One stray byte makes UTF-8 pass for a code page, and should not hide the matches near it.
+        if decoded.encoding and b"\0" not in data and not query.search(text):
+            text = plain(data.decode(errors="replace"))
         # Redacted first, so that no secret is cut in two, or guessed a letter at a time.
         for number, line in enumerate(redact(text).split("\n") if query.search(text) else (), 1):
             if found := query.search(line):

@@ -46,8 +46,9 @@ def test_a_file_as_excel_saves_it_is_read_and_its_encoding_is_named(name, encodi
     assert collect_attachments("", [], files=[name])[0].label.endswith(f"read as {encoding}")
 
 
-def test_rows_limits_a_table():
-    assert attached("a.csv", TABLE, rows=1).endswith("First 1 of 2 rows:\nname,city\nAnn,Köln")
+@pytest.mark.parametrize(("name", "saved"), [("a.csv", TABLE), ("a.txt", TABLE.replace(",", "\t"))])
+def test_rows_limits_a_table(name, saved):
+    assert attached(name, saved, rows=1).endswith("First 1 of 2 rows:\nname,city\nAnn,Köln")
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])

@@ -110,6 +110,20 @@ def test_text_in_another_encoding_is_read_and_searched(fs, encoding):
     assert fs.search_files("CAFÉ") == [{"path": "menu", "line": 2, "text": "café"}]
 
 
+def test_a_stray_byte_hides_no_match(fs):
+    put("root/log", "café\n".encode() + b"\xff end")
+    assert fs.search_files("café") == [{"path": "log", "line": 1, "text": "café"}]
+
+
+def test_text_in_another_encoding_is_not_written_over():
+    path = put("root/menu", saved := "café".encode("cp1252"))
+    fs = named(files(root="root", allow_write=True))
+    fs.read_file("menu")
+    with pytest.raises(ValueError, match="Windows-1252, and only UTF-8 can be edited"):
+        fs.write_file("menu", "thé")
+    assert path.read_bytes() == saved
+
+
 def test_a_large_file_is_read_in_parts():
     put("big", "line\n" * 100 + "x" * 5000 + "needle")
     fs = named(files(root=".", max_read_bytes=50))
