@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 
 QUICK := $(addprefix tests/,agents core data evaluation permissions providers render replay tools tracing) \
 	$(addprefix tests/test_,client.py pipeline.py runner.py scorers.py) -m "not model" \
-	$(addprefix --ignore=tests/,agents/test_invariants.py core/test_plugins.py providers/local replay/test_version1.py)
+	$(addprefix --ignore=tests/,agents/test_invariants.py core/test_plugins.py providers/local replay/test_upgrade.py)
 
 .PHONY: tour test quick lint docs bench
 

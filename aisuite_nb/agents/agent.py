@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.options import Expected, check_options, list_of, of, optional
+from ..core.wording import own
 from .middleware import MIDDLEWARE, MiddlewareBase
 
-COMPRESSION_PROMPT = (
+COMPRESSION_PROMPT = own(
     "Summarise the conversation above for the assistant that will carry it on without seeing it. "
     "Keep names, numbers, paths and the user's wishes exactly. Be brief, and use these headings: "
     "Task overview, Current state, Important discoveries, Next steps, Context to preserve."
 )
+_SUMMARY_TITLE = own("A summary of the conversation so far:")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +66,7 @@ class ContextConfig:
     context_size: int | None = None
     compression_fallback_to_truncation: bool = True
     compression_prompt: str = COMPRESSION_PROMPT
-    summary_template: str = "A summary of the conversation so far:\n\n{summary}"
+    summary_template: str = _SUMMARY_TITLE + "\n\n{summary}"
 
     def __post_init__(self) -> None:
         if not 0 <= self.reserve_ratio < self.trigger_ratio <= 0.9:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.messages import meta_of
+from ..core.messages import NO_SUCH_TOOL, meta_of
 from ..core.secrets import REDACTED, stands_for_secret
 from ..events import (
     ConfirmResult,
@@ -102,7 +102,7 @@ def _prepare(reply: RunContext, decision: GateDecision) -> Tool:
     call = decision.call
     if call.name not in reply.tools:
         names = ", ".join(spec["function"]["name"] for spec in reply.specs) or "none"
-        raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
+        raise ToolError(f"{NO_SUCH_TOOL} {call.name!r}. The tools are: {names}.")
     if _is_cut_off(reply, call):
         raise ToolError("This call was cut off or malformed, so it was not run. Make it again.")
     tool = reply.tools[call.name]

@@ -26,8 +26,6 @@ _MAX_LISTED_CALLS = 30
 # A sub-agent at work is saved whole each time, so its long results are cut to this there.
 _CHECKPOINT_CHARS = 2_000
 
-_HAND_OVER, _AND_ANSWER = own("Hand a task to the agent "), own(", and get its answer.")
-
 
 @dataclass
 class SubAgent:
@@ -40,7 +38,7 @@ class SubAgent:
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         return simple_tool(
             legal_name(name or self.agent.name),
-            description or f"{_HAND_OVER}{self.agent.name}{_AND_ANSWER}",
+            description or own(f"Hand a task to the agent {self.agent.name}, and get its answer."),
             self.as_tool,  # never called: the loop runs `subagent`
             {"input": Parameter(str, own("The whole task. The agent sees nothing else."))},
             # Handing over a task changes nothing. What the agent then does passes the gate.

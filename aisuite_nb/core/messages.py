@@ -15,6 +15,8 @@ A message in a thread is never changed; stores and prompt caches rely on that.
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
+from .wording import own
+
 Message = dict[str, Any]
 Part = dict[str, Any]
 
@@ -33,7 +35,8 @@ NOTEBOOK_HINT = "notebook"
 RESUME_HINT = "resume"
 VARIABLES_HINT = "variables"
 # What a model reads in place of a result with nothing in it.
-NO_OUTPUT = "(no output)"
+NO_OUTPUT = own("(no output)")
+NO_SUCH_TOOL = "There is no tool named"
 
 # The layouts that a card can have, besides the ordinary one.
 ToolView = Literal["edit", "python", "shell", "plan", "questions", "output", "checklist"]
@@ -84,6 +87,8 @@ class PromptMeta(TypedDict, total=False):
     turn: str
     magic: dict[str, Any]
     cell: dict[str, Any]
+    # For recordings: digests of the notebook's cells and outputs that the message shows.
+    seen: dict[str, str]
     columns: dict[str, ColumnSample]  # by the code that reads each, such as df['age']
 
 
@@ -138,6 +143,8 @@ class ResultMeta(TypedDict, total=False):
     added: str
     ran: str
     outputs: list[dict[str, Any]]
+    # A stand-in answered for a cell tool.
+    no_page: bool
 
 
 class Meta(PromptMeta, AnswerMeta, ResultMeta, total=False):

@@ -3,13 +3,17 @@
 import base64
 import io
 import re
+import zlib
 from typing import Any
 
 from .kinds import is_a
+from .plotted import plotted_digest
 
 MAX_BYTES = 5_000_000  # the lowest limit among the providers
 MAX_SIDE = 1568  # pixels; providers scale larger images down anyway
 
+_HEADER = 33  # bytes of a PNG's signature and first chunk
+_PLOTTED = b"Plotted\0"
 _SIGNATURES = {
     "image/png": rb"\x89PNG",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -30,7 +34,21 @@ def figure_png(figure: Any) -> bytes:
     file = io.BytesIO()
     dpi = min(figure.dpi, MAX_SIDE / max(figure.get_size_inches()))
     figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight")
-    return file.getvalue()
+    return with_plotted(file.getvalue(), figure)
+
+
+def with_plotted(png: bytes, figure: Any) -> bytes:
+    """The figure's PNG, with a digest of what it plots, by which a recording knows it again."""
+    text = _PLOTTED + plotted_digest(figure).encode()
+    chunk = b"tEXt" + text
+    chunk = len(text).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return png[:_HEADER] + chunk + png[_HEADER:]
+
+
+def plotted_in(png: bytes) -> str | None:
+    """The digest that `with_plotted` added. The start of the file is enough."""
+    found = re.search(_PLOTTED + rb"([0-9a-f]{16})", png)
+    return found[1].decode() if found else None
 
 
 def image_in(bundle: dict[str, Any]) -> tuple[str, bytes] | None:

@@ -1,10 +1,12 @@
 """A request as a recording holds it: what the user supplied, apart from our own wording.
 
 An entry's `text` is what a person or the model wrote, its `output` is what the user's code made,
-and `described` is the user's data in our words.
+and `described` is the user's data in our words. Its `facts` are what else the model learnt there:
+who denied a call, what a figure plots, and digests of the cells or the summary that it was shown.
 """
 
 import base64
+import functools
 import hashlib
 import json
 import os
@@ -14,19 +16,24 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core.messages import (
+    NO_SUCH_TOOL,
+    NOTEBOOK_HINT,
+    OUTPUT_TOOL,
     PYTHON_TOOL,
     SYSTEM_ROLES,
     VARIABLES_HINT,
     Message,
     Part,
     meta_of,
-    notes_of,
     parts_of,
     split_data_url,
+    text_of,
 )
 from ..core.terminal import overprint
 from ..core.text import fenced
 from ..core.wording import split_own
+from ..data.images import plotted_in
+from .noise import FENCED, map_parts, printed_without_noise
 
 Entry = dict[str, Any]
 
@@ -47,36 +54,42 @@ _TOOLS = {
 TOOLKITS = {name: toolkit for toolkit, names in _TOOLS.items() for name in names.split()}
 # These come and go with the front end, the folder and the length of results.
 _UNCHOSEN = {"notebook", "reading", "skills"}
-# Its parameters are the user's schema.
-OUTPUT_TOOL = "GenerateStructuredOutput"
 # These say how to reach the model, and may hold keys.
 _TRANSPORT = ("api_key", "extra_headers", "extra_query", "headers", "timeout")
 
-SEGMENT = r"[\w.@+~-]+"
-FENCED = re.compile(r"(?ms)^(`{3,})\w*\n(.*?)^\1$")
-_ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}")
+_VARIABLE_LIST = re.compile(r"(?m)^user: Variables in the notebook:\n(?:- .*\n)+\n?")
+# What Python's tempfile, a kernel and our own tools call their files in the temporary folder.
+_RANDOM_NAME = r"(?:tmp|aisuite_nb-[a-z]+-)[a-z0-9_]{8}|ipykernel_\d+"
 
 
 def entries_of(
     model: str, messages: list[Message], tools: Any, settings: dict[str, Any]
 ) -> list[Entry]:
     """The model, settings and tools, and then an entry for each message that is not all ours."""
-    here = _local_folders()
-
-    def portable(text: str) -> str:
-        return _ADDRESS.sub("<address>", here.sub("<folder>", text.replace("\r\n", "\n")))
-
     kept = {k: v for k, v in settings.items() if v is not None and k not in _TRANSPORT}
     specs = [tool.get("function", tool) for tool in tools or ()]
-    head = json.loads(json.dumps(head_entry(model, kept, specs), default=repr))
-    entries = [head, *filter(None, map(_entry, messages))]
-    return [map_strings(entry, portable) for entry in entries]
+    entries = [json.loads(json.dumps(head_entry(model, kept, specs), default=repr))]
+    hints: dict[str, dict[str, str]] = {}  # what was shown ahead of the next entry
+    for message in messages:
+        hint = meta_of(message).get("hint")
+        if hint == "summary":
+            hints[hint] = {hint: printed_digest(split_own(text_of(message))[0])}
+        elif hint == NOTEBOOK_HINT and "seen" in meta_of(message):
+            hints[hint] = meta_of(message)["seen"]
+        elif entry := _entry(message):
+            if hints and entry["role"] != "variables":
+                facts = {name: value for each in hints.values() for name, value in each.items()}
+                entry |= {"hints": sorted(hints), "facts": facts | entry.get("facts", {})}
+                hints = {}
+            entries.append(entry)
+    return [_portable(entry) for entry in entries]
 
 
 def head_entry(model: str, settings: dict[str, Any], specs: list[dict[str, Any]]) -> Entry:
     """Our tools are reduced to the names of their toolkits."""
     toolkits = {TOOLKITS[spec["name"]] for spec in specs if spec["name"] in TOOLKITS}
     tools = [
+        # The output tool is ours, but its parameters are the user's schema.
         spec | {"description": ""} if spec["name"] == OUTPUT_TOOL else spec
         for spec in specs
         if spec["name"] not in TOOLKITS
@@ -89,17 +102,23 @@ def head_entry(model: str, settings: dict[str, Any], specs: list[dict[str, Any]]
     }
 
 
+def summarise_entry(request: str) -> Entry:
+    """The request for a summary holds the conversation as text."""
+    return {"role": "summarise", "output": _VARIABLE_LIST.sub("", split_own(request)[0])}
+
+
 def _entry(message: Message) -> Entry | None:
     role, hint = message["role"], meta_of(message).get("hint")
-    texts = [_part_text(part) for part in parts_of(message)]
-    fields: dict[str, Any]
     if hint == VARIABLES_HINT:
-        return {"role": "variables", "output": "\n".join(texts)}
-    if hint == "summarise":  # the whole request, so it alone tells one summary from another
-        fields = {"described": "\n".join(texts)}
-    elif hint:
+        return {"role": "variables", "output": text_of(message)}
+    if hint == "summarise":
+        return summarise_entry(text_of(message))
+    if hint:
         return None
-    elif role in SYSTEM_ROLES:
+    parts = [_part(part) for part in parts_of(message)]
+    texts = [text for text, _ in parts]
+    fields: dict[str, Any]
+    if role in SYSTEM_ROLES:
         text, ours = split_own("\n".join(texts))
         quoted = (block[0] for phrase in ours for block in FENCED.finditer(phrase))
         fields = {"text": text, "described": "\n".join(quoted)}
@@ -113,6 +132,8 @@ def _entry(message: Message) -> Entry | None:
             "text": "\n".join(texts),
             "calls": [f"{call['name']} {call['arguments']}" for call in calls],
         }
+    if images := [image for _, image in parts if image]:
+        fields["facts"] = fields.get("facts", {}) | {"images": images}
     return {"role": role} | {name: value for name, value in fields.items() if value}
 
 
@@ -127,29 +148,52 @@ def _prompt_fields(message: Message, texts: list[str]) -> dict[str, Any]:
 
 
 def _result_fields(message: Message, output: str) -> dict[str, Any]:
-    meta, name = meta_of(message), message.get("name")
-    state = meta.get("state", "success")
-    if state == "denied":
-        output = (meta.get("reason") or "") if meta.get("by") == "user" else ""
-    elif meta.get("error_type") == "ToolError" and "by" not in meta and name != PYTHON_TOOL:
+    meta, name = meta_of(message), message.get("name", "")
+    state, by, reason = meta.get("state", "success"), meta.get("by"), meta.get("reason") or ""
+    if state == "denied" and by == "user":
+        return {"tool": name, "state": state, "output": reason, "facts": {"by": by}}
+    if state == "denied":  # a policy's reason is the user's, and that of a rule or a mode is ours
+        by = f"policy: {split_own(reason)[0]}" if by == "policy" else "permissions"
+        return {"tool": name, "state": state, "facts": {"by": by}}
+    if meta.get("error_type") == "ToolError" and by is None and name != PYTHON_TOOL:
         state = "invalid"  # the call never came to a decision, and the error is in our words
-    return {
-        "tool": name,
-        "state": state,
-        "output": overprint(output),
-        **{key: notes_of(message).get(key) for key in ("child_output", "has_description")},
-    }
+    fields = {"tool": name, "state": state, "output": split_own(overprint(output))[0]}
+    if TOOLKITS.get(name) != "notebook":
+        return fields
+    no_page = meta.get("no_page") or output.startswith(NO_SUCH_TOOL)
+    return fields | {"no_page": no_page, "ran": "ran" in meta, "facts": meta.get("seen", {})}
 
 
-def _part_text(part: Part) -> str:
+def _part(part: Part) -> tuple[str, str | None]:
+    """Its text, and for an image what tells it from any other."""
     if "text" in part:
-        return str(part["text"]) if part.get("type") == "text" else fenced(part["text"])
+        return (str(part["text"]) if part.get("type") == "text" else fenced(part["text"])), None
+    content = hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest()[:16]
     image = split_data_url(part.get("image_url", {}).get("url", ""))
+    start = base64.b64decode(image[1][:400] + "==") if image else b""
     # A figure's bytes change with the fonts and the version. Its PNG begins by naming its maker.
-    if image and b"Matplotlib" in base64.b64decode(image[1][:400] + "=="):
-        return "<figure>"
-    digest = hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest()
-    return f"<{part.get('type')} {digest[:16]}>"
+    if b"Matplotlib" in start:
+        return "<figure>", plotted_in(start) or content
+    return f"<{part.get('type')} {content}>", content
+
+
+def _portable(entry: Entry) -> Entry:
+    """Without this machine's folders. A folder in a prompt or a row is a value, so there only the
+    working folder, which is the notebook's, gives way."""
+    working, local = _folders(os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir())
+    entry = dict(map_strings(entry, lambda t: working.sub("<folder>", t.replace("\r\n", "\n"))))
+
+    def printed(text: str) -> str:
+        return local.sub("<folder>", text)
+
+    def titles(text: str) -> str:
+        return re.sub(r"(?m)^Attached file .*", lambda title: printed(title[0]), text)
+
+    if "output" in entry and entry["role"] != "user" and entry.get("state") != "denied":
+        entry["output"] = printed(entry["output"])
+    if "described" in entry:
+        entry["described"] = map_parts(entry["described"], titles, printed)
+    return entry
 
 
 def folder_pattern(folder: str) -> str:
@@ -157,11 +201,16 @@ def folder_pattern(folder: str) -> str:
     return r"(?<![\w/.])" + r"(?:/|\\+)".join(map(re.escape, re.split(r"[/\\]", folder)))
 
 
-def _local_folders() -> re.Pattern[str]:
-    """The working folder, the home folder, and the temporary folder with those inside it."""
-    named = [folder_pattern(f) for f in (os.getcwd(), os.path.expanduser("~")) if len(f) > 3]
-    temporary = rf"{folder_pattern(tempfile.gettempdir())}(?:[/\\]{SEGMENT}(?=[/\\]))*"
-    return re.compile(rf"(?:{'|'.join([*named, temporary])})(?![\w-])")
+@functools.lru_cache(maxsize=8)
+def _folders(working: str, home: str, temporary: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Patterns for the working folder, and for the other two."""
+
+    def pattern(folder: str) -> str:
+        return folder_pattern(folder) if len(folder) > 3 else "(?!)"  # a root would match all paths
+
+    scratch = rf"{pattern(temporary)}(?:[/\\]+(?:{_RANDOM_NAME}))?"
+    end = r"(?![\w-])"
+    return re.compile(pattern(working) + end), re.compile(f"(?:{pattern(home)}|{scratch}){end}")
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
@@ -174,3 +223,9 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def printed_digest(text: str) -> str:
+    """Of what code printed, for a fact whose text the file need not hold."""
+    output = _portable({"role": "tool", "output": text})["output"]
+    return digest(printed_without_noise(output))

@@ -5,7 +5,7 @@ import heapq
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator, Callable, Hashable
+from collections.abc import AsyncGenerator, Callable, Collection, Hashable
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -15,18 +15,14 @@ from ..agents.middleware import MiddlewareBase
 from ..core.messages import parts_of, text_of
 from ..core.secrets import redact_keys
 from ..errors import SetupError
-from ..providers.base import Notice, Piece, Response, pieces_of
-from .entries import Entry, digest, entries_of, map_strings
-from .matching import likeness
+from ..providers.base import Piece, Response, pieces_of
+from .entries import Entry, entries_of, map_strings
 from .misses import explain
 from .recording import Recording, ReplayError, localised
-from .tree import Match, find, is_step
+from .tree import Match, find
 
 # What requests that are numbered together have in common.
 Key = str
-_DIFFERS = (
-    "A result or an attachment differs from the recording, so the recorded answer may not fit it."
-)
 
 
 class NotRecordedError(ReplayError, SetupError):
@@ -36,7 +32,8 @@ class NotRecordedError(ReplayError, SetupError):
 class Replay(MiddlewareBase):
     """Middleware that answers model calls from a file, and records there those that it lacks.
 
-    A `mock:` script is always asked first, so that an edit to its lines shows.
+    A `mock:` script is always asked first, so that an edit to its lines shows. Its replies are
+    never added to a file that holds another model's.
 
     Args:
         path: The replay file. It is made when the first reply is recorded.
@@ -64,6 +61,8 @@ class Replay(MiddlewareBase):
     ) -> None:
         self.path = Path(path).expanduser().resolve()
         self.strict = strict
+        # False while a cell tries a script in place of the model that is being recorded.
+        self._records_scripts = True
         self._redact = redact or redact_keys
         self._recording = Recording(self.path)
         self._recording.refresh()
@@ -84,10 +83,10 @@ class Replay(MiddlewareBase):
         settings = {"tool_choice": input_kwargs.get("tool_choice"), **input_kwargs["settings"]}
         entries = entries_of(model, messages, input_kwargs["tools"], settings)
         request: list[Entry] = map_strings(entries, self._redact)
-        key = _key(request)
         with self._lock:
             self._recording.refresh()
-            match, repeat = find(self._recording.root, request), self._repeats.take(key)
+            match = find(self._recording.root, request)
+            key, repeat = match.key, self._repeats.take(match.key)
             recorded = self._recorded(match, key, repeat)
         answered = False
         try:
@@ -110,8 +109,6 @@ class Replay(MiddlewareBase):
             if not recorded:
                 raise self._refusal(match)
             answered = True
-            if match.differs:
-                yield Notice(_DIFFERS)
             recorded = localised(recorded)
             for piece in [*pieces_of(recorded.message), recorded]:
                 await asyncio.sleep(0)
@@ -128,6 +125,15 @@ class Replay(MiddlewareBase):
             heads = self._recording.root.children.values()
             return {node.entry["model"] for alike in heads for node in alike}
 
+    def _calls_any(self, tools: Collection[str]) -> bool:
+        """Whether a recorded reply calls one of these."""
+        with self._lock:
+            self._recording.refresh()
+            nodes = list(self._recording.root.walk())
+        replies = (r for node in nodes for each in node.replies.values() for r in each.values())
+        calls = (call for reply in replies for call in reply.message.get("tool_calls") or ())
+        return any(call["function"]["name"] in tools for call in calls)
+
     def _recorded(self, match: Match, key: Key, repeat: int) -> Response | None:
         replies = match.replies
         if repeat in replies:
@@ -141,10 +147,17 @@ class Replay(MiddlewareBase):
     def _record(
         self, request: list[Entry], repeat: int, live: Response, old: Response | None
     ) -> None:
+        if self.strict or self._is_trial(request[0]["model"]):
+            return
         new = replace(live, message=map_strings(live.message, self._redact))
-        if not self.strict and not (old and _substance(localised(old)) == _substance(new)):
+        if not (old and _substance(localised(old)) == _substance(new)):
             with self._lock:
                 self._recording.add(request, repeat, new)
+
+    def _is_trial(self, model: str) -> bool:
+        if not model.startswith("mock:"):
+            return False
+        return not (self._records_scripts and all(m.startswith("mock:") for m in self._models()))
 
     def _miss(self, match: Match) -> str:
         why = explain(self._recording.root, match)
@@ -165,10 +178,6 @@ class Replay(MiddlewareBase):
         return NotRecordedError(
             f"{self._miss(match)}\nTo ask something new, you need a live model. {cause}"
         )
-
-
-def _key(request: list[Entry]) -> Key:
-    return digest([likeness(entry) for entry in request if is_step(entry)])
 
 
 def _substance(response: Response) -> tuple[Any, ...]:

@@ -5,10 +5,10 @@ A recorded prompt or result may be the solution of an exercise, so only the read
 
 import difflib
 
-from ..core.messages import SYSTEM_ROLES
+from ..core.messages import OUTPUT_TOOL, SYSTEM_ROLES
 from ..core.text import listing, shorten
-from .entries import OUTPUT_TOOL, Entry
-from .matching import key_of, missing_variables
+from .entries import Entry
+from .matching import facts_of, key_of, missing_variables
 from .tree import Match, Node
 
 
@@ -28,10 +28,19 @@ def explain(root: Node, match: Match) -> str:
     if "model" in entry:
         return _head(entry, [node.entry for node in known])
     alike = [node for node in known if key_of(node.entry) == key_of(entry)]
+    if alike and (context := _context(entry, [node.entry for node in alike])):
+        return context
     if entry["role"] == "tool":
-        return _result(entry) + _where(alike)
+        return _result(entry)
+    if entry["role"] == "summarise":
+        return "The conversation that is to be summarised is not the recorded one."
+    if entry["role"] in SYSTEM_ROLES and entry.get("described"):
+        return (
+            "The instructions are not the recorded ones. They include an AGENTS.md, which "
+            "%chat_config --no-agents-md leaves out."
+        )
     if entry["role"] in SYSTEM_ROLES or {node.entry["role"] for node in known} == {"system"}:
-        return f"The instructions are not the recorded ones.{_where(known)}"
+        return "The instructions are not the recorded ones."
     if entry["role"] == "assistant":
         # A conversation's last answer is stored only as a reply, so nothing can follow it.
         if not known and later and later[0]["role"] == "user":
@@ -40,8 +49,20 @@ def explain(root: Node, match: Match) -> str:
     return _prompt(root, entry, known, alike)
 
 
-def _where(nodes: list[Node]) -> str:
-    return f" The nearest is on line {nodes[0].line} of the file." if nodes else ""
+def _context(entry: Entry, alike: list[Entry]) -> str | None:
+    """For an entry whose own words were recorded: what else the model was shown there."""
+    now = facts_of(entry)
+    for name, sentence in [
+        ("hints", "It was recorded with another --notebook setting, or after other turns."),
+        ("summary", "The conversation before this is not the recorded one."),
+        ("cells", "The notebook's cells are not the recorded ones."),
+        ("outputs", "The outputs of the notebook's cells are not the recorded ones."),
+        ("history", "The cells that ran last are not the recorded ones."),
+        ("images", "A chart or a picture is not the recorded one."),
+    ]:
+        if name in now and all(facts_of(each).get(name, now[name]) != now[name] for each in alike):
+            return sentence
+    return None
 
 
 def _head(head: Entry, known: list[Entry]) -> str:
@@ -68,6 +89,8 @@ def _head(head: Entry, known: list[Entry]) -> str:
 
 def _result(entry: Entry) -> str:
     name, output = entry.get("tool", "the tool"), shorten(entry.get("output", "").strip(), 200)
+    if entry["state"] == "denied" and entry["facts"]["by"] != "user":
+        return f"A rule denied {name}, and the recording has no reply to that."
     if entry["state"] == "denied":
         how = f" with the reason “{output}”" if output else ""
         return f"You denied {name}{how}, and the recording has no reply to that."
@@ -77,12 +100,12 @@ def _result(entry: Entry) -> str:
 def _prompt(root: Node, entry: Entry, known: list[Node], alike: list[Node]) -> str:
     text = entry.get("text", "")
     quoted = f"“{shorten(text, 80)}”"
-    if same := alike or [node for node in known if node.entry.get("text", "") == text]:
-        return f"The data that goes with {quoted} is not the recorded data.{_where(same)}"
-    if elsewhere := [node for node in root.walk() if node.entry.get("text") == text]:
+    if alike or any(node.entry.get("text", "") == text for node in known):
+        return f"The data that goes with {quoted} is not the recorded data."
+    if any(node.entry.get("text") == text for node in root.walk()):
         return (
             f"{quoted} was recorded after other turns, or with other flags. Was a cell above "
-            f"skipped or changed?{_where(elsewhere)}"
+            "skipped or changed?"
         )
     if not known:
         return f"The recorded conversation ends before {quoted}."
@@ -96,7 +119,7 @@ def _prompt(root: Node, entry: Entry, known: list[Node], alike: list[Node]) -> s
         return f"No recorded prompt is like {quoted}."
     changes = [(c, d) for tag, _, _, c, d in matchers[nearest].get_opcodes() if tag != "equal"]
     if not changes:
-        return f"The prompt {quoted} differs in its spaces or line breaks.{_where([nearest])}"
+        return f"The prompt {quoted} differs in its spaces or line breaks."
     start, end = changes[0]
     place = " ".join(words[start:end] or words[max(start - 1, 0) : start + 1])
-    return f"The prompt differs at “{shorten(place, 80)}”.{_where([nearest])}"
+    return f"The prompt differs at “{shorten(place, 80)}”."

@@ -16,11 +16,11 @@ from ..core.messages import text_of, without_meta
 from ..core.usage import Usage
 from ..errors import AisuiteError
 from ..providers.base import FinishReason, Response
-from . import version1
 from .entries import Entry, digest, folder_pattern, map_strings
 from .tree import Node, is_step
+from .upgrade import upgrade
 
-FORMAT, VERSION = "aisuite_nb.replay", 2
+FORMAT, VERSION = "aisuite_nb.replay", 3
 # Stands for it in a reply, so that a recorded call finds the same file in the reader's folder.
 HERE = "<working folder>"
 _TAIL = 1000  # bytes by which a file that has only grown is known
@@ -40,7 +40,7 @@ class Recording:
     def _forget(self) -> None:
         self.root = Node({})
         # By a line's id: its node, the variables so far, and the id that it would get now, which
-        # differs once a line has been edited.
+        # differs once a line has been edited. No new request goes on from an earlier version's.
         self._lines: dict[str, tuple[Node, str, str]] = {"": (self.root, "", "")}
         self._version = 0
         self._seen: tuple[int, ...] | None = ()
@@ -127,7 +127,7 @@ class Recording:
             if not line.strip():
                 continue
             try:
-                self._take(json.loads(line.decode()), number)
+                self._take(json.loads(line.decode()))
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 torn = isinstance(error, json.JSONDecodeError | UnicodeDecodeError)
                 if not (self._version and torn and number == last):
@@ -148,7 +148,7 @@ class Recording:
             "Repair it, or delete it to record again."
         )
 
-    def _take(self, line: dict[str, Any], number: int) -> None:
+    def _take(self, line: dict[str, Any]) -> None:
         if "format" in line or not self._version:
             if line["format"] != FORMAT:
                 raise ValueError
@@ -165,12 +165,13 @@ class Recording:
             return
         id = line.pop("id")
         _check(line, first=not after)
-        entry = version1.upgrade(line) if self._version == 1 else line
+        is_current = self._version == VERSION
+        entry = line if is_current else upgrade(line, self._version, node.steps())
         if entry and is_step(entry):
-            node = node.add(entry, number)
+            node = node.add(entry)
         elif entry and entry["role"] == "variables":
             variables = entry.get("output", "")
-        self._lines[id] = node, variables, digest(after, line)
+        self._lines[id] = node, variables, digest(after, line) if is_current else "-"
 
 
 def _check(entry: Entry, *, first: bool) -> None:
@@ -178,7 +179,7 @@ def _check(entry: Entry, *, first: bool) -> None:
         valid = isinstance(entry["settings"], dict) and isinstance(entry["tools"], list)
         texts = [entry["model"]]
     else:
-        valid = True
+        valid = isinstance(entry.get("facts", {}), dict)
         texts = [entry["role"], *(entry.get(f, "") for f in ("text", "output", "described"))]
     if not (valid and all(isinstance(text, str) for text in [*texts, *entry.get("calls", ())])):
         raise TypeError

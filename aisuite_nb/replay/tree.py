@@ -5,35 +5,38 @@ from dataclasses import dataclass, field
 
 from ..core.messages import SYSTEM_ROLES
 from ..providers.base import Response
-from .entries import Entry
-from .matching import differs, fits, key_of, missing_variables, split_row
+from .entries import Entry, digest
+from .matching import facts_of, fits, key_of, missing_variables
 
 
 @dataclass(eq=False)
 class Node:
-    """An entry, after those on the way to it. `line` is where the file first has it."""
+    """An entry, after those on the way to it."""
 
     entry: Entry
-    line: int = 0
     parent: "Node | None" = None
     children: dict[str, list["Node"]] = field(default_factory=dict)
     # By the notebook's variables, then by how many requests like this were made before.
     replies: dict[str, dict[int, Response]] = field(default_factory=dict)
 
-    def add(self, entry: Entry, line: int) -> "Node":
+    def add(self, entry: Entry) -> "Node":
         alike = self.children.setdefault(key_of(entry), [])
         if not (child := next((node for node in alike if node.entry == entry), None)):
-            alike.append(child := Node(entry, line, self))
+            alike.append(child := Node(entry, self))
         return child
 
     def fitting(self, entry: Entry) -> Iterator["Node"]:
         for child in self.children.get(key_of(entry), ()):
             if child.entry == entry or fits(child.entry, entry):
                 yield child
-        if entry.get("described") and entry.get("output"):
-            for child in self.children.get(key_of(entry | {"output": ""}), ()):
-                if (apart := split_row(child.entry, entry)) and fits(apart, entry):
-                    yield child
+
+    def steps(self) -> list[Entry]:
+        """The entries from the root to here."""
+        node, steps = self, []
+        while node.parent:
+            steps.append(node.entry)
+            node = node.parent
+        return steps[::-1]
 
     def walk(self) -> Iterator["Node"]:
         """All that follow this node."""
@@ -48,15 +51,15 @@ class Node:
 class Match:
     """How far a request follows the recording.
 
-    `nodes` fit the last entry that any does, and `unmatched` are the entries after it. `differs`
-    says that the replies were given to something a little different in the latest turn.
+    `nodes` fit the last entry that any does, and `unmatched` are the entries after it. Requests
+    with one `key` are the same request, as far as the recording can tell.
     """
 
     nodes: list[Node]
     variables: str
+    key: str
     unmatched: list[Entry] = field(default_factory=list)
     replies: dict[int, Response] = field(default_factory=dict)
-    differs: bool = False
 
 
 def is_step(entry: Entry) -> bool:
@@ -69,32 +72,36 @@ def is_step(entry: Entry) -> bool:
 
 def find(root: Node, request: list[Entry]) -> Match:
     lists = [entry["output"] for entry in request if entry.get("role") == "variables"]
-    match = Match([root], lists[-1] if lists else "")
     steps = list(filter(is_step, request))
-    # Each node that fits so far, with the steps at which it differs.
-    paths: dict[Node, list[int]] = {root: []}
+    match = Match([root], lists[-1] if lists else "", _key(steps))
+    # Each node that fits so far, with the number of steps in which it is not letter for letter.
+    paths = {root: 0}
     for at, entry in enumerate(steps):
-        further = {
-            child: [*changed, at] if differs(child.entry, entry) else changed
-            for node, changed in paths.items()
+        paths = {
+            child: inexact + (child.entry != entry)
+            for node, inexact in paths.items()
             for child in node.fitting(entry)
         }
-        if entry.get("role") in SYSTEM_ROLES and not entry.get("text"):
-            # An instruction file beside the notebook does not void what was recorded without one.
-            further |= {node: [*changed, at] for node, changed in paths.items()}
-        if not further:
+        if not paths:
             match.unmatched = steps[at:]
             return match
-        paths, match.nodes = further, list(further)
-    answered = [
-        (node, variables)
+        match.nodes = list(paths)
+    # The most exact path wins, and then the recording that knew the most variables.
+    ranked = [
+        ((paths[node], variables != match.variables, -variables.count("\n")), node, replies)
         for node in paths
-        for variables in node.replies
+        for variables, replies in node.replies.items()
         if variables == match.variables or not missing_variables(variables, match.variables)
     ]
-    if answered:
-        node, variables = min(answered, key=lambda a: (len(paths[a[0]]), -a[1].count("\n")))
-        spoke = [at for at, entry in enumerate(steps) if entry.get("role") == "assistant"]
-        match.replies = node.replies[variables]
-        match.differs = max(paths[node], default=-1) > max(spoke, default=-1)
+    if ranked:
+        best, nearest, _ = min(ranked, key=lambda each: each[0])
+        match.key = _key(nearest.steps())
+        # Repeats of one request lie on several paths if their noise differed.
+        for rank, _, replies in ranked:
+            if rank == best:
+                match.replies = replies | match.replies
     return match
+
+
+def _key(steps: list[Entry]) -> str:
+    return digest([(key_of(entry), facts_of(entry)) for entry in steps])

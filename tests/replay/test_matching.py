@@ -1,137 +1,84 @@
 import base64
-import io
+import tempfile
+from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import aisuite_nb as ai
 from aisuite_nb.core.messages import image_part, text_part
+from aisuite_nb.data.images import figure_png
+from aisuite_nb.mock import call
 from aisuite_nb.replay import ReplayError
 from aisuite_nb.replay.entries import TOOLKITS, entries_of
 from aisuite_nb.replay.matching import fits, key_of
 from aisuite_nb.tools.tool import as_tool
+from tests.replay.test_noise import DIFFERENT, SAME
 
 
-def alike(one, other, role="tool", **fields):
-    messages = [{"role": role, "content": content, **fields} for content in (one, other)]
-    _, old, new = entries_of("mock:m", messages, [], {})
+def same(*messages):
+    old, new = (entries_of("mock:m", [message], [], {})[1] for message in messages)
     return key_of(old) == key_of(new) and fits(old, new)
 
 
-def alike_attached(*texts):
-    contents = ([text_part("See"), text_part(text)] for text in texts)
-    return alike(*contents, "user", meta={"chips": [{"label": "df", "part": 1}]})
+def alike(one, other, role="tool", **fields):
+    return same(*({"role": role, "content": content, **fields} for content in (one, other)))
 
 
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        ("<Model at 0x7f3a2c1b0d90>", "<Model at 0x000001F2A3B4C5D0>"),
-        ("Wall time: 12.5 ms", "Wall time: 1min 3s"),
-        ('{"duration_ms": 12}', '{"duration_ms": 480}'),
-        ("See call_" + "a" * 24, "See call_" + "7" * 24),
-        ("Saved /home/ann/course/plot.png", r"Saved C:\Users\bo\course\plot.png"),
-        ("caf\u00e9.csv", "cafe\u0301.csv"),
-        ("a\nb", "a\r\nb"),
-        ("Cell In[3]", "Cell In[41]"),
-        ("np.float64(1360.0)", "1360.0"),
-        ("[np.int64(3), np.True_]", "[3, True]"),
-        ("0.30000000000000004", "0.3"),
-        ("region     object\ndtype: object", "region    str\ndtype: str"),
-        ("day: datetime64[ns]; n: int32", "day: datetime64[us]; n: int64"),
-        ("<class 'pandas.core.frame.DataFrame'>", "<class 'pandas.DataFrame'>"),
-        ("<Axes: xlabel='month'>", "<AxesSubplot:xlabel='month'>"),
-        ("<Figure size 640x480 with 1 Axes>", "<Figure size 432x288 with 1 Axes>"),
-        ("<run_python 1f>:2: FutureWarning: It will change.\n  df.groupby('a')\n42", "42"),
-        ("<cell>:1: Pandas4Warning: Gone.\nSee the docs.\n\n  df.f()\na\n  b", "a\n  b"),
-        ("<cell>:1: UserWarning: Careful.\n  f()\n", "(no output)"),
-        (
-            "\r  0%|   | 0/3 [00:00<?, ?it/s]\r100%|███| 3/3 [00:00<00:00, 9.51it/s]\n7",
-            "\r 33%|#  | 1/3 [00:02<00:04, 2.00s/it]\r100%|###| 3/3 [00:06<00:00, 2.1s/it]\n7",
-        ),
-        (
-            "Date:   Mon, 03 Aug 2026   Prob: 0.01\nTime:   09:15:00   AIC: 5",
-            "Date:   Tue, 04 Aug 2026   Prob: 0.01\nTime:   17:40:31   AIC: 5",
-        ),
-        ("7\n[The frame was shown to the user.]", "[A note in other words.]\n7"),
-        ("Traceback (most recent call last):\n  File x\n    f()\nKeyError: 1", "KeyError: 1"),
-    ],
-)
-def test_what_differs_between_runs_and_machines_is_no_change(one, other):
-    assert alike(one, other)
+@pytest.mark.parametrize("role", ["user", "system", "assistant"])
+def test_what_people_and_the_model_wrote_has_no_noise(role):
+    assert [pair for pair in SAME + DIFFERENT if alike(*pair, role)] == []
+    assert alike("a\nb", "a\r\nb", role)
 
 
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        ("np.float64(1360.0)", "np.float64(1360.5)"),
-        ("0.12345678", "0.12345679"),
-        ("12345678901234", "12345678901235"),
-        ("the 1980s", "the 1990s"),
-        ("colour 0xff0000", "colour 0x00ff00"),
-        ("/data/in/a.csv", "/data/in/b.csv"),
-        ("https://example.org/a/x", "https://example.org/b/x"),
-        ("KeyError: 'a'", "KeyError: 'b'"),
-        ("units: int64", "units: float64"),
-        ("1 2", "1 2 3"),
-        ("5", "-5"),
-        ("Loading... 1 2", "Loading... 1 2 3"),
-        ("0 ... 1\n[9 rows x 30 columns]", "0 ... 1\n[8 rows x 30 columns]"),
-    ],
-)
-def test_other_results_are_a_change(one, other):
-    assert not alike(one, other)
+def test_our_words_within_a_persons_line_are_theirs():
+    assert not alike("Write: (no output)", "Write: ", "user")
 
 
-@pytest.mark.parametrize("role", ["user", "system"])
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [("Wait 5 s", "Wait 9 s"), ("Explain object", "Explain str"), ("ls /a/b/c", "ls /a/d/c")],
-)
-def test_what_a_person_typed_counts_as_typed(one, other, role):
-    assert not alike(one, other, role)
+def test_results_differ_only_by_noise():
+    assert [pair for pair in SAME if not alike(*pair)] == []
+    assert [pair for pair in DIFFERENT if alike(*pair)] == []
 
 
-def test_figures_are_alike_and_other_images_are_not():
-    def image(data):
-        return [text_part("See"), image_part("image/png", base64.b64encode(data).decode())]
-
-    def figure(dpi):
-        Figure(figsize=(1, 1)).savefig(file := io.BytesIO(), dpi=dpi)
-        return file.getvalue()
-
-    assert alike(image(figure(20)), image(figure(30)))
-    assert alike(image(b"a photo"), image(b"a photo"))
-    assert not alike(image(b"a photo"), image(b"another photo"))
+def test_this_machines_folders_are_noise_only_where_code_printed_them():
+    scratch = tempfile.gettempdir()
+    random = f"{scratch}/tmpa1b2c3d4/x.csv", f"{scratch}/tmp_9z8y7x6/x.csv"
+    assert alike(*random)
+    assert not alike(*random, "user")
+    assert not alike(f"{scratch}/train/x.csv", f"{scratch}/test/x.csv")
 
 
-FRAME = "@df: frame, 2 rows\n- n: int64; min 1, max 4\nAll rows:\nn,state\n1,open\n4,shut"
+def picture(data):
+    return [text_part("See"), image_part("image/png", base64.b64encode(data).decode())]
 
 
-def test_a_description_may_be_reworded_and_say_more():
-    reworded = "@df, a table of 2 rows and 2 columns\n- n: int64, from 1 to 4, sum 5\nIts rows:"
-    assert alike_attached(FRAME, f"{reworded}\nn,state\n1,open\n4,shut")
+@pytest.mark.parametrize("role", ["user", "tool"])
+def test_a_figure_counts_by_what_it_plots_and_any_other_image_by_its_bytes(role):
+    def figure(heights, dpi=20):
+        (figure := Figure(figsize=(1, 1), dpi=dpi)).subplots().bar(["a", "b"], heights)
+        return picture(figure_png(figure))
+
+    assert alike(figure([1, 2]), figure([1, 2], dpi=30), role)
+    assert not alike(figure([1, 2]), figure([2, 1]), role)
+    assert alike(picture(b"a photo"), picture(b"a photo"), role)
+    assert not alike(picture(b"a photo"), picture(b"another photo"), role)
+    assert not alike(picture(b"Matplotlib, one file"), picture(b"Matplotlib, another"), role)
 
 
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        (FRAME, FRAME.replace("shut", "open")),
-        (FRAME, FRAME.replace("max 4", "max 5")),
-        (FRAME, FRAME.replace("int64", "float64")),
-        ("text\n```\nIt is so.\n```", "text\n```\nIt is not so.\n```"),
-        ("dict\n{'a': 1, 'b': 2}", "dict\n{'a': 2, 'b': 1}"),
-        ("Config(fast=True)", "Config(fast=False)"),
-    ],
-)
-def test_other_data_in_a_description_is_a_change(one, other):
-    assert not alike_attached(one, other)
+def cell_result(output, state="success", **meta):
+    meta |= {"state": state, "by": "user"}
+    return {"role": "tool", "name": "insert_cell", "content": output, "meta": meta}
 
 
-def test_so_may_the_description_of_a_chart_that_code_displayed():
-    meta, chart = {"has_description": True}, "plotly chart, 1 trace; y: 2.0, 5.0"
-    assert alike(chart, "A chart of 1 series, whose y is 2.0, 5.0", meta=meta)
-    assert not alike(chart, chart.replace("5.0", "6.0"), meta=meta)
+def test_a_cell_counts_by_its_output_and_its_failure_wherever_it_could_run():
+    ran = cell_result("Added cell 3f.\nOutput:\n```\n12\n```", ran="3f")
+    assert same(ran, cell_result("No page.\nOutput:\n```\n12\n```", ran="x", no_page=True))
+    assert same(ran, cell_result("No page.", "error", no_page=True))
+    assert not same(ran, cell_result("No page.\nOutput:\n```\n13\n```", ran="x", no_page=True))
+    assert not same(ran, cell_result("There is no cell 9a.", "error"))
+    assert not same(cell_result("It ran, with no output.", ran="3f"), ran)
 
 
 def test_every_tool_of_ours_is_known_as_ours():
@@ -152,3 +99,78 @@ def test_more_variables_are_no_change_but_altered_ones_are(ask):
         ask(given("x: int", sales.replace("region", "area")), strict=True)
     with pytest.raises(ReplayError, match=r"missing.*: sales"):
         ask(given("x: int"), strict=True)
+
+
+def test_what_follows_a_summary_belongs_to_that_summary(ask):
+    def after(summary):
+        hint = {"role": "user", "content": summary, "meta": {"hint": "summary"}}
+        return [hint, {"role": "user", "content": "What am I growing?"}]
+
+    ask(after("They grow okra."), ["Okra."])
+    assert str(ask(after("They grow okra."), strict=True)) == "Okra."
+    with pytest.raises(ReplayError, match="conversation before this"):
+        ask(after("They grow leeks."), strict=True)
+    with pytest.raises(ReplayError, match="after other turns"):
+        ask("What am I growing?", strict=True)
+
+
+def test_an_exact_entry_wins_over_one_that_differs_in_noise(ask):
+    def look():
+        return seen
+
+    replay = ai.Replay("lesson.jsonl")
+    for seen in "<A at 0x111111>", "<A at 0x222222>":
+        ask("Look", [call("look"), seen], tools=[look], replay=replay)
+    for seen in "<A at 0x222222>", "<A at 0x111111>":
+        assert str(ask("Look", tools=[look], strict=True)) == seen
+    seen, replay = "<A at 0x333333>", ai.Replay("lesson.jsonl", strict=True)
+    assert len({str(ask("Look", tools=[look], replay=replay)) for _ in range(2)}) == 2
+
+
+def test_a_denial_by_a_rule_has_its_own_reply():
+    def refund():
+        raise AssertionError
+
+    def reply(lines=(), **options):
+        agent = ai.Agent(name="a", model=ai.mock.script("shop", lines).model, tools=[refund])
+        thread = ai.Thread(agent, middleware=[ai.Replay("r", strict=not lines)], **options)
+        result = thread.reply_sync("Go")
+        return str(thread.reply_sync(thread.question.deny()) if thread.question else result)
+
+    ways = {
+        "The user said no.": {"permissions": ai.PermissionEngine()},
+        "A rule said no.": {
+            "permissions": ai.PermissionEngine(rules=[ai.PermissionRule("refund", None, "deny")])
+        },
+        "Too much.": {"tool_policy": ai.DenyAllToolPolicy("Over the limit.")},
+        "Too late.": {"tool_policy": ai.DenyAllToolPolicy("Out of hours.")},
+    }
+    for answer, options in ways.items():
+        reply([call("refund"), answer], **options)
+    assert [reply(**options) for options in reversed(ways.values())] == [*reversed(ways)]
+
+
+VALUES = st.sampled_from(
+    [text for pair in SAME + DIFFERENT for text in pair]
+    + [f"{folder}/x.csv" for folder in (Path.home(), tempfile.gettempdir(), "/data", "/srv")]
+) | st.text(st.characters(exclude_categories=["C", "Z"]), min_size=1, max_size=6)
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(VALUES, min_size=2, max_size=12, unique=True), st.randoms())
+def test_no_two_rows_or_attached_texts_share_a_recorded_answer(values, random):
+    def answers(values, lines, file):
+        model = ai.mock.script("judge", lines).model
+        middleware = [ai.Replay(file, strict=not lines)]
+        rows = ai.map_prompt("Judge", values, model=model, middleware=middleware)
+        agent = ai.Agent(name="a", model=model, middleware=middleware)
+        attached = [str(ai.Runner.run_sync(agent, ai.attach("Judge @x", {"x": v}))) for v in values]
+        return dict(zip(values, zip(rows["answer"], attached, strict=True), strict=True))
+
+    def numbered(request):
+        return f"Answer {next(numbers)}"
+
+    numbers = iter(range(1000))
+    with tempfile.TemporaryDirectory() as folder:
+        live = answers(values, numbered, Path(folder, "r"))
+        assert answers(random.sample(values, len(values)), [], Path(folder, "r")) == live

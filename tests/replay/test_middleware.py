@@ -57,7 +57,7 @@ def noop():
 @pytest.mark.parametrize(
     ("change", "shown"),
     [
-        ({"input": "Name a fruit."}, "The prompt differs at “fruit.”. The nearest is on line 5"),
+        ({"input": "Name a fruit."}, "The prompt differs at “fruit.”"),
         ({"instructions": "Be brief."}, "The instructions are not"),
         ({"model_settings": {"temperature": 1}}, "these settings: temperature=1"),
         ({"tools": [noop]}, "these tools: noop"),
@@ -127,20 +127,12 @@ def test_a_miss_with_no_live_model_says_why_and_keeps_the_solution(ask):
         ask("Count", model="mock:other")
 
 
-@pytest.mark.parametrize(
-    ("result", "differs"),
-    [("95 seconds, /data/2024/a.csv, In[1]", True), ("30 seconds, /data/2023/a.csv, In[7]", False)],
-)
-def test_a_result_that_may_have_changed_replays_with_a_notice(ask, result, differs):
-    def look():
-        return seen
-
-    seen = "30 seconds, /data/2023/a.csv, In[1]"
-    ask("Look", [call("look"), "Half a minute."], tools=[look])
-    seen = result
-    again = ask("Look", tools=[look], strict=True)
-    assert str(again) == "Half a minute."
-    assert ("differs from the recording" in str(again.to_state().messages[-1]["meta"])) == differs
+def test_a_script_is_never_added_to_a_models_recording(ask):
+    ask("Hi", ["Hello."])
+    file = Path("lesson.jsonl")
+    file.write_text(taught := file.read_text().replace("mock:tutor", "openai:gpt-4o"))
+    assert str(ask("Just trying", ["Fine."])) == "Fine."
+    assert file.read_text() == taught
 
 
 def test_a_skipped_turn_is_named(ask):

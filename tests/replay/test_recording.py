@@ -41,13 +41,14 @@ def lesson(ask):
     [
         PINNED,
         (FORMATS / "replay-v2.jsonl").read_bytes(),
+        (FORMATS / "replay-v3.jsonl").read_bytes(),
         codecs.BOM_UTF8 + PINNED,
         PINNED.replace(b"\n", b"\r\n"),
         PINNED.rstrip(),
         b"\n" + PINNED.replace(b"\n", b" \n\n"),
         PINNED + b'{"role": "user", "text": "caf\xc3',
     ],
-    ids=["version 1", "version 2", "BOM", "CRLF", "no last line end", "blank lines", "torn"],
+    ids=["version 1", "2", "3", "BOM", "CRLF", "no last line end", "blank lines", "torn"],
 )
 def test_the_file_replays_and_grows_as_people_save_it(ask, lesson, saved):
     FILE.write_bytes(saved)
@@ -68,7 +69,7 @@ def test_a_teacher_can_edit_replies_and_prompts(ask):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (PINNED.replace(b'"version": 1', b'"version": 3'), "version 3.*Upgrade"),
+        (PINNED.replace(b'"version": 1', b'"version": 9'), "version 9.*Upgrade"),
         (PINNED.replace(b'"role": "system"', b'"role" "system"'), "Line 3 .* damaged"),
         (PINNED.replace(b'"finish_reason": "stop"', b'"finish_reason": 7'), "Line 9 .* damaged"),
         (PINNED.decode().encode("cp1252"), "Line 5 .* not UTF-8"),

@@ -1,5 +1,6 @@
 """Cells as the model reads them: whole, or as an outline within a size."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,16 +21,19 @@ MAX_OUTPUT = 6_000  # of a cell that is read whole
 MAX_IMAGES = 4
 _WITHHELD = "(the user withheld its message)"
 _PLOTLY = "application/vnd.plotly.v1+json"
+_SETTING = re.compile(r"(?m)^[ \t]*%chat_config\b.*")
 _FRAME = 300  # room for the outline's own first and last lines
 
 
 @dataclass
 class Outline:
-    """`whole` are the cells whose source it shows in full. `cut` if anything was left out."""
+    """`whole` are the cells whose source it shows in full. `cut` if anything was left out.
+    `outputs` are those that it shows of cells above the prompt."""
 
     text: str
     whole: list[Cell] = field(default_factory=list)
     cut: bool = False
+    outputs: list[str] = field(default_factory=list)
 
 
 def needs_tables(limits: AttachmentLimits) -> bool:
@@ -137,12 +141,33 @@ def outline(
         fits = len(block) - len(entries[n]) <= room
         if fits:
             entries[n], room = block, room - len(block) + len(entries[n])
-            result.whole += [cell] * (len(source) <= NEAR_SOURCE)
+            if len(source) <= NEAR_SOURCE:
+                result.whole.append(cell)
+            if n < centre and not _is_ours(cell):
+                result.outputs.append(output)
         result.cut |= not fits or len(source) > NEAR_SOURCE or len(output) > NEAR_OUTPUT
     first, last = min(entries, default=0), max(entries, default=-1)
     before, after = _left_out(document, cells[:first]), _left_out(document, cells[last + 1 :])
     result.text = "\n".join([*before, *(entries[n] for n in sorted(entries)), *after])
     return result
+
+
+def seen_digests(
+    document: Document, cells: Sequence[Cell], outputs: Sequence[str]
+) -> dict[str, str]:
+    """What a recording compares of cells that the model was shown. Our wording and the cells' ids
+    stay out, and so do the settings and prompts, which count where they take effect."""
+    from ...replay.entries import digest, printed_digest
+
+    sources = (_SETTING.sub("", cell.source).strip() for cell in cells if not cell.is_prompt)
+    seen = {"cells": digest([source.splitlines() for source in sources if source])}
+    if document.saved:  # its outputs are those of some earlier run
+        return seen
+    return seen | {"outputs": digest([printed_digest(output) for output in outputs if output])}
+
+
+def _is_ours(cell: Cell) -> bool:
+    return cell.is_prompt or bool(_SETTING.search(cell.source))
 
 
 def _left_out(document: Document, cells: Sequence[Cell]) -> list[str]:

@@ -32,6 +32,7 @@ class ReplayedTools:
     def _stand_in(self, name: str) -> Callable[..., None]:
         def call(**arguments: Any) -> None:
             context, source = current_call(), arguments.get("source")
+            context.notes["no_page"] = True
             if runs_code(name, arguments) and not (source and self.may_run):
                 raise ToolError(f"{_NO_PAGE} If the cell was saved, it runs in its turn.")
             context.write(f"{_NO_PAGE}\n")

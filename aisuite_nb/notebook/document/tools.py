@@ -12,12 +12,21 @@ from ...render.to_markdown import sanitize_markdown
 from ...toolkits.python_code import format_error
 from ...tools.context import Media, ToolError, current_call
 from ...tools.tool import Arguments, Parameter, Tool, ToolMetadata, simple_tool
+from ..namespace.display_text import noting_plots
 from ..namespace.run_python import as_agent_code, stopping_after_magics
 from ..namespace.undo import Undo
 from ..ui.page import NoPageError, PageError
 from .cells import Cell, Document, is_prompt_source, read_page
 from .editor import CellEditor
-from .outline import MAX_OUTPUT, needs_tables, outline, outputs_text, pictures, whole_cell
+from .outline import (
+    MAX_OUTPUT,
+    needs_tables,
+    outline,
+    outputs_text,
+    pictures,
+    seen_digests,
+    whole_cell,
+)
 from .state import DocumentState
 
 MAX_IDS = 20
@@ -161,16 +170,23 @@ class CellReader:
         if not outputs:
             document = replace(document, page=None)
             cells = [replace(cell, outputs=[]) for cell in cells]
+        above = {cell.id for cell in document.above}
+        read: list[Cell] = []  # for a recording, to which what is below the prompt is yet to come
+        printed: list[str] = []
         for part in parts if ids else [cells]:
             found = outline(
                 document, part if outputs else [replace(c, outputs=[]) for c in part], self.limits
             )
             call.write(f"{found.text}\n")
             self.mark_seen(*found.whole)
+            read += [cell for cell in part if cell.id in above]
+            printed += found.outputs
         wanted = {"limit": 3 * MAX_OUTPUT, "images": True, "tables": needs_tables(self.limits)}
         whole = document.with_outputs([cells[s[0]] for s in spans if len(s) == 1], **wanted)
         call.write("\n".join(whole_cell(document, cell, self.limits) for cell in whole))
         self.mark_seen(*whole)
+        printed += [outputs_text(cell, self.limits) for cell in whole if not cell.is_prompt]
+        call.notes["seen"] = seen_digests(document, [*read, *whole], printed)
         call.notes["folded"] = "What the model read"
         for kind, data in pictures(whole, self.limits):
             call.write(Media(kind, data))
@@ -294,7 +310,7 @@ class CellTools:
         self._report(cell, error)
 
     def _execute(self, cell: Cell) -> BaseException | None:
-        with as_agent_code(), stopping_after_magics(self._shell):
+        with as_agent_code(), stopping_after_magics(self._shell), noting_plots(self._shell):
             return self._editor.run(cell)
 
     def _report(self, cell: Cell, error: BaseException | None) -> None:

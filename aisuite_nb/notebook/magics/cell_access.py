@@ -16,7 +16,7 @@ from ...permissions.engine import PermissionEngine
 from ...tools.tool import Tool
 from ..document.cells import CELL_TOOLS, HIDE_TAG, Cell, Document
 from ..document.editor import CellEditor
-from ..document.outline import MAX_OUTLINE, Outline, outline
+from ..document.outline import MAX_OUTLINE, Outline, outline, seen_digests
 from ..document.permissions import CellPermissions, ReplayPermissions
 from ..document.replayed import ReplayedTools
 from ..document.tools import CellReader, CellTools, declare
@@ -37,8 +37,10 @@ _FIX = "Correct the failed cell in place with edit_cell, and do not repeat its c
 class CellAccess:
     """`agent` has the reply's model and its other tools. It is None for a pipeline."""
 
-    def __init__(self, session: Session, args: MagicArgs, undo: Undo, agent: Agent | None) -> None:
-        self._session, self._args, self._undo = session, args, undo
+    def __init__(
+        self, session: Session, args: MagicArgs, undo: Undo, agent: Agent | None, replay: Any = None
+    ) -> None:
+        self._session, self._args, self._undo, self._replay = session, args, undo, replay
         self._state = session.document
         self._small = bool(agent and agent.model.startswith("local:"))
         self._scripted = bool(agent and agent.model.startswith("mock:"))
@@ -87,13 +89,10 @@ class CellAccess:
         return self._replayed.tools
 
     def _replays_cells(self) -> bool:
-        """Whether the recording calls the cell tools, or a script that is being recorded may."""
-        if not (replay := self._args.flags.replay):
+        """Whether the recording calls the cell tools, or a script may."""
+        if self._replay is None:
             return False
-        file = self._session.path(replay)
-        recorded = file.read_bytes() if file.is_file() else b""
-        called = any(f'"{name}"'.encode() in recorded for name in CELL_TOOLS)
-        return called or (self.asked and self._scripted)
+        return (self.asked and self._scripted) or bool(self._replay._calls_any(CELL_TOOLS))
 
     def _reading_tool(self) -> list[Tool]:
         """For what an outline left out, or for a saved file."""
@@ -152,16 +151,21 @@ class CellAccess:
         return bool((self.asked or self._args.flags.notebook) and self._known and self._known.saved)
 
     def _attached(self) -> tuple[list[Message], list[str]]:
+        from ...replay.entries import printed_digest
+
         if not (document := self._known):
             self._remarks.append(
                 "This kernel cannot find its notebook, so the model reads the cells that ran last."
             )
             ran = self._session.cells.recent(20, outputs=not self._limits.guarded)
-            return [_hint(ran.redacted(self._session.settings.redact).parts[0]["text"])], []
-        found, shown = self._outline, sum(not cell.hidden for cell in document.above)
+            text = ran.redacted(self._session.settings.redact).parts[0]["text"]
+            return [_hint(text, {"history": printed_digest(text)})], []
+        found, shown = self._outline, [cell for cell in document.above if not cell.hidden]
         self._state.seen |= {(document.name, cell.id): cell.source for cell in found.whole}
-        note = f"sent with {'an outline of ' * found.cut}the {count(shown, 'cell')} above"
-        return [_hint(f"{_INTRO}\n{found.text}")], [note]
+        cells = f"the {count(len(shown), 'cell')} above"
+        note = f"sent with an outline of {cells}" if found.cut else f"sent with {cells}"
+        seen = seen_digests(document, shown, found.outputs)
+        return [_hint(f"{_INTRO}\n{found.text}", seen)], [note]
 
     def middleware(self, engine: PermissionEngine) -> list[MiddlewareBase]:
         if self._replayed:
@@ -198,5 +202,6 @@ class CellAccess:
             display(remark(f"Cells from this prompt's earlier run may remain: {error}."), raw=True)
 
 
-def _hint(text: str) -> Message:
-    return {"role": "user", "content": text, "meta": {"hint": NOTEBOOK_HINT}}
+def _hint(text: str, seen: dict[str, str] | None = None) -> Message:
+    meta = {"hint": NOTEBOOK_HINT, "seen": seen} if seen else {"hint": NOTEBOOK_HINT}
+    return {"role": "user", "content": text, "meta": meta}

@@ -43,13 +43,14 @@ class RunOptions:
         self._added = self._added_tools() if args.magic == "agent" else []
         if len(flags.model) > 1:
             args.reject_flags("cannot go with several -m.", "step", "code", "fallback")
+        self._replay = self._recording()
         given = self._own_agent()
         self.pipeline, self.own_tools = None, list(getattr(given, "tools", ()))
         model = flags.model[0] if flags.model else getattr(given, "model", "")
         self.system = SystemPrompt(session, args, model, has_tools=bool(self._added))
         if isinstance(given, Agent):
             agent = self._adapt(given)
-            self.cells = CellAccess(session, args, self.undo, agent)
+            self.cells = CellAccess(session, args, self.undo, agent, self._replay)
             tools = [*agent.tools, *self.cells.tools, *self.system.tools]
             self._unprompted = replace(agent, tools=tools)
             self.agent = self.system.give(self._unprompted)
@@ -70,7 +71,6 @@ class RunOptions:
         self.budget = Budget.parse(flags.budget) if flags.budget else None
         self._permissions = permissions(args, tools, session.folder)
         self._policy = self._tool_policy()
-        self._replay = self._recording()
 
     def variables(self) -> str | None:
         """What a model that is to run or correct Python is told of the namespace."""
@@ -85,7 +85,8 @@ class RunOptions:
         consent = DownloadConsent(self.session.downloads, self._unchosen, recorded)
         if self._replay is None:
             return [*cells, consent]
-        self._replay.strict = self.args.flags.strict
+        self._replay.strict, explicit = self.args.flags.strict, self.args.explicit
+        self._replay._records_scripts = bool(explicit.replay or not explicit.model)
         run = self.session.runs.current()
         if run.key and self._replay not in run.recordings:
             run.recordings.add(self._replay)
@@ -141,7 +142,7 @@ class RunOptions:
         else:
             model, source = self.session.settings.default_model()
             if source == BUILT_IN:
-                recorded = self._recording()._models() if flags.replay else ()
+                recorded = self._replay._models() if self._replay else ()
                 if model not in recorded and _EARLIER_DEFAULT in recorded:
                     model = _EARLIER_DEFAULT
                 self._unchosen = model

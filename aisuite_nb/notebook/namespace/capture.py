@@ -22,7 +22,6 @@ from ...core.terminal import as_printed
 from ...core.text import HeadAndTail
 from ...data.describe import Description
 from ...data.images import figure_png, image_in, is_figure
-from ...data.kinds import is_pandas, is_polars
 from ...data.printing import wide_printing
 from ...toolkits.child_output import child_output, write_to_descriptor
 from ...toolkits.python_code import close_figures, is_drawn, open_figures
@@ -82,8 +81,6 @@ class OutputCapture:
         # A failure that a magic reported instead of raising.
         self.reported: BaseException | None = None
         self.silent = True
-        # For recordings: the model got a child's output, or a value described in our words.
-        self.notes: dict[str, bool] = {}
         self._shell = shell
         self._write = write
         self._area = area
@@ -246,7 +243,7 @@ class OutputCapture:
 
     def _print_from_elsewhere(self, text: str) -> None:
         if text:
-            self.silent, self.notes["child_output"] = False, True
+            self.silent = False
             self._keep_text(text, "stdout")
             with self._paused() if threading.get_ident() == self._thread else nullcontext():
                 self._write(as_printed(text))
@@ -271,8 +268,6 @@ class OutputCapture:
         described = describe_display(data, value)
         if is_progress_bar(value):
             self._bars.append(value)
-        elif described and not (is_pandas(value) or is_polars(value)):
-            self.notes["has_description"] = True
         return described
 
     def _display(

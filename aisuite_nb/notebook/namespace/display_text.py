@@ -1,13 +1,17 @@
 """What the model reads of the things that its code displays."""
 
+import base64
+import contextlib
 import html
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from ...core.secrets import redact
 from ...core.text import plain
+from ...core.wording import own
 from ...data.describe import Description, describe_result
-from ...data.images import image_in, media_type_of
+from ...data.images import image_in, is_figure, media_type_of, with_plotted
 from ...data.kinds import is_a
 from ...data.privacy import AttachmentLimits
 from ...tools.context import Media
@@ -26,8 +30,27 @@ def describe_display(bundle: Bundle, value: object) -> Description | None:
         found = describe_plotly_spec(bundle[_PLOTLY], AttachmentLimits(use="result"))
         return replace(found, text=redact(found.text))
     if is_progress_bar(value):
-        return Description("[A progress bar is shown to the user.]")
+        return Description(own("[A progress bar is shown to the user.]"))
     return None if value is None else describe_result(value)
+
+
+@contextlib.contextmanager
+def noting_plots(shell: Any) -> Iterator[None]:
+    """Within it, a figure's PNG says what it plots, as those of `run_python` do."""
+    formatter = shell.display_formatter
+    theirs = formatter.format
+
+    def format(value: Any, *args: Any, **keywords: Any) -> Any:
+        data, metadata = theirs(value, *args, **keywords)
+        if is_figure(value) and (image := image_in(data)) and image[0] == "image/png":
+            data["image/png"] = base64.b64encode(with_plotted(image[1], value)).decode()
+        return data, metadata
+
+    formatter.format = format
+    try:
+        yield
+    finally:
+        formatter.format = theirs
 
 
 def is_progress_bar(value: object) -> bool:

@@ -50,7 +50,6 @@ def python_tool(shell: Any, undo: Undo | None = None) -> Tool:
         capture = OutputCapture(shell, call.write, running_cell.get())
         with (undo or Undo()).watching(shell, code, call.notes):
             failure = _run(shell, code, capture)
-        call.notes.update(capture.notes)
         if failure:
             raise ToolError(failure)
         if capture.silent:

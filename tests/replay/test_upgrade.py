@@ -1,5 +1,6 @@
-"""What version 1 recorded still replays under --strict: the course, and a cell for each feature."""
+"""What releases recorded still replays under --strict: the course, and a cell for each feature."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -9,8 +10,14 @@ import pytest
 
 from tests.support.kernel import Kernel
 
-FOLDER = Path(__file__).parents[1] / "formats/lessons-v1"
-LESSONS = json.loads((FOLDER / "cells.json").read_text(encoding="utf-8"))
+FORMATS = Path(__file__).parents[1] / "formats"
+LESSONS = {
+    version: json.loads((FORMATS / version / "cells.json").read_text(encoding="utf-8"))
+    for version in ("lessons-v1", "lessons-v2")
+}
+V1 = LESSONS["lessons-v1"]
+# The model now reads more there: all of a wide frame, and what a child process printed.
+MISSES = {("lessons-v1", "features"): [10, 11, 12]}
 BUTTONS = {"deny": "Deny", "always-allow": "Always allow"}
 RESTART = """\
 get_ipython().extension_manager.unload_extension("aisuite_nb")
@@ -20,18 +27,28 @@ get_ipython().meta.pop("aisuite_nb", None)
 
 
 @pytest.fixture(scope="module")
-def shared_kernel(tmp_path_factory):
-    folder = shutil.copytree(FOLDER, tmp_path_factory.mktemp("replay") / "lessons")
+def kernels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("replay")
     env = {"HF_HUB_CACHE": str(folder / "no-models"), "HF_HUB_OFFLINE": "1"}
-    with Kernel(cwd=folder, env=env, widgets=True) as kernel:
-        yield kernel
+    with contextlib.ExitStack() as stack:
+        copies = {name: shutil.copytree(FORMATS / name, folder / name) for name in LESSONS}
+        yield {
+            name: stack.enter_context(Kernel(cwd=copy, env=env, widgets=True))
+            for name, copy in copies.items()
+        }
 
 
 @pytest.fixture
-def kernel(shared_kernel):
-    yield shared_kernel
-    if shared_kernel.busy:  # a failed test must not hold up the next
-        shared_kernel.restart()
+def version():
+    return "lessons-v1"
+
+
+@pytest.fixture
+def kernel(kernels, version):
+    kernels[version].run(RESTART)
+    yield kernels[version]
+    if kernels[version].busy:  # a failed test must not hold up the next
+        kernels[version].restart()
 
 
 def run(kernel, source, cell_id=None, button="Approve"):
@@ -48,19 +65,19 @@ def run(kernel, source, cell_id=None, button="Approve"):
     return kernel.finish(running)
 
 
-@pytest.mark.parametrize("name", LESSONS)
-def test_it_replays(kernel, name):
-    kernel.run(RESTART)
-    failures = []
-    for number, cell in enumerate(LESSONS[name]):
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in LESSONS for name in LESSONS[v]])
+def test_it_replays(kernel, version, name):
+    failures = {}
+    for number, cell in enumerate(LESSONS[version][name]):
         if "restart" in cell["tags"]:
             kernel.run(RESTART)
         source = cell["source"].replace("--replay ", "--strict --replay ")
         button = next((BUTTONS[tag] for tag in cell["tags"] if tag in BUTTONS), "Approve")
         ran = run(kernel, source, f"{name}-{number}", button)
         if ran.status != "ok" and "raises-exception" not in cell["tags"]:
-            failures.append(f"{source}\n{ran.error}")
-    assert not failures, "\n\n".join(failures)
+            failures[number] = f"{source}\n{ran.error}"
+    assert list(failures) == MISSES.get((version, name), []), "\n\n".join(failures.values())
+    assert all("is not the recorded one" in failure for failure in failures.values())
 
 
 @pytest.mark.parametrize(
@@ -74,24 +91,22 @@ def test_it_replays(kernel, name):
         ("sales = sales.rename(columns={'units': 'count'})", 4),
     ],
 )
+@pytest.mark.parametrize("version", ["lessons-v2"])
 def test_a_change_in_the_data_is_noticed(kernel, change, cell):
-    config, setup, *_ = cells = [each["source"] for each in LESSONS["features"]]
-    kernel.run(RESTART)
+    config, setup, *_ = cells = [each["source"] for each in LESSONS["lessons-v2"]["features"]]
     kernel.run(f"{config} --strict\n{setup}\n{change}")
     assert "not in the recording" in run(kernel, cells[cell]).error
 
 
 def test_a_recording_of_the_earlier_default_model_replays_with_no_model_named(kernel):
-    config, *cells = (cell["source"] for cell in LESSONS["02_first_chat"])
-    kernel.run(RESTART)
+    config, *cells = (cell["source"] for cell in V1["02_first_chat"])
     kernel.run(unnamed := re.sub(r"-m local:\S+", "--strict", config))
     assert "local:" not in unnamed
     assert "recorded" in kernel.run(next(c for c in cells if c.startswith("%chat "))).text
 
 
 def test_a_student_who_strays_is_not_offered_a_download(kernel):
-    kernel.run(RESTART)
-    kernel.run(LESSONS["02_first_chat"][0]["source"])
+    kernel.run(V1["02_first_chat"][0]["source"])
     error = run(kernel, "%chat In one sentence, what is the mode of a list of numbers?").error
     assert "This is not in the recording 02_first_chat.jsonl. The prompt differs at “mode”" in error
     assert "you need a live model" in error
