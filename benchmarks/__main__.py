@@ -1,13 +1,12 @@
 import argparse
 
-from . import describing, document, evaluation, notebook, protocols, runtimes, undo
+from . import describing, document, evaluation, notebook, protocols, replay, runtimes, undo
 from .server import serve
 
+PARTS = "runtimes protocols notebook document describing evaluation replay undo"
+
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
-parser.add_argument(
-    "--only",
-    choices=["runtimes", "protocols", "notebook", "document", "describing", "evaluation", "undo"],
-)
+parser.add_argument("--only", choices=PARTS.split())
 parser.add_argument("--peers", nargs="*", choices=runtimes.PACKAGES, default=runtimes.PACKAGES)
 parser.add_argument("--rounds", type=int, default=5)
 options = parser.parse_args()
@@ -26,5 +25,7 @@ if options.only in (None, "describing"):
     describing.report(options.rounds)
 if options.only in (None, "evaluation"):
     evaluation.report(server.url, options.rounds)
+if options.only in (None, "replay"):
+    replay.report(options.rounds)
 if options.only in (None, "undo"):
     undo.report(options.rounds)
