@@ -266,6 +266,23 @@ def test_a_recording_made_on_screen_replays_under_nbclient(doc):
     assert (printed(cells[2]), printed(cells[3])) == ("2", "2\n")
 
 
+def test_a_recording_notices_other_cells_and_another_chart(doc):
+    ask = "%agent --no-history --replay seen.jsonl --notebook --allow insert_cell go"
+    chart = "import matplotlib.pyplot as plt\n_ = plt.bar(['a'], [height])"
+    doc.notebook.execute("%reset -f\nheight = 1")
+    doc.begin(data="rate = 3", ask=ask, replies=[insert(chart), "It is tall."])
+    doc.run_all()
+    doc.type("ask", ask.replace("--notebook", "--notebook --strict"))
+    doc.run("ask")
+    doc.shows("ask", "It is tall.", "recorded")
+    doc.notebook.execute("height = 2")
+    doc.run("ask")
+    doc.shows("ask", "A chart or a picture is not the recorded one")
+    doc.type("data", "rate = 4")
+    doc.run("ask")
+    doc.shows("ask", "The notebook's cells are not the recorded ones")
+
+
 def test_the_thread_follows_the_cells_and_a_copy_leaves_it_alone(doc, lab):
     def sent(id):
         doc.run(id)
