@@ -121,6 +121,9 @@ class RunResult:
 
     def write_trace_jsonl(self, path: str | Path) -> None:
         """Add this run to a JSON Lines file."""
+        from ..tracing.stores import refuse_other_file
+
+        refuse_other_file(Path(path))
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         with open(path, "a", encoding="utf-8") as file:
             file.write(json.dumps(self.trace_to_dict(), default=str) + "\n")

@@ -60,6 +60,7 @@ def test_traces_are_never_added_to_a_file_of_the_users():
     result = ai.Runner.run_sync(ai.Agent(name="a", model="mock:echo"), "hi")
     for write in (
         ai.tracing.LocalTraceSink,
+        result.write_trace_jsonl,
         lambda path: JsonlTraceStore(path).append_events([result.trace_to_dict()]),
     ):
         with pytest.raises(StateFormatError, match="other than traces"):
