@@ -1,5 +1,6 @@
 import os
 import re
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,9 @@ for name in list(os.environ):
         del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", AWS_CONFIG_FILE=os.devnull)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Nor may one leave anything in their home.
+_state = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = _state.name
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.messages import NO_SUCH_TOOL, meta_of
+from ..core.messages import NO_SUCH_TOOL, PLAN_TOOL, meta_of
 from ..core.secrets import REDACTED, stands_for_secret
+from ..core.state import RunState
 from ..events import (
     ConfirmResult,
     PermissionBehavior,
@@ -16,6 +17,7 @@ from ..events import (
     ToolCall,
     UserConfirmResultEvent,
 )
+from ..permissions import receipts
 from ..permissions.policies import AllowToolsPolicy, ToolPolicyContext, consult
 from ..providers.history import parse_json
 from ..tools.context import CallContext, ToolError, running
@@ -194,6 +196,7 @@ async def _ask_permissions(reply: RunContext, tool: Tool, decision: GateDecision
             )
         if engine is None:
             return PermissionDecision(PermissionBehavior.ALLOW, by="no permissions")
+        _take_up_plan_grants(reply)
         stored = reply.root.state.rules if engine.trust_stored_rules else []
         rules = [*reply.approvals.grants, *(PermissionRule(**rule) for rule in stored)]
         mode = PermissionMode.DEFAULT if builtin_tools.is_carrying_out(reply) else None
@@ -219,6 +222,8 @@ def _grant(
     if tool.always_asks:  # each plan is approved on its own terms
         builtin_tools.end_plan_grants(reply)
         rules = [replace(rule, source=builtin_tools.PLAN_GRANT) for rule in rules]
+        for rule in rules if reply.state.steps else ():
+            receipts.keep(_receipt(reply.state, decision.call.id, asdict(rule)))
     elif rules:  # a client may have sent them back without the tool's source
         from ..permissions.access import CallAccess
 
@@ -227,3 +232,20 @@ def _grant(
     state, held = reply.root.state, [*map(asdict, reply.approvals.grants)]
     reply.approvals.grants += [rule for rule in rules if asdict(rule) not in held]
     state.rules = state.rules + [r for r in map(asdict, rules) if r not in state.rules]
+
+
+def _take_up_plan_grants(reply: RunContext) -> None:
+    """After a restart, the leave to edit that this user gave with the plan being carried out."""
+    state, grants = reply.root.state, reply.approvals.grants
+    held = [asdict(rule) for rule in grants]
+    lost = [r for r in state.rules if r.get("source") == builtin_tools.PLAN_GRANT and r not in held]
+    if not (lost and state.steps and reply.root.open.plan_approved):
+        return
+    plans = (m["tool_call_id"] for m in reversed(state.messages) if m.get("name") == PLAN_TOOL)
+    plan = next(plans, "")
+    grants += [PermissionRule(**r) for r in lost if receipts.has(_receipt(state, plan, r))]
+
+
+def _receipt(state: RunState, plan: str, rule: dict[str, Any]) -> list[Any]:
+    """The first step's id is random, so no other thread has it."""
+    return [state.steps[0].id, plan, rule]

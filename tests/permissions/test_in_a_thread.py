@@ -216,3 +216,23 @@ async def test_no_secret_reaches_the_model_the_thread_or_a_trace(monkeypatch):
     stored = "".join(file.read_text() for file in Path("out").glob("*.jsonl"))
     assert "[redacted]" in stored and "Zq81" not in stored
     assert secret in Path("config.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("always", "home", "edits"),
+    [(True, "mine", True), (True, "other", False), (False, "mine", False)],
+)
+async def test_leave_to_edit_outlasts_a_restart_for_whoever_gave_it(
+    monkeypatch, always, home, edits
+):
+    monkeypatch.setenv("XDG_STATE_HOME", os.path.abspath("mine"))
+    stored = {"thread_id": "t", "state_store": FileStateStore(), "mode": "plan"}
+    thread = thread_that(PLAN, call("run_shell", command="ls"), write("a"), **stored)
+    await thread.reply("go")
+    await thread.reply(thread.question.approve(always=always))
+    monkeypatch.setenv("XDG_STATE_HOME", os.path.abspath(home))
+    thread = Thread(
+        thread.agent, "t", state_store=FileStateStore(), permissions=thread.permissions, max_turns=9
+    )
+    await thread.reply(thread.question.approve())
+    assert (Path("a").exists(), thread.question is None) == (edits, edits)
