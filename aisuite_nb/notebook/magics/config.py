@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from IPython.display import display
 
-from ...agents.budget import Budget, process_spending
+from ...agents.budget import process_spending
 from ...core.text import did_you_mean, listing
 from ...errors import SetupError
 from ...events import PermissionRule
@@ -18,7 +18,7 @@ from ...providers.router import Router, split_model
 from ...stores import FileStateStore
 from ..reports.report import table_report
 from .errors import UsageError
-from .flags import FLAGS, SPELLINGS, Flags
+from .flags import FLAGS, SPELLINGS, Flags, budget_of
 from .parser import MagicArgs
 from .session import BUILT_IN, CONFIGURED, Session, Settings
 from .site import PER_PROVIDER
@@ -38,28 +38,27 @@ def chat_config(session: Session, args: MagicArgs) -> None:
     settings = session.settings
     before = copy.deepcopy((settings.defaults, settings.providers)), settings.client_configs
     revoked = _find_grants(session.threads, args.explicit.revoke)
-    notes = [*_replaced(settings, args), *unknown_tools(args.explicit, args.namespaces)]
+    notes = [*_replaced(settings, args.explicit), *unknown_tools(args.explicit, args.namespaces)]
     try:
         _apply(session, args)
     except BaseException:  # all of the line holds, or none of it
         (settings.defaults, settings.providers), settings.client_configs = before
         settings.refresh()
         raise
+    notes += settings.still_holding(args.explicit, settings.defaults)
     for note in [*notes, *_kept_by_site(settings, args.explicit), *map(_revoke, revoked)]:
         print(settings.redact(note))
 
 
-def _replaced(settings: Settings, args: MagicArgs) -> Iterator[str]:
-    """A flag replaces its default, which must not lift a limit unnoticed."""
-    for name in ("allow", "deny", "hide"):
-        given = getattr(args.explicit, name)
-        kept = [*given, *getattr(settings.site.flags, name)]
-        lost = [value for value in getattr(settings.defaults, name) if value not in kept]
-        if given and lost and not (args.explicit.reset or args.explicit.unset):
-            yield (
-                f"This replaces the earlier --{name} {', '.join(lost)}, which no longer holds. "
-                "To keep both, give them on one line."
-            )
+def _replaced(settings: Settings, given: Flags) -> Iterator[str]:
+    """Unlike a limit, `--allow` replaces its earlier rules."""
+    kept = [*given.allow, *settings.site.flags.allow]
+    lost = [rule for rule in settings.defaults.allow if rule not in kept]
+    if given.allow and lost and not (given.reset or given.unset):
+        yield (
+            f"This replaces the earlier --allow {', '.join(lost)}, which no longer holds. "
+            "To keep both, give them on one line."
+        )
 
 
 def _kept_by_site(settings: Settings, given: Flags) -> Iterator[str]:
@@ -67,7 +66,7 @@ def _kept_by_site(settings: Settings, given: Flags) -> Iterator[str]:
     site, unset = settings.site, [_default_named(settings, word) for word in given.unset]
     values = site.flags.to_dict()
     for name in values:
-        is_limit = name in ("allow", "deny", "hide", "cap")
+        is_limit = name in ("allow", "deny", "hide", "policy", "cap")
         if name in unset or (is_limit and (given.reset or name in given.to_dict())):
             yield f"--{name} {_shown(name, values[name])} still holds: it comes from {site.file}."
 
@@ -86,9 +85,12 @@ def _apply(session: Session, args: MagicArgs) -> None:
         for config in settings.providers.values():
             config.pop(PER_PROVIDER.get(name, ""), None)
     new = given.without("reset", "unset", "revoke", *PER_PROVIDER)
-    changed = {*unset, *new.to_dict()}
-    new = new.over(settings.site.flags.without(*FLAGS.keys() - changed))
-    settings.defaults = new.over(settings.defaults.without(*changed)).without(*excluded)
+    forgotten = {*unset, *(name for name in new.to_dict() if not FLAGS[name].adds_up)}
+    from_site = settings.site.flags.without(*FLAGS.keys() - forgotten)
+    earlier = from_site.over(settings.defaults.without(*forgotten))
+    if given.cap and earlier.cap == settings.site.flags.cap:  # that one is kept apart
+        earlier = earlier.without("cap")
+    settings.defaults = new.over(earlier).without(*excluded)
     for model in [*given.model, *filter(None, [given.fallback])]:
         registry.find(split_model(model)[0])
     if given.client or "client" in unset:
@@ -104,7 +106,8 @@ def _apply(session: Session, args: MagicArgs) -> None:
     if excluded or "thread" in unset:
         session.threads.mark_used(None)
     if given.cap or "cap" in unset:
-        process_spending.set_cap(Budget.parse(given.cap) if given.cap else None)
+        cap = given.cap and settings.defaults.cap
+        process_spending.set_cap(budget_of(cap) if cap else None)
     if "mcp" in unset:
         session.servers.close()
 

@@ -4,9 +4,12 @@ import keyword
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ...core.text import did_you_mean
+
+if TYPE_CHECKING:
+    from ...agents.budget import Budget
 
 # Each magic's arguments and purpose.
 MAGICS = {
@@ -47,6 +50,8 @@ THREAD_ACTIONS = (
 )
 BUILT_IN_TOOLS = ("files", "edit", "git", "shell", "tasks", "ask", "notebook")
 MODES = ("default", "accept_edits", "explore", "plan", "dont_ask", "bypass")
+# Those that allow less than the default mode, the strictest first.
+LIMITING_MODES = ("explore", "plan", "dont_ask")
 APIS = ("chat", "responses", "anthropic", "gemini", "bedrock")
 
 
@@ -86,14 +91,48 @@ def _name(text: str) -> str:
 def _rule(text: str) -> str:
     from ...events import PermissionRule
 
+    if re.fullmatch(r"[\w.-]+\([^()]*\)[,; ]+[\w.-]+\(.*", text):
+        raise ValueError("Give each rule a flag of its own.")
     return str(PermissionRule.parse(text))
 
 
 def _budget(text: str) -> str:
+    budget_of(text)
+    return text
+
+
+def budget_of(text: str) -> "Budget":
+    """Of `--budget` or `--cap`, which may have added up to `20k and $0.50`."""
     from ...agents.budget import Budget
 
-    Budget.parse(text)
+    amounts = [Budget.parse(amount) for amount in text.split(" and ")]
+    tokens = min((each.tokens for each in amounts if each.tokens), default=None)
+    return Budget(tokens, min((each.dollars for each in amounts if each.dollars), default=None))
+
+
+def _columns(text: str) -> str:
+    if not _split_columns(text):
+        raise ValueError("Give a column's name.")
     return text
+
+
+def _split_columns(text: str) -> list[str]:
+    """A name that has a comma is still hidden, since each part hides the columns that hold it."""
+    return [name.strip() for name in re.split("[,;，；、]", text) if name.strip()]
+
+
+def _union(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*earlier, *later]))
+
+
+def _stricter_mode(earlier: str, later: str) -> str:
+    return next((mode for mode in LIMITING_MODES if mode in (earlier, later)), later)
+
+
+def _in_each_unit(earlier: str, later: str) -> str:
+    """A new amount is how one raises a budget, but dollars say nothing of tokens."""
+    amounts = f"{earlier} and {later}".split(" and ")
+    return " and ".join({amount.startswith("$"): amount for amount in amounts}.values())
 
 
 def _setting(text: str) -> str:
@@ -116,6 +155,8 @@ class Flag:
     read: Callable[[str], Any] = str  # checks a value, and raises ValueError
     # "adds" to the values of a default, or "replaces" them.
     repeats: Literal["adds", "replaces"] | None = None
+    # For a limit: what holds when it is given on top of an earlier value.
+    adds_up: Callable[[Any, Any], Any] | None = None
     private: bool = False  # its value is never quoted back
     once: bool = False  # it is about one prompt, so the reply box does not repeat it
     # What Tab offers as a value: these words, or the names of one kind of thing.
@@ -217,6 +258,7 @@ class Flags:
         f"{', '.join(MODES)}.",
         (*_TOOLS, *_EVAL),
         read=_mode,
+        adds_up=_stricter_mode,
         completes=MODES,
         remembers="value",
     )
@@ -234,13 +276,16 @@ class Flags:
         (*_TOOLS, *_EVAL),
         read=_rule,
         repeats="adds",
+        adds_up=_union,
         completes="rules",
         remembers="value",
     )
-    policy: str | None = _flag(
+    policy: Sequence[str] = _flag(
         "NAME",
         "A tool policy of your own, which is asked first.",
         _TOOLS,
+        repeats="adds",
+        adds_up=_union,
         completes="variables",
         remembers="use",
     )
@@ -256,6 +301,7 @@ class Flags:
         "Stop once a reply has spent N tokens, or dollars as $0.50.",
         (*_TOOLS, *_EVAL),
         read=_budget,
+        adds_up=_in_each_unit,
         remembers="value",
     )
     context: int | None = _flag(
@@ -312,10 +358,19 @@ class Flags:
     )
     notebook: bool = _flag("", "Attach the cells above, as they are on screen.", _ASKING)
     rows: int | None = _flag(
-        "N", "Rows shown of an attached table; 0 sends no values.", _ASKING, read=_count(0)
+        "N",
+        "Rows shown of an attached table; 0 sends no values.",
+        _ASKING,
+        read=_count(0),
+        adds_up=min,
     )
     hide: Sequence[str] = _flag(
-        "COLUMN", "Keep a column's values out of attachments.", (*_ASKING, *_EVAL), repeats="adds"
+        "COLUMN",
+        "Keep a column's values out of attachments.",
+        (*_ASKING, *_EVAL),
+        read=_columns,
+        repeats="adds",
+        adds_up=_union,
     )
     dry_run: bool = _flag("", "Show the request and send nothing.", (*_ASKING, *_EVAL))
     step: bool = _flag("", "Stop before each model call.", _RUNNING, once=True)
@@ -372,6 +427,7 @@ class Flags:
         "The most that this kernel may spend: N tokens, or dollars as $5.",
         _CONFIG,
         read=_budget,
+        adds_up=_in_each_unit,
     )
     client: str | None = _flag(
         "NAME",
@@ -410,7 +466,9 @@ class Flags:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """From values by flag name, as the parser gives them and a thread stores them."""
-        return cls(**{name.replace("-", "_"): value for name, value in values.items()})
+        flags = cls(**{name.replace("-", "_"): value for name, value in values.items()})
+        columns = [name for text in flags.hide for name in _split_columns(text)]
+        return replace(flags, hide=columns or ())
 
     def to_dict(self) -> dict[str, Any]:
         """The flags that were given, by name."""
@@ -424,12 +482,22 @@ class Flags:
     def only_for(self, magic: str) -> Self:
         return self.without(*(name for name in FLAGS if magic not in FLAGS[name].magics))
 
+    def limits(self) -> Self:
+        """Only the flags that hold something back."""
+        limits = self.without(*(name for name in FLAGS if not FLAGS[name].adds_up))
+        return limits if self.mode in LIMITING_MODES else limits.without("mode")
+
     def over(self, defaults: "Flags") -> Self:
-        """These flags, with `defaults` beneath them."""
+        """These flags, with `defaults` beneath them. The limits of both hold."""
         values = defaults.to_dict()
         for name, value in self.to_dict().items():
-            adds = FLAGS[name].repeats == "adds"
-            values[name] = [*values.get(name, ()), *value] if adds else value
+            flag = FLAGS[name]
+            if flag.adds_up and name in values:
+                values[name] = flag.adds_up(values[name], value)
+            elif flag.repeats == "adds":
+                values[name] = [*values.get(name, ()), *value]
+            else:
+                values[name] = value
         return self.from_dict(values)
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from ...agents.agent import Agent, ContextConfig
-from ...agents.budget import Budget
 from ...agents.middleware import MiddlewareBase
 from ...agents.run_context import ThreadOptions
 from ...agents.thread import Thread
@@ -18,18 +17,18 @@ from ..namespace.variable_list import describe_variables
 from .cell_access import CellAccess
 from .errors import UsageError
 from .first_run import DownloadConsent
-from .flags import FLAGS, PROMPTING, Flags
+from .flags import FLAGS, LIMITING_MODES, PROMPTING, Flags, budget_of
 from .parser import MagicArgs, model_settings, read_value
 from .session import BUILT_IN, Session
 from .system_prompt import SystemPrompt
 from .thread_registry import NotebookThread
-from .tools import for_kernel, named_tools, permissions
+from .tools import for_kernel, named_tools, permissions, tool_policy
 
 MAX_TURNS = 25
-_LIMITS = ("deny", "hide", "rows")
+_LIMITS = ("deny", "hide", "rows", "mode")
 # A notebook that named no model, and was recorded when this was the default, must still replay.
 _EARLIER_DEFAULT = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_CAUTIOUS_MODES = ("default", "explore", "plan")
+_CAUTIOUS_MODES = ("default", *LIMITING_MODES)
 
 
 class RunOptions:
@@ -68,9 +67,9 @@ class RunOptions:
             args.reject_flags(why, "mode", "allow", "deny", "policy")
         self.models: list[str] = list(flags.model) or [self.agent.model]
         self.schema = self._schema()
-        self.budget = Budget.parse(flags.budget) if flags.budget else None
+        self.budget = budget_of(flags.budget) if flags.budget else None
         self._permissions = permissions(args, tools, session.folder)
-        self._policy = self._tool_policy()
+        self._policy = tool_policy(args)
 
     def variables(self) -> str | None:
         """What a model that is to run or correct Python is told of the namespace."""
@@ -180,17 +179,6 @@ class RunOptions:
         output_tool(schema := self.args.find("schema", name))  # raises if it cannot serve
         return schema
 
-    def _tool_policy(self) -> Any:
-        if not (name := self.args.flags.policy):
-            return None
-        policy = self.args.find("policy", name)
-        if isinstance(policy, type) or not (callable(policy) or hasattr(policy, "evaluate")):
-            raise UsageError(
-                f"--policy {name} is no policy. Give a function of the call's context, or an "
-                "object such as AllowToolsPolicy([…])."
-            )
-        return policy
-
     def _recording(self) -> Any:
         if not self.args.flags.replay:
             self.args.reject_flags("needs --replay FILE.", "strict")
@@ -207,8 +195,8 @@ def remember_flags(args: MagicArgs) -> dict[str, Any]:
     """What a turn keeps of its magic, so that `%chat_resume` works after a restart."""
     used = {name: True for name in args.flags.to_dict() if FLAGS[name].remembers == "use"}
     flags = {name: _redacted(value) for name, value in _harmless(args.explicit.to_dict()).items()}
-    limits = {name: value for name, value in args.flags.to_dict().items() if name in _LIMITS}
-    limits = {name: _redacted(value) for name, value in limits.items()}
+    limits = args.flags.limits().to_dict()
+    limits = {name: _redacted(value) for name, value in limits.items() if name in _LIMITS}
     return {"name": args.magic, "flags": flags, **used, **({"limits": limits} if limits else {})}
 
 
@@ -217,7 +205,8 @@ def within_limits(flags: Flags, stored: Any) -> Flags:
     limits = stored.get("limits") if isinstance(stored, dict) else None
     if not isinstance(limits, dict):
         return flags
-    return flags.over(Flags.from_dict({n: _checked(n, limits[n]) for n in _LIMITS if n in limits}))
+    held = Flags.from_dict({n: _checked(n, limits[n]) for n in _LIMITS if n in limits}).limits()
+    return flags.over(held.without("mode") if flags.mode else held)
 
 
 def _redacted(value: Any) -> Any:

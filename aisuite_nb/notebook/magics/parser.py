@@ -117,6 +117,9 @@ def parse(magic: str, line: str, body: str = "") -> tuple[dict[str, Any], str]:
         if not line or (not found[2] and (flag_follows or line.split()[:1] == ["--"])):
             raise UsageError(f"{found[1]} needs a value: {flag}.")
         text, line = take_word(line)
+        while flag.name == "hide" and text.endswith(",") and line.strip()[:1] not in ("", "-"):
+            more, line = take_word(line.lstrip())
+            text += more
         value = read_value(flag, text)
         flags[flag.name] = [*flags.get(flag.name, ()), value] if flag.repeats else value
     if ended := re.match(r"--(?:[ \t]|\Z)", line):

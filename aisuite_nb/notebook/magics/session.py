@@ -1,7 +1,7 @@
 """All that the magics keep between cells. It outlives a reload of the extension."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from ...core.ids import now
 from ...core.messages import Message
 from ..namespace.cell_log import CellLog
 from .errors import UsageError
-from .flags import FLAGS, Flags
+from .flags import FLAGS, Flags, budget_of
 from .parser import MagicArgs, parse
 from .site import find_site_file, read_site
 from .turns import CellRuns, last_turn
@@ -100,12 +100,24 @@ class Settings:
         return value.strip(), source
 
     def with_defaults(self, magic: str, explicit: Flags) -> Flags:
-        defaults = self.defaults.only_for(magic)
+        # A limit holds also for a magic that has no such flag, as --deny does for %chat_fix.
+        defaults = self.defaults.only_for(magic).over(self.defaults.limits())
         if explicit.agent or defaults.agent:  # an agent has these of its own
             defaults = defaults.without("model", "system")
         if explicit.thread:
             defaults = defaults.without("no-history")
         return explicit.over(defaults)
+
+    def still_holding(self, given: Flags, flags: Flags) -> Iterator[str]:
+        """Words for each limit that `given` seems to replace, and that holds in `flags`."""
+        for name, value in given.to_dict().items():
+            holds = flags.to_dict().get(name)
+            if FLAGS[name].adds_up and not FLAGS[name].repeats and holds != value:
+                if holds == self.site.flags.to_dict().get(name):
+                    fix = f"It comes from {self.site.file}."
+                else:
+                    fix = f"%chat_config --unset {name} lifts the earlier one."
+                yield f"Limits add up, so --{name} is {holds}. {fix}"
 
     def default_model(self) -> tuple[str, str]:
         """The model to use where no flag names one, and where that choice comes from."""
@@ -171,9 +183,9 @@ class Session:
 
             protect(Path(site.file))
         if site.flags.cap:  # now, since Python may call a model before any magic runs
-            from ...agents.budget import Budget, process_spending
+            from ...agents.budget import process_spending
 
-            process_spending.site_cap = Budget.parse(site.flags.cap), site.file
+            process_spending.site_cap = budget_of(site.flags.cap), site.file
 
     @cached_property
     def threads(self) -> "ThreadRegistry":
@@ -241,6 +253,9 @@ class Session:
         self.settings.refresh()
         explicit = Flags.from_dict(values)
         flags = self.settings.with_defaults(magic, explicit)
+        if magic != "chat_config":  # which may be lifting them
+            for note in self.settings.still_holding(explicit, flags):
+                print(note)
         return MagicArgs(magic, explicit, flags, text, [local, self.shell.user_ns])
 
     def path(self, name: str) -> Path:

@@ -36,6 +36,8 @@ class NotebookThread(Thread):
     last_flags: tuple[str, Flags] = ("", Flags())
     request_log: "RequestLog | None" = None
     one_off = False
+    # This kernel was told to go on with it, whoever made its turns.
+    joined = False
 
     @classmethod
     def open(cls, name: str | None = None, store: Any = None, artifacts: Any = None) -> Self:
@@ -125,6 +127,7 @@ class ThreadRegistry:
         self._named: dict[str, NotebookThread] = {}
         # By notebook and name: whether that notebook has a copy of the thread for itself.
         self._copied: dict[tuple[Path, str], bool] = {}
+        self._redirected: dict[str, str] = {}
         self.last = self.last_kept = None
 
     def names(self) -> list[str]:
@@ -134,9 +137,15 @@ class ThreadRegistry:
 
     def get(self, name: str | None) -> NotebookThread:
         """The thread as it is stored now. A new name begins one."""
-        return self.default if name is None else self._open(self._name_here(name))
+        return self.default if name is None else self.open(self._name_here(name))
 
-    def _open(self, name: str) -> NotebookThread:
+    def redirect(self, name: str, other: str) -> NotebookThread:
+        """Let `name` mean the thread `other` in this kernel."""
+        self._redirected[name] = other
+        return self.open(other)
+
+    def open(self, name: str) -> NotebookThread:
+        """The thread of this very name, whatever the name means in this notebook."""
         thread = self._named.get(name) or NotebookThread.open(name, self.store, self.artifacts)
         thread.refresh()
         return self._named.setdefault(name, thread)
@@ -152,13 +161,15 @@ class ThreadRegistry:
     def _name_here(self, name: str) -> str:
         """A copy of a notebook has the original's cells, and would replace its turns. So it gets
         a copy of the thread too."""
+        if name in self._redirected:
+            return self._redirected[name]
         file = self._document.file
         if file is None or name.endswith(suffix := f" ({file.stem[-40:]})"):
             return name
         if (file, name) not in self._copied:
             self._copied[file, name] = bool(self.store.load_state(name + suffix))
-        if not self._copied[file, name] and (original := self._original(self._open(name))):
-            self.copy(self._open(name), name + suffix)
+        if not self._copied[file, name] and (original := self._original(self.open(name))):
+            self.copy(self.open(name), name + suffix)
             self._copied[file, name] = True
             print(
                 f"This is a copy of {original}, so it has a thread of its own, {name + suffix!r}."
@@ -206,7 +217,7 @@ class ThreadRegistry:
     def peek(self, name: str | None) -> RunState:
         """A thread's state, without keeping it in memory."""
         if name is None or name in self._named:
-            return (self.default if name is None else self._open(name)).state
+            return (self.default if name is None else self.open(name)).state
         return NotebookThread.open(name, self.store, self.artifacts).state
 
     def existing(self, name: str | None) -> NotebookThread:
@@ -241,6 +252,7 @@ class ThreadRegistry:
         twin = thread.fork()
         twin.state_store, twin.artifact_store = self.store, self.artifacts
         twin.fork(name)
+        self.open(name).joined = True
 
     def delete(self, name: str | None) -> str | None:
         """Gives the name of the thread that went: in a copy of a notebook, that is its own."""

@@ -231,7 +231,7 @@ def chat_resume(session: Session, args: MagicArgs) -> Any:
     if not state.messages or (state.status == "completed" and not shortfall_of(state.messages[-1])):
         print(f"Nothing in {thread.title} is paused or unfinished.")  # and Run All goes on
         return None
-    meta = last_turn(state.messages)
+    meta, thread.joined = last_turn(state.messages), True
     undo = session.undos.get(turn := str(meta.get("turn")))
     options = RunOptions(session, _as_before(session, args, thread, meta), undo)
     if len(options.models) > 1:
@@ -290,7 +290,8 @@ def _as_before(
         before = thread.last_flags[1]
     if magic != "agent":
         args.reject_flags(f"cannot be added to a reply of %{magic}.", "tool", "mcp", "no-python")
-    given = args.explicit.over(before)
+    # No --unset reaches the prompt's own line, so here these two replace what it said.
+    given = args.explicit.over(before.without(*{"mode", "budget"} & args.explicit.to_dict().keys()))
     flags = within_limits(session.settings.with_defaults(magic, given), meta.get("magic"))
     if missing := [str(FLAGS[name]) for name in needed if name not in flags.to_dict()]:
         raise UsageError(

@@ -1,8 +1,9 @@
-"""From the names after `-T` to tools, and from `--allow` and `--deny` to permissions."""
+"""From the names after `-T` to tools, and from `--allow`, `--deny` and `--policy` to what
+decides on their calls."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ...core.text import did_you_mean, listing
 from ...data.mentions import look_up
 from ...events import PermissionRule
 from ...permissions.engine import PermissionEngine
+from ...permissions.policies import ToolPolicy, ToolPolicyContext, ToolPolicyDecision, consult
 from ...permissions.rules import READERS, WRITERS
 from ...tools.tool import Tool, as_tool, legal_name
 from ..document.cells import CELL_TOOLS
@@ -138,6 +140,33 @@ def permissions(args: MagicArgs, tools: list[Any], folder: Path) -> PermissionEn
                 )
     rules = [PermissionRule.parse(rule, behavior) for behavior, rule in _rules(args.flags)]
     return PermissionEngine(args.flags.mode or "default", rules, working_directories=[folder])
+
+
+@dataclass
+class _EveryPolicy:
+    policies: list[ToolPolicy]
+
+    async def evaluate(self, context: ToolPolicyContext) -> ToolPolicyDecision:
+        metadata: dict[str, Any] = {}
+        for policy in self.policies:
+            if not (decision := await consult(policy, context)).allowed:
+                return decision
+            metadata |= decision.metadata
+        return replace(decision, metadata=metadata)
+
+
+def tool_policy(args: MagicArgs) -> ToolPolicy | None:
+    """Of several, each must allow a call."""
+    policies = []
+    for name in args.flags.policy:
+        policy = args.find("policy", name)
+        if isinstance(policy, type) or not (callable(policy) or hasattr(policy, "evaluate")):
+            raise UsageError(
+                f"--policy {name} is no policy. Give a function of the call's context, or an "
+                "object such as AllowToolsPolicy([…])."
+            )
+        policies.append(policy)
+    return _EveryPolicy(policies) if len(policies) > 1 else next(iter(policies), None)
 
 
 def _rules(flags: Flags) -> list[tuple[str, str]]:

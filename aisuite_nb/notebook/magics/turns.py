@@ -12,7 +12,7 @@ from ..document.cells import digest, is_vs_code, request_cell_id
 Turn = list[Message]
 # `source`: a digest of the cell's source, and how often the kernel had run it. `id`: the cell's
 # id, or `handle` where that holds only within one kernel. `notebook`: its file, if known.
-# `time`: when the turn began.
+# `kernel`: the same after a restart, but not after a shutdown. `time`: when the turn began.
 Mark = dict[str, str]
 
 
@@ -73,6 +73,8 @@ class CellRun:
 
     request: str | None = None
     mark: Mark | None = None
+    # As under nbclient: no id comes with the cell, and nobody is there to type.
+    unattended: bool = False
     # The threads, turns and recordings that it has already used, so that a loop adds to them.
     threads: set[str] = field(default_factory=set)
     turns: set[str] = field(default_factory=set)
@@ -94,7 +96,9 @@ class CellRuns:
         self._shell = shell
         self._counts: Counter[str] = Counter()
         self._latest = CellRun()
-        self._kernel = uuid.uuid4().hex[:8]
+        self._life = uuid.uuid4().hex[:8]
+        app = getattr(getattr(shell, "kernel", None), "parent", None)
+        self._kernel = digest(getattr(app, "connection_file", "") or self._life)[:8]
 
     def current(self) -> CellRun:
         request = self._shell.get_parent() if hasattr(self._shell, "get_parent") else {}
@@ -103,11 +107,12 @@ class CellRuns:
         if request["header"]["msg_id"] != self._latest.request:
             source = digest(request["content"]["code"])
             self._counts[source] += 1
-            mark = {"source": f"{source}-{self._counts[source]}"}
+            mark = {"source": f"{source}-{self._counts[source]}", "kernel": self._kernel}
             if (id := request_cell_id(request)) and is_vs_code(id):
                 # VS Code numbers the cells anew each time that it opens the notebook.
-                mark["handle"] = f"{self._kernel} {digest(id)}"
+                mark["handle"] = f"{self._life} {digest(id)}"
             elif id:
                 mark["id"] = id
-            self._latest = CellRun(request["header"]["msg_id"], mark)
+            unattended = not (id or request["content"].get("allow_stdin"))
+            self._latest = CellRun(request["header"]["msg_id"], mark, unattended)
         return self._latest

@@ -114,11 +114,84 @@ def test_a_postgres_store_named_by_a_variable(nb):
     assert PASSWORD not in nb.fails(f"%chat_config --store {dsn.replace(PASSWORD, PASSWORD * 2)}")
 
 
-def test_a_limit_that_is_replaced_or_misspelt_is_named(nb):
-    assert nb.run('%chat_config --deny "read_file(hr/**)" --hide ssn').text == ""
-    said = nb.run("%chat_config --deny run_shel --hide pay").text
-    assert "earlier --deny read_file(hr/**)" in said and "earlier --hide ssn" in said
-    assert "named run_shel. Did you mean" in said
+def test_a_rule_that_is_replaced_or_misspelt_is_named(nb):
+    assert nb.run("%chat_config --allow git_diff --hide ssn").text == ""
+    said = nb.run("%chat_config --allow run_shel").text
+    assert "earlier --allow git_diff" in said and "named run_shel. Did you mean" in said
+    nb.refuses("%chat_config --deny read_file(a),write_file(b)", "a flag of its own")
+
+
+STAFF = "import pandas as pd\nd = pd.DataFrame({'ssn': ['s-11'], 'pay': ['p-22'], 'to': ['t-33']})"
+
+
+def sent_values(nb, flags=""):
+    nb.run(f"%chat --no-history {flags} Look at @d")
+    return [value for value in ("s-11", "p-22", "t-33") if value in str(nb.request)]
+
+
+def test_hidden_columns_add_up_until_they_are_unset(nb):
+    nb.run(f"{STAFF}\n%chat_config --hide ssn\n%chat_config --hide pay\n%chat_config --hide ssn")
+    assert "hide ssn, pay %chat_config" in settings(nb)
+    assert (sent_values(nb), sent_values(nb, "--hide to")) == (["t-33"], [])
+    nb.run("%chat_config --unset hide --hide pay")
+    assert sent_values(nb) == ["s-11", "t-33"]
+    nb.run("%chat_config --reset")
+    assert len(sent_values(nb)) == 3
+
+
+@pytest.mark.parametrize("names", ["ssn,pay", "ssn, pay", "'ssn, pay'", "ssn;pay", "ssn，pay"])
+def test_one_hide_takes_several_columns(nb, names):
+    nb.run(STAFF)
+    assert sent_values(nb, f"--hide {names}") == ["t-33"]
+    nb.run(f"%chat_config --hide {names}")
+    assert sent_values(nb) == ["t-33"]
+
+
+def test_the_fewest_rows_hold(nb):
+    nb.run(f"{STAFF}\n%chat_config --rows 0")
+    assert "--unset rows" in nb.run("%chat_config --rows 5").text
+    assert sent_values(nb) == sent_values(nb, "--rows 5") == []
+    assert nb.run("%chat_config --unset rows --rows 5").text == ""
+    assert (len(sent_values(nb)), sent_values(nb, "--rows 0")) == (3, [])
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("--deny run_python", "--deny run_shell"),
+        ("--policy no", "--policy yes"),
+        ("--mode explore", "--mode bypass"),
+        ("--mode plan", "--mode dont_ask"),
+    ],
+)
+def test_a_limit_on_calls_outlasts_a_later_one(nb, first, then):
+    nb.run(f"ran, no, yes = [], lambda call: False, lambda call: True\n%chat_config {first}")
+    line = "%agent --no-history -T shell --allow run_python"
+    nb.answers(*[calling("run_python", code="ran.append(1)"), "ok"] * 3)
+    nb.run(f"{line} {then} go\n%chat_config {then}\n{line} go")
+    assert nb.value("ran") == []
+    nb.run(f"%chat_config --unset {first.split()[0]}\n{line} go")
+    assert nb.value("ran") == [1]
+
+
+@pytest.mark.parametrize("flag", ["--cap", "--budget"])
+def test_an_amount_replaces_only_one_in_its_own_unit(nb, flag):
+    nb.run(f"%chat_config {flag} 1k")
+    assert f"{flag} is 1k and $5" in nb.run(f"%chat_config {flag} $5").text
+    nb.run(f"%chat_config {flag} 2k")
+    assert f"{flag[2:]} 2k and $5 %chat_config" in settings(nb)
+
+
+def test_a_cap_in_dollars_does_not_lift_one_in_tokens(nb):
+    nb.run("%chat_config --cap 1\n%chat hi\n%chat_config --cap $5")
+    nb.refuses("%chat hi", "cap of 1")
+
+
+def test_a_limit_holds_for_a_magic_that_has_no_such_flag(nb):
+    nb.run("%chat_config --deny run_python --mode bypass")
+    flags = "get_ipython().meta['aisuite_nb'].settings.with_defaults('chat_fix', Flags())"
+    nb.run("from aisuite_nb.notebook.magics.flags import Flags")
+    assert nb.value(f"{flags}.to_dict()") == {"deny": ["run_python"]}
 
 
 def test_grants_are_listed_and_taken_back(nb):

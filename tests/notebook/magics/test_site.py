@@ -48,7 +48,9 @@ def test_no_change_of_settings_drops_the_sites_rules(nb, site):
         assert f"--deny run_shell, run_shel still holds: it comes from {file}" in said
         assert "earlier --deny run_shell" not in said
     rows = settings(nb)
-    assert {f"deny run_shell, run_shel {file}", "deny read_file %chat_config"} <= set(rows)
+    assert {f"deny run_shell, run_shel {file}", "deny git_diff, read_file %chat_config"} <= set(
+        rows
+    )
     assert "max-turns 3 %chat_config" in rows
     assert "named run_shel. Did you mean" in rows[-1]
     nb.answers(calling("run_shell", command="touch ran"), "ok")

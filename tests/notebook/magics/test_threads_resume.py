@@ -119,3 +119,17 @@ def test_a_default_deny_rule_still_holds_after_a_restart(nb):
     nb.start_afresh()
     assert "denied" in nb.run("%chat_resume -t eda --allow run_python").text
     assert "7731" not in str(nb.request)
+
+
+@pytest.mark.parametrize("start", ["%agent --mode plan", "%chat_config --mode plan\n%agent"])
+@pytest.mark.parametrize("thread", ["-t eda", ""])
+def test_a_plans_leave_to_edit_outlasts_a_restart(nb, start, thread):
+    write = calling("write_file", path="a.md", content="new")
+    nb.answers(calling("SubmitPlan", plan="1. Write"), python("1"), write, "Done.")
+    nb.start(f"{start} {thread} -T edit go")
+    nb.kernel.click("Approve and allow edits")
+    nb.kernel.find(description="Always allow")
+    nb.kernel.restart()
+    nb.start_afresh()
+    assert "Done." in nb.run("%chat_resume --allow run_python").text
+    assert (nb.folder / "a.md").read_text() == "new"
