@@ -16,6 +16,8 @@ from .shell_parser import Command, Script
 # a sibling cannot sidestep it. What a tool does is known from its Access, not from its name.
 READERS = {"read_file", "read_file_lines", "search_files", "list_files", "git_diff"}
 WRITERS = {"write_file", "replace_in_file", "apply_patch", "apply_unified_diff"}
+# Whoever forbids one of these two by name would not expect its work to be done by another.
+_STAND_INS = {"read_file": {"read_file_lines", "search_files"}, "write_file": WRITERS}
 _MAX_SUGGESTIONS = 5
 _MAX_EXACT_CHARS = 300
 PathTest = Callable[[Path], bool]
@@ -73,6 +75,8 @@ def catches(rule: PermissionRule, call: CallAccess) -> bool:
 
 def may_get_around(rule: PermissionRule, call: CallAccess) -> str | None:
     """Words for how a call that a deny or ask rule does not catch may still reach its files."""
+    if not rule.rule_content and call.tool.name in _STAND_INS.get(rule.tool_name, ()):
+        return f"It does the work of {rule.tool_name}, which a rule covers."
     writes = rule.tool_name in WRITERS
     if not (test := _path_test(call, rule, WRITERS if writes else READERS)):
         return None

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..core.options import require_positive
 from ..core.secrets import child_environment
+from ..tools.context import current_call
 from ..tools.tool import ToolMetadata, set_tool_fields
 from .file_access import Folder, Roots, movable, withheld_under
 from .process import Finished, run
@@ -103,7 +104,16 @@ def git(*, root: Folder, max_output_chars: int = 20_000) -> list[Callable[..., A
     def git_status() -> dict[str, Any]:
         """Show the branch, and which files are changed or new."""
         repo, command = _Git(roots.first, max_output_chars), ["status", "--short", "--branch"]
-        return _result(command, repo.failure or repo.run(*command, _NO_SUBMODULES, "--", "."))
+        if repo.failure:
+            return _result(command, repo.failure)
+        changed = ("diff", *_DIFF, "--name-only", "--no-renames", "-z")
+        new = ("ls-files", "--others", "--exclude-standard", "--directory", "-z")
+        listings = changed, (*changed, "--staged"), new
+        names = {name for listing in listings for name in repo.listing(*listing, "--", ".")}
+        denied = [name for name in names if current_call().hidden(roots.first / name)]
+        scope = ["--", ".", *(f":(exclude,literal){name}" for name in denied)]
+        note = f"Left out as denied: {len(denied)} of the files.\n" if denied else ""
+        return _result(command, repo.run(*command, _NO_SUBMODULES, *scope), note)
 
     def git_diff(path: str | None = None, staged: bool = False) -> dict[str, Any]:
         """Show the changes that are not yet staged, or the staged ones."""
@@ -127,7 +137,9 @@ def git(*, root: Folder, max_output_chars: int = 20_000) -> list[Callable[..., A
         )
 
     return [
-        set_tool_fields(git_status, metadata=describe(git_status)),
+        set_tool_fields(
+            git_status, metadata=describe(git_status), access=lambda _: roots.access(["."])
+        ),
         set_tool_fields(
             git_diff,
             metadata=describe(git_diff),

@@ -311,3 +311,13 @@ def test_a_file_that_decides_what_runs_is_read_freely_but_never_edited_unasked(n
     assert engine.check(tools["write_file"], {"path": name}).behavior == "ask"
     assert engine.check(tools["run_shell"], {"command": f"cp x {name}"}).behavior == "ask"
     assert engine.check(tools["run_shell"], {"command": f"cat {name}"}).behavior == "allow"
+
+
+@pytest.mark.parametrize(
+    ("denied", "other"), [("read_file", "read_file_lines"), ("write_file", "replace_in_file")]
+)
+def test_no_other_tool_does_the_work_of_a_denied_one_unasked(denied, other):
+    tools = resolve_tools(ai.toolkits.LocalWorkspace())
+    engine = ai.PermissionEngine("accept_edits", [deny(denied)])
+    assert engine.check(tools[other], {"path": "a"}).behavior == "ask"
+    assert engine.check(tools["list_files"], {"path": "."}).behavior == "allow"

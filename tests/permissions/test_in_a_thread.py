@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -236,3 +237,15 @@ async def test_leave_to_edit_outlasts_a_restart_for_whoever_gave_it(
     )
     await thread.reply(thread.question.approve())
     assert (Path("a").exists(), thread.question is None) == (edits, edits)
+
+
+async def test_git_status_does_not_name_a_denied_file():
+    put("hr/changed"), put("hr/staged"), put("notes")
+    commit_all()
+    put("hr/changed", "2\n"), put("hr/staged", "2\n"), put("hr/new"), put("notes", "2\n")
+    subprocess.run(["git", "add", "hr/staged"], check=True)
+    rules = [PermissionRule.parse("read_file(hr/**)", "deny")]
+    thread = thread_that(call("git_status"), rules=rules)
+    await thread.reply("go")
+    said = results(thread)[0]["content"]
+    assert "notes" in said and "hr/" not in said and "denied: 3" in said

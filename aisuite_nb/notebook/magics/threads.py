@@ -232,7 +232,8 @@ def chat_resume(session: Session, args: MagicArgs) -> Any:
         print(f"Nothing in {thread.title} is paused or unfinished.")  # and Run All goes on
         return None
     meta, thread.joined = last_turn(state.messages), True
-    undo = session.undos.get(turn := str(meta.get("turn")))
+    if undo := session.undos.get(turn := str(meta.get("turn"))):
+        undo.resume(session.shell)
     options = RunOptions(session, _as_before(session, args, thread, meta), undo)
     if len(options.models) > 1:
         raise UsageError("One reply cannot go on with several models. Give one -m.")

@@ -19,6 +19,7 @@ MEMORY_CAP = 1_000_000_000  # bytes, for what was there before the reply; the sa
 _ABSENT: Any = object()
 _DROPPED = "its copy made room for later turns"
 _CHANGED = "it was changed after the reply"
+_CHANGED_MEANWHILE = "it was changed while the reply was paused"
 _NOT_NAMED = "changed while the code ran, and not named in it, so there is no copy"
 _NOTHING_FOUND = "No change was found in the variables and files that its code named."
 _OUTSIDE = "Any other file, database or library state that the code changed stays as it is."
@@ -39,6 +40,10 @@ class _Variable:
     # As the reply left it. With no copy, we cannot tell whether the user has changed it since.
     after: Any = _ABSENT
     after_copy: Copy | None = None
+
+    def changed_since(self, now: Any) -> bool:
+        """False where there is no copy to tell by."""
+        return bool(self.after_copy and (now is not self.after or self.after_copy.changed()))
 
 
 def _variables(shell: Any) -> dict[str, Any]:
@@ -72,6 +77,8 @@ class Undo:
         self._lost: dict[str, str] = {}
         self._unwatched: dict[str, str] = {}
         self._ran_code = False
+        # The variables and files that the user changed while the reply was paused.
+        self._changed_meanwhile: set[str | Path] = set()
 
     @property
     def size(self) -> int:
@@ -241,6 +248,13 @@ class Undo:
             file.note_outcome()
         self._size_after = self._cap - copier.room
 
+    def resume(self, shell: Any) -> None:
+        """Call it before the reply goes on, or `finish` takes the user's changes for its own."""
+        for name, variable in self._variables.items():
+            if variable.changed_since(shell.user_ns.get(name, _ABSENT)):
+                self._changed_meanwhile.add(name)
+        self._changed_meanwhile |= {p for p, f in self._files.items() if f.changed_since_outcome()}
+
     def drop_copies(self) -> None:
         """Free the memory. `restore` will name what it can then no longer put back."""
         self._lost |= dict.fromkeys([*self._variables, *map(shown, self._files)], _DROPPED)
@@ -280,11 +294,10 @@ class Undo:
         for name, variable in () if force else self._variables.items():
             if variable.after_copy is None:
                 left[name] = "it is too large to tell whether you changed it after the reply"
-            elif (
-                shell.user_ns.get(name, _ABSENT) is not variable.after
-                or variable.after_copy.changed()
-            ):
+            elif variable.changed_since(shell.user_ns.get(name, _ABSENT)):
                 left[name] = _CHANGED
+            elif name in self._changed_meanwhile:
+                left[name] = _CHANGED_MEANWHILE
         chosen = {n: self._variables.pop(n) for n in list(self._variables) if n not in left}
         edited = {key for variable in chosen.values() for key in variable.edited}
         failed = {}
@@ -313,6 +326,9 @@ class Undo:
         for path, file in reversed(list(self._files.items())):
             if not force and file.changed_since_outcome():
                 left[shown(path)] = _CHANGED
+                continue
+            if not force and path in self._changed_meanwhile:
+                left[shown(path)] = _CHANGED_MEANWHILE
                 continue
             try:
                 file.put_back()

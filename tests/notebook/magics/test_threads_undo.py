@@ -75,3 +75,14 @@ def test_a_sub_agents_own_python_is_not_taken_for_the_watched_one(nb):
     nb.run("%agent -T coder --mode bypass go")
     said = nb.run("%chat_undo").text
     assert said.endswith("Removed new.txt.\nWhatever run_python changed is unknown, and remains.\n")
+
+
+def test_what_the_user_changed_before_resuming_is_left_alone(nb):
+    nb.answers(python("rows.pop(); open('a.txt', 'w').write('agent')"), "Done.")
+    nb.fails("rows = [1, 2]\n%agent --allow run_python --max-turns 1 go")
+    (nb.folder / "a.txt").write_text("mine")
+    nb.run("rows.append(9)\n%chat_resume")
+    assert nb.run("%chat_undo").text.count("while the reply was paused") == 2
+    assert (nb.value("rows"), (nb.folder / "a.txt").read_text()) == ([1, 9], "mine")
+    nb.run("%chat_undo --force")
+    assert nb.value("rows") == [1, 2]
