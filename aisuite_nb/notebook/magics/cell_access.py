@@ -54,7 +54,9 @@ class CellAccess:
         self._replayed: ReplayedTools | None = None
         self._remarks: list[str] = []
         self.failed_cell = self._failed_cell() if args.magic == "chat_fix" else None
-        self.tools = (self._editing_tools(agent.tools) or self._reading_tool()) if agent else []
+        self.tools: list[Tool] = []
+        if agent and not flags.each:  # a row of a batch or a study is no part of the notebook
+            self.tools = self._editing_tools(agent.tools) or self._reading_tool()
 
     def _editing_tools(self, others: Sequence[Any]) -> list[Tool]:
         args, flags = self._args, self._args.flags
