@@ -44,7 +44,7 @@ class Agreement:
 def measure_agreement(scorer: str, both: list[tuple[bool, bool]]) -> Agreement:
     """`both` has, for each answer, the person's mark and whether the scorer passed it."""
     same = [float(mark == passed) for mark, passed in both]
-    share = statistics.mean_interval(same, binary=True)
+    share = statistics.mean_interval(same)
     kappa = statistics.kappa(*zip(*both, strict=True)) if both else math.nan
     too_kind = sum(passed and not mark for mark, passed in both)
     return Agreement(scorer, len(both), int(sum(same)), too_kind, share.low, share.high, kappa)

@@ -57,18 +57,18 @@ def estimate(experiment: Experiment) -> Estimate:
     answers, seen = experiment.cache.answers, defaultdict(list)
     for trial in filter(experiment.is_cached, experiment.trials):
         asked = len(trial.input) // CHARACTERS_PER_TOKEN
-        seen[trial.arm].append(max(answers[trial.key].tokens - asked, 1))
+        seen[trial.arm].append(max(answers[trial.key].outcome.tokens - asked, 1))
     usual = {arm: round(fmean(sizes)) for arm, sizes in seen.items()}
     for trial in (trial for trial in experiment.trials if trial.key):
         if experiment.is_cached(trial):
             cached += 1
-            if answers[trial.key].error:
+            if answers[trial.key].outcome.error:
                 continue
         else:
             add(trial.arm.agent, trial.input, usual.get(trial.arm))
         for judge in experiment.judges:
             key, question = experiment.judge_request(judge, trial)
-            if key in answers:
+            if experiment.has_verdict(key):
                 cached += 1
             else:
                 add(as_agent(judge.model), question, None)

@@ -3,23 +3,31 @@
 import datetime
 import decimal
 import json
+import math
 import string
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from ..batch.rows import count_rows, json_value, rows_of
 from ..core.text import did_you_mean, listing
-from ..data.kinds import column_name, fields_of, is_frame, is_pandas
+from ..data.kinds import column_name, fields_of, is_a, is_frame, is_pandas
 from ..data.privacy import HiddenColumns
 
 # What a row is called in a prompt when it is a bare value.
 VALUE = "text"
 Row = dict[str, Any]
 _WITH_FORMATS = (datetime.date, datetime.time, decimal.Decimal)
+# By the names that numpy, pandas, Arrow and polars give them.
+_NARROW_FLOATS = dict.fromkeys(("float32", "float[pyarrow]"), "float32")
+_NARROW_FLOATS |= dict.fromkeys(("float16", "halffloat[pyarrow]"), "float16")
 
 
 class Inputs:
-    """`target` names a column or several, or holds a value for each row."""
+    """`target` names a column or several, or holds a value for each row.
+
+    `targets` are JSON data. `typed_targets` are the same, but each number has kept its type, and
+    so its precision.
+    """
 
     def __init__(self, source: Any, target: Any, hidden: HiddenColumns) -> None:
         if not count_rows(source):
@@ -32,16 +40,18 @@ class Inputs:
         self.index = list(source.index) if is_pandas(source) else range(len(self.rows))
         self.has_target = target is not None
         self.target_columns, values, copies = self._read_target(target)
-        self.targets = [None if _all_empty([v]) else v for v in json_value(values, HiddenColumns())]
+        self.typed_targets = [None if _all_empty([v]) else v for v in map(_typed, values)]
+        self.targets = list(map(_untyped, self.typed_targets))
         allowed = [c for c in self.columns if c not in self.target_columns and c not in hidden]
         self.sendable = [c for c in allowed if c not in copies] or allowed
+        self.target_copies = [c for c in copies if c not in self.sendable]
 
     def _read_target(self, target: Any) -> tuple[list[str], list[Any], list[str]]:
         """The columns that it names, its value for each row, and the columns that hold the same."""
         if target is None:
             return [], [None] * len(self.rows), []
         if isinstance(target, Hashable) and (name := column_name(target)) in self.columns:
-            return [name], [row.get(name) for row in self.rows], []
+            return [name], self._column(name), []
         if isinstance(target, str | int):
             raise ValueError(f"target={target!r} is no column. {self.choices(str(target))}")
         if (
@@ -49,15 +59,17 @@ class Inputs:
             and target
             and all(isinstance(each, str) and each in self.columns for each in target)
         ):
-            return list(target), [{c: row.get(c) for c in target} for row in self.rows], []
+            fields = zip(*map(self._column, target), strict=True)
+            return list(target), [dict(zip(target, each, strict=True)) for each in fields], []
         values = self._values(target)
         # The column itself, as in target=reviews.label or its .values, stays out of prompts too.
         labels = target.columns if is_frame(target) else [getattr(target, "name", None)]
         names = [column_name(label) for label in labels if label is not None]
+        spelled = list(map(_spelling, values))
         copies = [
-            c
-            for c in self.columns
-            if all(str(row.get(c)) == str(v) for row, v in zip(self.rows, values, strict=True))
+            name
+            for name in self.columns
+            if all(map(str.__eq__, map(_spelling, self._column(name)), spelled))
         ]
         return [name for name in names if name in self.columns], values, copies
 
@@ -74,7 +86,14 @@ class Inputs:
                     "target has the rows' index in another order. Give target.loc[rows.index] to "
                     "match them by index, or target.values to match them by position."
                 )
-        return list(rows_of(target, HiddenColumns()))
+        values = list(rows_of(target, HiddenColumns()))
+        if not is_frame(target):
+            return _narrowed(values, getattr(target, "dtype", None))
+        columns = {n: _narrowed([row[n] for row in values], t) for n, t in _dtypes(target).items()}
+        return [{name: column[i] for name, column in columns.items()} for i in range(len(values))]
+
+    def _column(self, name: str) -> list[Any]:
+        return _narrowed([row.get(name) for row in self.rows], _dtypes(self.source).get(name))
 
     def preview(self, index: int) -> str:
         """The row's values in a line, for a person to recognise it by."""
@@ -84,6 +103,56 @@ class Inputs:
     def choices(self, name: str) -> str:
         hint = did_you_mean(name, self.columns).strip()
         return f"{hint} The columns are: {listing(self.columns)}.".strip()
+
+
+def _dtypes(table: Any) -> dict[str, Any]:
+    if not is_frame(table):
+        return {}
+    return dict(zip(map(column_name, table.columns), table.dtypes, strict=True))
+
+
+def _narrowed(values: list[Any], dtype: Any) -> list[Any]:
+    """A column of float32 hands out Python's floats, in which 0.1 is 0.10000000149."""
+    import numpy
+
+    if not (kind := _NARROW_FLOATS.get(str(dtype).lower())):
+        return values
+    return [getattr(numpy, kind)(v) if isinstance(v, float) else v for v in values]
+
+
+def _is_narrow(value: Any) -> bool:
+    return is_a(value, "numpy", "float32", "float16")
+
+
+def _typed(value: Any) -> Any:
+    """As `json_value`, but for numbers that JSON would change, and numpy's spelling of dates."""
+    if isinstance(value, decimal.Decimal) or _is_narrow(value):
+        return None if math.isnan(value) else value
+    if is_a(value, "numpy", "datetime64"):
+        import pandas
+
+        value = pandas.Timestamp(value)
+    if isinstance(value, Mapping):
+        return {column_name(name): _typed(each) for name, each in value.items()}
+    if type(value) in (list, tuple) or (is_a(value, "numpy", "ndarray") and value.ndim):
+        return list(map(_typed, value))
+    return json_value(value, HiddenColumns())
+
+
+def _untyped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _untyped(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_untyped, value))
+    return float(str(value)) if _is_narrow(value) else json_value(value, HiddenColumns())
+
+
+def _spelling(value: Any) -> str:
+    """The same for a cell however it was taken from its column."""
+    try:
+        return str(_untyped(_typed(value)))
+    except TypeError:  # it has no form as text, so it is never sent
+        return repr(value)
 
 
 def _as_row(row: Any, name: str) -> Row:
@@ -119,7 +188,7 @@ class Template:
                 raise ValueError(
                     f"{title} has {{{name}}}, which is no column. {inputs.choices(name)} {braces}"
                 )
-            if name in inputs.target_columns and not rubric:
+            if name in (*inputs.target_columns, *inputs.target_copies) and not rubric:
                 raise ValueError(f"{title} has {{{name}}}, the target, which is never sent.")
             if name in inputs.hidden:
                 raise ValueError(f"{title} has {{{name}}}, which is hidden.")
@@ -141,7 +210,8 @@ class Template:
             for literal, name, spec, _ in self._parts
         )
         if names and not self._names:
-            text += "\n\n" * bool(text) + _as_text(values[names[0]] if len(names) == 1 else values)
+            shown = _as_text(values[names[0]] if len(names) == 1 else values)
+            text = f"{text}\n\n{shown}" if text else shown
         return text.encode(errors="replace").decode()  # lone surrogates cannot be sent
 
     def _format(self, name: str, given: Any, value: Any, spec: str | None) -> str:

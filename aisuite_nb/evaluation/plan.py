@@ -1,8 +1,10 @@
 """A study's arms and trials, and the keys under which their answers are cached."""
 
 import hashlib
+import inspect
+import types
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ from ..batch.workspace import agent_behind
 from ..providers.router import split_model
 from ..toolkits import PythonProcess
 from ..tools.tool import Tool, as_tool, flatten_tools
-from .cache import key_of
+from .cache import Entry, key_of
 from .inputs import Inputs, Template
 
 # Of an MCP server's configuration, what holds no secret and tells it from another.
@@ -38,17 +40,22 @@ class Arm:
 @dataclass(slots=True, eq=False)
 class Trial:
     """One input, in one arm, once. It is done once it has `scores`; NaN is a score that a scorer
-    declined to give."""
+    declined to give, or that was lost through no fault of the arm's."""
 
     row: int
     arm: Arm
     repeat: int
     key: str  # empty for an empty row
-    outcome: Outcome | None = None
+    entry: Entry | None = None
     cached: bool = False
     scores: dict[str, float] | None = None
     error: str | None = None
+    outage: bool = False  # a server failed, the arm's or a scorer's
     judge_cost: float | None = 0.0
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.entry.outcome if self.entry else None
 
     @property
     def input(self) -> str:
@@ -136,6 +143,52 @@ def _describe_tool(tool: Any, within: tuple[Agent, ...]) -> Any:
             "toolkits.PythonProcess(variables=…), and each row gets a fresh one."
         )
     return made.name
+
+
+def agents_within(agent: Agent) -> list[Agent]:
+    """The agent, and its sub-agents at any depth."""
+    found = [agent]
+    for each in found:
+        for inner in map(agent_behind, flatten_tools(each.tools)):
+            if inner and not any(inner is known for known in found):
+                found.append(inner)
+    return found
+
+
+def variant_of(agent: Agent) -> str:
+    """What shapes its answers beyond `describe`: fallback models, and the code of the user's own
+    tools. It is apart because version 1 of the cache knew nothing of it. Empty if there is none."""
+    parts: list[str] = []
+    for each in agents_within(agent):
+        parts += filter(None, [each.model_config.fallback_model])
+        for tool in flatten_tools(each.tools):
+            if (callable(tool) or isinstance(tool, Tool)) and not agent_behind(tool):
+                parts += _sources(as_tool(tool).function, set())
+    return key_of(parts) if parts else ""
+
+
+def _sources(function: Any, seen: set[Any]) -> Iterator[str]:
+    """Its source, and that of the functions of its own notebook or module that it names."""
+    function = inspect.unwrap(getattr(function, "func", function))
+    function = getattr(function, "__func__", function)
+    if not inspect.isfunction(function) or function in seen:
+        return
+    if str(function.__module__).startswith("aisuite_nb."):
+        return
+    seen.add(function)
+    codes = [function.__code__]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    try:
+        yield inspect.getsource(function).strip()
+    except OSError:  # it was made by exec, or typed at Python's own prompt
+        for code in codes:
+            constants = [each for each in code.co_consts if isinstance(each, str | int | float)]
+            yield repr([code.co_code, code.co_names, constants])
+    for name in (name for code in codes for name in code.co_names):
+        named = function.__globals__.get(name)
+        if inspect.isfunction(named) and named.__module__ == function.__module__:
+            yield from _sources(named, seen)
 
 
 def digest(path: Path) -> list[tuple[str, str]]:

@@ -15,7 +15,7 @@ from . import statistics
 from .agreement import Agreement, measure_agreement
 from .experiment import Experiment
 from .plan import Arm, Trial
-from .statistics import Difference, Interval
+from .statistics import MIN_INPUTS_WITHOUT_SCALE, Difference, Interval, Scale
 
 MAX_LABELS = 12
 
@@ -23,8 +23,8 @@ MAX_LABELS = 12
 class Scores:
     """One scorer's scores, by arm and input.
 
-    A failed trial scores 0 where scores run from 0 to 1. On any other scale no score would be
-    fair, so it has none.
+    Failing never pays: where the arm is at fault, a trial scores 0, or on another scale than 0 to
+    1 the lowest score that any answer got.
     """
 
     def __init__(self, trials: Sequence[Trial], name: str) -> None:
@@ -32,8 +32,9 @@ class Scores:
         given = [score for score in given if not math.isnan(score)]
         self.name = name
         self.binary = all(score in (0, 1) for score in given)
-        self.share = all(0 <= score <= 1 for score in given)
-        self.scale = (0.0, 1.0) if self.share else (min(given), max(given))
+        self.scale = Scale.of(given)
+        self.share = self.scale.known
+        self.lowest = 0.0 if self.share else min(given)
         by_input: defaultdict[Arm, defaultdict[int, list[float]]]
         by_input = defaultdict(lambda: defaultdict(list))
         for trial in trials:
@@ -46,8 +47,8 @@ class Scores:
     def of(self, trial: Trial) -> float:
         scores = trial.scores or {}
         declined = math.isnan(scores.get(self.name.partition(".")[0], 0.0))
-        failed = trial.error and trial.key and self.share and not declined
-        return scores.get(self.name, 0.0 if failed else math.nan)
+        failed = trial.error and trial.key and not declined
+        return scores.get(self.name, self.lowest if failed else math.nan)
 
     def show(self, value: float) -> str:
         if math.isnan(value):
@@ -87,7 +88,10 @@ class Pair:
         gap, a, b, show = self.difference, self.first.title, self.second.title, scores.show_gap
         unit = " points" if scores.share else ""
         if gap.needed is None:
-            return f"Too few rows to tell {b} from {a}: they share {count(gap.n, 'scored row')}."
+            shared = f"they share {count(gap.n, 'scored row')}"
+            if not scores.share:
+                shared += f", and scores of no known scale take {MIN_INPUTS_WITHOUT_SCALE}"
+            return f"Too few rows to tell {b} from {a}: {shared}."
         span = f"95% interval {show(gap.low, '+')} to {show(gap.high, '+')}"
         if gap.is_clear:
             return f"{b} is {self.verdict} than {a}, by {show(abs(gap.mean))}{unit} ({span})."
@@ -175,12 +179,7 @@ class Results:
                 ArmSummary(
                     arm,
                     len(means),
-                    statistics.mean_interval(
-                        means,
-                        binary=scores.binary,
-                        repeats=self.experiment.repeats,
-                        scale=scores.scale,
-                    ),
+                    statistics.mean_interval(means, scores.scale),
                     len(outcomes),
                     sum(trial.error is not None for trial in trials),
                     sum(outcome.tokens for outcome in outcomes),
@@ -228,7 +227,7 @@ class Results:
             difference = statistics.paired_difference(
                 [a[row] for row in shared],
                 [b[row] for row in shared],
-                binary=scores.binary,
+                scores.scale,
                 comparisons=len(chosen),
             )
             pairs.append(Pair(first, second, difference))
@@ -239,14 +238,16 @@ class Results:
 
         There are no labels where the targets are too many, or none occurs twice."""
         experiment = self.experiment
-        targets = [t for t in experiment.inputs.targets if t is not None]
+        targets = [t for t in experiment.inputs.typed_targets if t is not None]
         labels = {normal_form(t): t for t in targets if not isinstance(t, dict | list)}
         if not 2 <= len(labels) <= min(MAX_LABELS, len(targets) - 1):
             return [], {}
         spelling = {k: t.strip() if isinstance(t, str) else k for k, t in labels.items()}
         counts = {arm: Counter[tuple[str, str | None]]() for arm in experiment.arms}
         for trial in self.trials:
-            target, output = experiment.inputs.targets[trial.row], experiment.compared(trial)
+            if trial.entry and (trial.entry.is_outage or trial.entry.redacted):
+                continue
+            target, output = experiment.inputs.typed_targets[trial.row], experiment.compared(trial)
             if trial.key and target is not None and (wanted := spelling.get(normal_form(target))):
                 matches = (spelling[key] for key, label in labels.items() if same(output, label))
                 counts[trial.arm][wanted, None if output is None else next(matches, None)] += 1
@@ -261,14 +262,25 @@ class Results:
         spread = {}
         for row in range(len(self.experiment.inputs.rows)):
             means = [scores.means[arm][row] for arm in arms if row in scores.means[arm]]
-            means += [1.0] * (len(arms) == 1 and scores.share)
+            if len(arms) == 1 and scores.share:
+                means.append(1.0)
             if means and max(means) > min(means):
                 spread[row] = max(means) - min(means)
         return sorted(spread, key=lambda row: -spread[row])
 
+    def checked_scores(self, scorer: str | None = None) -> Scores:
+        """Those that a person's marks are held against: by default the first judge's."""
+        judges = self.experiment.judges
+        return self.scores(scorer or (judges[0].name if judges else None))
+
     def agreement(self, scorer: str | None = None) -> Agreement:
-        judges, marks = self.experiment.judges, self.experiment.cache.marks
-        name = self.scores(scorer or (judges[0].name if judges else None)).name
+        marks, scores = self.experiment.cache.marks, self.checked_scores(scorer)
+        name = scores.name
+        if not scores.share:
+            raise ValueError(
+                f"The scores of {name} do not run from 0 to 1, so none of them means right or "
+                "wrong. Name a scorer that gives True or False, with scorer=."
+            )
         said = [(marks[t.key], (t.scores or {}).get(name)) for t in self.trials if t.key in marks]
         both = [
             (mark, score >= 0.5) for mark, score in said if score is not None and score == score

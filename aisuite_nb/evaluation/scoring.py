@@ -121,7 +121,9 @@ def compared_field(inputs: Inputs, schema: Any) -> str | None:
     """The field to hold against a single target: the one of the target's name, or the only one."""
     fields: list[str] = list(schema.model_fields)
     named = [name for name in inputs.target_columns if name in fields]
-    return next(iter(named or fields * (len(fields) == 1)), None)
+    if len(fields) == 1:
+        return fields[0]
+    return next(iter(named), None)
 
 
 def check_comparable(given: list[FunctionScorer | Judge], inputs: Inputs, schema: Any) -> None:

@@ -1,6 +1,7 @@
 import itertools
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 from typing import Literal
 
 import pandas as pd
@@ -83,7 +84,9 @@ def test_a_mistake_is_named_before_any_call(options, words):
 def test_a_failed_row_counts_as_wrong_and_an_empty_one_is_shown_but_not_scored():
     rows = numbers(6)
     rows.loc[4, "text"] = rows.loc[5, "label"] = None
-    failing = model(lambda n: {0: errors.UpstreamError("Down."), 1: " "}.get(n) or parity(n))[0]
+    failing = model(
+        lambda n: {0: errors.ContextOverflowError("Long."), 1: " "}.get(n) or parity(n)
+    )[0]
     found = study(rows, models=failing)
     assert found.summary[["n", "mean", "errors"]].values.tolist() == [[4, 0.5, 3]]
     assert found.rows.error.notna().tolist() == [True, True, False, False, True, False]
@@ -124,7 +127,7 @@ def test_a_schema_is_scored_by_its_field_or_field_by_field():
 
 
 def test_a_judge_sees_the_target_only_if_its_rubric_names_it_and_is_checked_by_marks():
-    judge, script = scripted(lambda r: "FAIL" if "n=3" in text_of(r.messages[0]) else "So: PASS")
+    judge, script = scripted(lambda r: "FAIL" if "n=3" in text_of(r.messages[0]) else "PASS")
     found = study(numbers(4), scorers=ai.scorers.judge("It is one word.", model=judge), cache="c")
     assert found.summary["mean"][0] == 0.75
     assert all(text_of(r.messages[0]).count("even") <= 1 for r in script.requests)
@@ -187,6 +190,11 @@ def echo():
     ("said", "labels", "scores"),
     [
         (["3.0", "3", "2.50", "2.51"], [3.0, 3.0, 2.5, 2.5], [1, 1, 1, 0]),
+        (["0.1", "2.7", "0.2"], pd.array([0.1, 2.7, 0.21], "float32"), [1, 1, 0]),
+        (["0.1", "x"], pd.array([0.1, None], "Float32"), [1, -1]),
+        (["0.1"], pd.array([0.1], "float32[pyarrow]"), [1]),
+        (["2.5", "2.500", "x"], [Decimal("2.50"), Decimal("2.50"), Decimal("NaN")], [1, 1, -1]),
+        (["1,200", "1.200"], [1200, 1200], [1, 0]),
         (["3.10"], ["3.1"], [0]),
         (["2024-01-02"] * 2, pd.to_datetime(["2024-01-02 00:00", "2024-01-02 09:30"]), [1, 0]),
         (["true", "no", "x"], pd.array([True, False, None]), [1, 0, -1]),
@@ -241,3 +249,78 @@ def test_rescoring_asks_for_no_answer_whatever_has_changed_and_outlives_a_failur
         found.rescore(ai.scorers.judge("It fits.", model="mock:undefined"))
     assert found.rescore("contains").summary["mean"][0] == 1
     assert len(asked()) == 2
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize("target", [lambda _: "y", lambda f: f["y"], lambda f: f["y"].to_numpy()])
+def test_a_float32_target_keeps_its_precision_and_stays_out(make, target):
+    rows = make(pd.DataFrame({"text": ["0.1", "2.70"], "y": pd.array([0.1, 2.7], "float32")}))
+    scorers = ["exact", "contains", "numeric", lambda output, target: float(output) == target]
+    found = ai.evaluate(rows, models=echo(), target=target(rows), scorers=scorers)
+    assert [found.summary[name][0] for name in ("exact", "contains", "numeric", "custom")] == [
+        1
+    ] * 4
+
+
+def test_a_column_that_holds_the_target_cannot_be_named():
+    rows = pd.DataFrame({"text": ["2024-01-02"], "day": pd.to_datetime(["2024-01-02"])})
+    assert study(rows, None, echo(), target=rows.day.values).summary["mean"][0] == 1
+    with pytest.raises(ValueError, match="the target, which is never sent"):
+        study(rows, "{text} {day}", echo(), target=rows.day.values)
+
+
+@pytest.mark.parametrize("cache", [None, "c"])
+def test_an_outage_is_no_verdict_on_a_prompt_and_a_rerun_asks_those_rows(cache):
+    down = {n: errors.UpstreamError("Busy.", status=503) for n in range(0, 60, 3)}
+    good, asked = model(lambda n: down.pop(n, None) or parity(n), "good")
+    arms = [model(lambda _: "even", "poor")[0], good]
+    found = study(numbers(60), models=arms, cache=cache)
+    assert found.summary[["n", "mean", "errors"]].values.tolist() == [[60, 0.5, 0], [40, 1, 20]]
+    assert found.compare().table[["n", "verdict"]].values.tolist() == [[40, "better"]]
+    for shown in found, found.compare():
+        assert "a server failed (20) are left out" in repr(shown)
+        assert "Run the study again" in repr(shown)
+    assert ">other<" not in found._repr_html_()
+    assert study(numbers(60), models=arms, cache=cache).summary.n.tolist() == [60, 60]
+    assert len(asked()) == 80
+
+
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        (call(OUTPUT_TOOL, reason="It would not PASS.", verdict="FAIL"), 0),
+        ('{"reason": "It does not FAIL.", "verdict": "PASS"}', 1),
+        ("**FAIL**", 0),
+        ("FAIL - it would not PASS", None),
+        ("It does NOT PASS", None),
+        (call(OUTPUT_TOOL, verdict="maybe"), None),
+        (errors.UpstreamError("Down."), None),
+    ],
+)
+def test_a_judge_answers_in_a_schema_and_anything_else_is_an_error(reply, score):
+    judge, script = scripted(lambda _: reply, model_config=ai.ModelConfig(max_retries=0))
+    found = study(numbers(1), scorers=ai.scorers.judge("It is right.", model=judge))
+    assert OUTPUT_TOOL in str(script.requests[0].tools)
+    assert found.rows.score.fillna(-1)[0] == (-1 if score is None else score)
+    assert ("judge gave no verdict" in repr(found)) == (score is None)
+
+
+def test_neither_a_bad_target_nor_a_scorers_outage_is_a_wrong_answer():
+    def asks(output):
+        raise errors.UpstreamError("Down.")
+
+    found = study(["1", "2"], "{text}", echo(), target=[1, "n/a"], scorers=["numeric", asks])
+    assert found.summary[["n", "mean"]].values.tolist() == [[1, 1]]
+    assert found.summarize("asks").n[0] == 0
+
+
+def test_on_another_scale_failing_does_not_pay_and_few_rows_are_said_to_be_few():
+    arms = [model(lambda n: "5" if n % 2 else "2")[0], model(lambda n: n % 2 * "5", "shy")[0]]
+    found = study(models=arms, scorers=lambda output: int(output))
+    assert found.summary["mean"].tolist() == [3.5, 3.5]
+    assert found.summary.low.isna().all()
+    for words in ("lowest score of any answer, 2", "no known scale", "too few rows", "take 60"):
+        assert words in repr(found)
+    with pytest.raises(ValueError, match="do not run from 0 to 1"):
+        found.agreement()
+    assert study(numbers(60), models=arms, scorers=lambda output: int(output)).summary.low[0] > 2.5

@@ -43,7 +43,9 @@ def chat_eval(session: Session, args: MagicArgs) -> Any:
     hidden.check(limits["next_word"])
     scorers = [n if n in BY_NAME else args.find("scorer", n) for n in flags.scorer]
     # As `evaluate` does, it sends no instructions but the user's.
-    agent = options.agent if flags.agent else replace(options.agent, instructions=flags.system)
+    agent = options.agent
+    if not flags.agent and flags.system is None:
+        agent = replace(agent, instructions="\n\n".join(flags.add_system) or None)
     executor = flags.executor and args.find("executor", flags.executor)
     experiment = Experiment(
         inputs,

@@ -1,5 +1,6 @@
 """Mark a sample of a study's answers in the cell, to check a judge against a person."""
 
+import time
 from math import isnan, nan
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...evaluation.results import Results
 from ...render import elements
 from ..reports.report import heading, remark
 from ..ui.outputs import Output
+from ..ui.widgets import DOUBLE_CLICK
 
 _BUTTONS: dict[str, dict[str, str]] = {
     "Right": {"icon": "check", "button_style": "success"},
@@ -33,7 +35,7 @@ class Labeller:
         self._sample = sorted(judged, key=lambda trial: key_of(trial.key))[:n]
         if not self._sample:
             raise ValueError(f"{self._scorer} has scored no answer, so there is none to mark.")
-        self._at = self._next_unmarked(0)
+        self._at, self._moved_on = self._next_unmarked(0), -DOUBLE_CLICK
         self._body, self._foot = widgets.HTML(), widgets.HTML()
         self._buttons = {
             name: widgets.Button(description=name, layout={"width": "90px"}, **looks)
@@ -61,6 +63,9 @@ class Labeller:
         return next((i for i in rest if self._sample[i].key not in self._cache.marks), rest.stop)
 
     def _click(self, button: Any) -> None:
+        # The second half of a double click would land on an answer that nobody has read.
+        if button.description != "Back" and time.monotonic() - self._moved_on < DOUBLE_CLICK:
+            return
         problem = ""
         if button.description == "Back":
             self._at = max(self._at - 1, 0)
@@ -74,6 +79,7 @@ class Labeller:
         self._draw(problem)
         if self._at == len(self._sample):
             self._keep()
+        self._moved_on = time.monotonic()
 
     def _draw(self, problem: str = "") -> None:
         over = self._at >= len(self._sample)

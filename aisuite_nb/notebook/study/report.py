@@ -4,9 +4,11 @@ import io
 import math
 from collections import defaultdict
 
+from ...core.messages import meta_of
 from ...core.text import count, shorten
 from ...evaluation.plan import Arm, Trial
 from ...evaluation.results import ArmSummary, Pair, Results, Scores
+from ...evaluation.statistics import MIN_INPUTS_WITHOUT_SCALE
 from ...render import elements, html, labels, text, transcript_of
 from ...render.items import Tone
 from ..reports.report import COLOURS, Report, excerpt, heading, remark, swatch, table, text_table
@@ -18,17 +20,33 @@ PLOT_WIDTH = 560
 PLOT_ALT = "A plot of each arm's score and its 95% interval, against what the arm cost."
 _GREY = "#8a8a8a"  # reads on a light ground and a dark one
 _TONES: dict[str, Tone] = {"better": "good", "worse": "bad"}
+_FAILED = "Failed rows ({rows}) score 0."
+_FAILED_LOWEST = "Failed rows ({rows}) get the lowest score of any answer, {lowest}."
+_UNSCORED = "Rows that could not be scored ({rows}) are left out."
+_OUTAGE = (
+    "Rows on which a server failed ({rows}) are left out, and so are their pairs in a comparison. "
+    "Run the study again to ask them."
+)
+_OTHER_SERVER = (
+    "Cached answers may be from another server than yours. To ask yours, name a new cache."
+)
+_NO_SCALE = (
+    f"These scores have no known scale, so an interval takes {MIN_INPUTS_WITHOUT_SCALE} inputs. "
+    "Scores that run from 0 to 1 get one at once."
+)
 
 
 def overview(results: Results, *, verdicts: bool = True) -> Report:
     experiment, scores, arms = results.experiment, results.scores(), results.arms()
     facts = [count(len(experiment.inputs.rows), "input"), count(len(arms), "arm")]
-    facts += [f"{experiment.repeats} repeats"] * (experiment.repeats > 1)
+    if experiment.repeats > 1:
+        facts.append(f"{experiment.repeats} repeats")
     if (done := len(results.trials)) < len(experiment.trials):
         facts.append(f"{done:,} of {len(experiment.trials):,} rows done")
     if cached := sum(trial.cached for trial in results.trials):
         facts.append(f"{cached:,} of {count(done, 'answer')} from the cache")
-    facts += ["scripted"] * any(a.agent.model.startswith("mock:") for a in experiment.arms)
+    if any(arm.agent.model.startswith("mock:") for arm in experiment.arms):
+        facts.append("scripted")
     others = [scorer.name for scorer in experiment.scorers[1:] if scorer.name in results.names]
     head = ["n", scores.name, "95% interval", *others, "Errors", "Tokens", "Cost", "Latency"]
     figures = [_figures(results, each, others) for each in arms]
@@ -47,11 +65,11 @@ def overview(results: Results, *, verdicts: bool = True) -> Report:
 
 
 def _figures(results: Results, each: ArmSummary, others: list[str]) -> list[str]:
-    show = results.scores().show
+    show, low, high = results.scores().show, each.score.low, each.score.high
     return [
         f"{each.n:,}",
         show(each.score.mean),
-        f"{show(each.score.low)} to {show(each.score.high)}",
+        "too few rows" if math.isnan(low) else f"{show(low)} to {show(high)}",
         *(results.scores(name).show(results.mean(each.arm, name)) for name in others),
         f"{each.errors:,}",
         f"{each.tokens:,}",
@@ -60,27 +78,46 @@ def _figures(results: Results, each: ArmSummary, others: list[str]) -> list[str]
     ]
 
 
-def failures(results: Results, scores: Scores) -> list[str]:
-    """A note on the rows that failed, if any did."""
-    errors = [
-        t.error for t in results.trials if t.error and t.key and scores.name not in (t.scores or ())
-    ]
-    if not errors:
-        return []
-    fate = "score 0" if scores.share else "have no score, and are left out of the means"
-    return [f"Failed rows ({len(errors):,}) {fate}. The first: {shorten(errors[0], 160)}"]
+def caveats(results: Results, scores: Scores) -> list[str]:
+    """Notes on the rows that failed, and on answers that may not be the named model's."""
+    experiment, notes = results.experiment, []
+    failed: defaultdict[str, list[str]] = defaultdict(list)
+    for trial in results.trials:
+        if not (trial.error and trial.key):
+            continue
+        if math.isnan(scores.of(trial)):
+            failed[_OUTAGE if trial.outage else _UNSCORED].append(trial.error)
+        elif scores.name not in (trial.scores or ()):
+            failed[_FAILED if scores.share else _FAILED_LOWEST].append(trial.error)
+    for words, errors in failed.items():
+        said = words.format(rows=f"{len(errors):,}", lowest=scores.show(scores.lowest))
+        notes.append(f"{said} The first: {shorten(errors[0], 160)}")
+    if fell_back := sum(map(_fell_back, results.trials)):
+        notes.append(f"A fallback model gave {count(fell_back, 'answer')}.")
+    if any(t.key and experiment.shelves[t.arm].is_in_doubt(t.key) for t in results.trials):
+        notes.append(_OTHER_SERVER)
+    return notes
+
+
+def _fell_back(trial: Trial) -> bool:
+    fallback = trial.arm.agent.model_config.fallback_model
+    if not (fallback and trial.outcome):
+        return False
+    return any(meta_of(message).get("model") == fallback for message in trial.outcome.messages)
 
 
 def _notes(results: Results) -> list[str]:
     scores, trials = results.scores(), results.trials
-    notes = failures(results, scores)
+    notes = caveats(results, scores)
     if unscored := len(
         {t.row for t in trials if not (t.error and t.key) and math.isnan(scores.of(t))}
     ):
         notes.append(f"Left out: {count(unscored, 'input')} with no text, target or score.")
+    if not scores.share and not all(scores.scale.can_tell(len(m)) for m in scores.means.values()):
+        notes.append(_NO_SCALE)
     if judged := sum(trial.judge_cost or 0.0 for trial in trials):
         notes.append(f"Judging cost {labels.dollars(judged)} more.")
-    if (agreement := results.agreement()).n:
+    if results.checked_scores().share and (agreement := results.agreement()).n:
         notes.append(repr(agreement))
     return notes
 
@@ -94,7 +131,8 @@ def comparison(pairs: list[Pair], scores: Scores, most: int | None = None) -> Re
         page += elements.div(elements.escape(sentence), style)
     if len(pairs) > 1:
         note = f"These intervals are widened for {len(pairs)} comparisons."
-        note += " study.compare() has them all." * (len(shown) < len(pairs))
+        if len(shown) < len(pairs):
+            note += " study.compare() has them all."
         page, sentences = page + remark(note), [*sentences, note]
     return Report(page, "\n".join(sentences))
 
@@ -163,7 +201,8 @@ def details(results: Results) -> Report:
     for trial in results.trials:
         by_row[trial.row].append(trial)
     page, words = _confusion(results), []
-    words += ["Confusion matrices"] * bool(page)
+    if page:
+        words.append("Confusion matrices")
     several = len(results.experiment.arms) > 1
     if rows := results.disagreements():
         title = "Where the arms disagree" if several else "What it got wrong"
@@ -180,14 +219,18 @@ def details(results: Results) -> Report:
 
 
 def _how_many(total: int, most: int, noun: str) -> list[str]:
-    return [count(total, noun), *[f"{most} are shown, and study.rows has all"] * (total > most)]
+    if total > most:
+        return [count(total, noun), f"{most} are shown, and study.rows has all"]
+    return [count(total, noun)]
 
 
 def _confusion(results: Results) -> str:
     names, counts = results.confusion()
     tables = []
     for arm, found in counts.items():
-        columns = [*names, *[None] * any(said is None for _, said in found)]
+        columns: list[str | None] = [*names]
+        if any(said is None for _, said in found):
+            columns.append(None)
         rows = []
         for target in names:
             total = max(sum(found[target, said] for said in columns), 1)

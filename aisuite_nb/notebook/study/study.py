@@ -25,7 +25,7 @@ class Comparison:
     """
 
     def __init__(self, results: Results, pairs: list[Pair], scores: Scores) -> None:
-        said, notes = report.comparison(pairs, scores), report.failures(results, scores)
+        said, notes = report.comparison(pairs, scores), report.caveats(results, scores)
         self._report = Report(
             said.html + "".join(map(remark, notes)), "\n".join([said.text, *notes])
         )

@@ -1,7 +1,9 @@
 import json
+import time
 
 import pytest
 
+from aisuite_nb.notebook.ui.widgets import DOUBLE_CLICK
 from tests.support.model_server import Reply
 
 ROWS = 'rows = [dict(text="a", label="yes", ssn="1"), dict(text="b", label="no", ssn="2")]'
@@ -67,6 +69,7 @@ def test_each_click_saves_a_mark_and_the_last_gives_the_agreement(nb):
     nb.kernel.click("Wrong")
     assert nb.value("study.agreement().n") == 1
     assert json.loads((nb.folder / "c").read_text().splitlines()[-1])["right"] is False
+    time.sleep(DOUBLE_CLICK)
     nb.kernel.click("Right")
     assert "agrees with 1 of 2 marks" in nb.run("study.agreement()").text
 
@@ -76,3 +79,12 @@ def test_one_call_of_unknown_cost_leaves_the_rest_in_the_kernels_total(nb):
     nb.run("import aisuite_nb as ai\nai.set_price('openai:patchy', input=100_000, output=0)")
     nb.run(f"{ROWS}\n%chat -m openai:patchy --each rows Go")
     assert "$1.00 and some unknown" in nb.run("%chat_usage").text
+
+
+@pytest.mark.parametrize(
+    ("flags", "sent"), [("--add-system Brief.", "Brief."), ("-s A. --add-system B.", "A.\n\nB.")]
+)
+def test_added_instructions_are_sent(nb, flags, sent):
+    nb.run(ROWS)
+    nb.run(CELL.format(flags))
+    assert nb.request["messages"][0] == {"role": "system", "content": sent}

@@ -4,7 +4,9 @@ from tests.support.studies import model, numbers, parity, study
 
 def test_the_report_has_a_plot_a_confusion_matrix_and_the_disagreements_with_transcripts():
     hostile = "<img src=x onerror=alert(1)>"
-    poor = model(lambda n: {1: hostile, 2: errors.UpstreamError(hostile)}.get(n) or parity(n))[0]
+    poor = model(
+        lambda n: {1: hostile, 2: errors.ContextOverflowError(hostile)}.get(n) or parity(n)
+    )[0]
     found = study(numbers(6), models={"good": model()[0], f"$ {hostile} $": poor})
     page = found._repr_html_()
     for words in ("data:image/png", "Confusion", "disagree", "2 inputs", "Parity of n=1", "Errors"):
