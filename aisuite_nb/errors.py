@@ -51,11 +51,13 @@ class ProviderError(AisuiteError):
     """A model call failed. `retry_after` is the wait, in seconds, that the server asked for.
 
     `usage` is the Usage that the server had reported before the failure, if any. It is paid for.
+    After `timed_out`, the server may have done the work all the same.
     """
 
     type: ClassVar[ErrorType] = "unknown"
     retryable = False
     usage: Any = None
+    timed_out = False
 
     def __init__(
         self,

@@ -262,6 +262,7 @@ class ModelCallEndEvent(ReplyEvent, type=EventType.MODEL_CALL_END):
     cache_creation_input_tokens: int = 0
     finished_reason: Literal["completed", "interrupted"] = "completed"
     cache_creation_1h_input_tokens: int = 0
+    estimated: bool = False
 
     @property
     def usage(self) -> Usage:
@@ -272,6 +273,7 @@ class ModelCallEndEvent(ReplyEvent, type=EventType.MODEL_CALL_END):
             self.cache_input_tokens,
             self.cache_creation_input_tokens,
             self.cache_creation_1h_input_tokens,
+            self.estimated,
         )
 
 

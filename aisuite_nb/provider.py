@@ -80,6 +80,8 @@ class BlockingProvider:
             made = function_call(field_of(call, "id"), name, arguments)
             message.setdefault("tool_calls", []).append(made)
         usage = field_of(response, "usage")
-        counts = (field_of(usage, name) or 0 for name in ("prompt_tokens", "completion_tokens"))
+        counts = Usage(
+            field_of(usage, "prompt_tokens") or 0, field_of(usage, "completion_tokens") or 0
+        )
         ordinary: FinishReason = "tool_calls" if "tool_calls" in message else "stop"
-        yield Response(message, field_of(choice, "finish_reason") or ordinary, Usage(*counts))
+        yield Response(message, field_of(choice, "finish_reason") or ordinary, counts)

@@ -5,26 +5,28 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Self
+from decimal import Decimal
+from typing import Self
 
 from ..core.state import RunStep
-from ..core.usage import (
-    Charge,
-    Usage,
-    charge,
-    charges_of,
-    is_charged,
-    total_dollars,
-    total_usage,
-)
+from ..core.usage import Charge, Usage, charge, charges_of, is_charged, total_dollars, total_usage
 from ..errors import BudgetExceededError, SetupError
 from ..providers import prices
 
-_MAX_UNPRICED = 1_000
 _RAISE_IT = "Raise it to go on."
+_AMOUNT = re.compile(r"(\$?)((?:\d+|[1-9]\d{0,2}(?:[,_]\d{3})+)(?:\.\d*)?|\.\d+)([km]?)")
+_MULTIPLES = {"": 1, "k": 1_000, "m": 1_000_000}
 CHATS = "chats and agents"
 # What the model calls of the running task count as.
 activity = ContextVar("activity", default=CHATS)
+
+
+class CapExceededError(BudgetExceededError):
+    """The whole kernel has spent its cap, so no reply's own budget can help."""
+
+
+class UnpricedError(SetupError):
+    """A limit in dollars cannot be kept for a model whose price is unknown."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,18 @@ class Budget:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read `20000`, `20,000` or `20k` as tokens, and `$0.50` as dollars."""
-        if re.fullmatch(r"\$(\d+\.?\d*|\.\d+)", text):
-            return cls(dollars=float(text[1:]))
-        if match := re.fullmatch(r"(\d+|\d{1,3}(?:[,_]\d{3})+)([kK]?)", text):
-            return cls(tokens=int(match[1].replace(",", "")) * (1000 if match[2] else 1))
-        raise ValueError(f"{text!r} is not a budget. Write tokens as 20000, or dollars as $0.50.")
+        """Read `20000`, `20,000`, `20k` or `1.5m` as tokens, and `$0.50` as dollars."""
+        if match := _AMOUNT.fullmatch(text.lower()):
+            in_dollars, digits, multiple = match.groups()
+            amount = Decimal(digits.replace(",", "")) * _MULTIPLES[multiple]
+            if in_dollars and not multiple:
+                return cls(dollars=float(amount))
+            # Without a multiple, 5.00 may be dollars and 1.000 a thousand.
+            if not in_dollars and amount == int(amount) and (multiple or "." not in digits):
+                return cls(tokens=int(amount))
+        raise ValueError(
+            f"{text!r} is not a budget. Write tokens as 20000, 20k or 1m, or dollars as $0.50."
+        )
 
 
 @dataclass
@@ -67,32 +75,32 @@ class Total:
         self.dollars = total_dollars(charges, self.dollars)
         self.known_dollars += sum(charge.dollars or 0.0 for charge in charges)
 
-    def check(
-        self, budget: Budget, model: str, limit: str = "a budget", advice: str = _RAISE_IT
-    ) -> None:
-        """Raise unless `model` may still be called. `limit` names the budget in the message."""
-        if budget.tokens is not None and self.usage.total_tokens >= budget.tokens:
-            raise BudgetExceededError(
-                f"Stopped after {self.usage.total_tokens:,} tokens, with {limit} of "
-                f"{budget.tokens:,}. {advice}"
-            )
-        if budget.dollars is None:
-            return
-        unkept = f"{limit.capitalize()} in dollars cannot be kept, because the cost of"
-        if prices.cost(model, Usage(1, 1)) is None:
-            raise SetupError(
-                f"{unkept} {model} is unknown. Give its price with aisuite_nb.set_price, or set "
-                "the limit in tokens."
-            )
-        if self.dollars is None:
-            raise SetupError(
-                f"{unkept} an earlier call is unknown: its server reported no usage, or it has no "
-                "price. Lift the limit or set another, and limit the turns of such a model."
-            )
-        if self.dollars >= budget.dollars:
-            raise BudgetExceededError(
-                f"Stopped after ${self.dollars:.4f}, with {limit} of ${budget.dollars:g}. {advice}"
-            )
+
+def check_limit(
+    budget: Budget,
+    spent: Sequence[Total],
+    model: str,
+    limit: str = "a budget",
+    advice: str = _RAISE_IT,
+) -> None:
+    """Raise unless `model` may still be called. `limit` names the budget in the message."""
+    usage = sum((total.usage for total in spent), Usage())
+    after = "Stopped after about" if usage.estimated else "Stopped after"
+    if budget.tokens is not None and usage.total_tokens >= budget.tokens:
+        raise BudgetExceededError(
+            f"{after} {usage.total_tokens:,} tokens, with {limit} of {budget.tokens:,}. {advice}"
+        )
+    if budget.dollars is None or (price := prices.cost(model, Usage(1, 1))) == 0:
+        return
+    if (dollars := sum(total.known_dollars for total in spent)) >= budget.dollars:
+        raise BudgetExceededError(
+            f"{after} ${dollars:.4f}, with {limit} of ${budget.dollars:g}. {advice}"
+        )
+    if price is None:
+        raise UnpricedError(
+            f"{limit.capitalize()} in dollars cannot be kept, because the cost of {model} is "
+            "unknown. Give its price with aisuite_nb.set_price, or set the limit in tokens."
+        )
 
 
 @dataclass
@@ -106,7 +114,25 @@ class Spending:
         """Raise unless `model` may be called after `steps`."""
         new, self.counted = steps[self.counted :], len(steps)
         self.total.add(charges_of(new, prices.cost if budget.dollars else None))
-        self.total.check(budget, model)
+        check_limit(budget, [self.total], model)
+
+
+@dataclass
+class _Account:
+    """One model's calls, each a time and its tokens. Like a thread's steps they hold no dollars,
+    so a price that is set later applies to them too."""
+
+    model: str
+    calls: list[tuple[str | None, Usage]] = field(default_factory=list)
+    _total: Total = field(default_factory=Total)
+    _price: object = None
+
+    def total(self) -> Total:
+        if (price := prices.own_price(self.model)) != self._price:
+            self._total, self._price = Total(), price
+        new = self.calls[self._total.calls :]
+        self._total.add([charge(self.model, usage, at, False, prices.cost) for at, usage in new])
+        return self._total
 
 
 class ProcessSpending:
@@ -118,61 +144,48 @@ class ProcessSpending:
         # A second cap, which no setting lifts, and the file that it comes from.
         self.site_cap: tuple[Budget, str] | None = None
         self._lock = threading.Lock()
-        self._totals: dict[tuple[str, str], Total] = {}
-        self._all = Total()
-        # Priced only when needed, as the table of prices is slow to load. Each is the activity,
-        # the model, the time and the token counts, so that no thread's step is kept alive.
-        self._new: list[tuple[Any, ...]] = []
+        self._accounts: dict[tuple[str, str], _Account] = {}
 
     def add(self, kind: str, steps: Iterable[RunStep]) -> None:
-        paid = [
-            (kind, step.data["model"], step.started_at, *_counts(step))
-            for step in steps
-            if is_charged(step) and not step.data.get("recorded")
-        ]
         with self._lock:
-            self._new += paid
-        if len(self._new) >= _MAX_UNPRICED:
-            self.totals()
+            for step in steps:
+                if is_charged(step) and not step.data.get("recorded"):
+                    model = step.data["model"]
+                    account = self._accounts.setdefault((kind, model), _Account(model))
+                    account.calls.append((step.started_at, Usage(**step.data["usage"])))
 
     def totals(self) -> dict[tuple[str, str], Total]:
-        """By activity, such as "batches", and model."""
+        """By activity, such as "batches", and model. Calls are priced only now, as the table of
+        prices is slow to load."""
         with self._lock:
-            for kind, model, at, *counts in self._new:
-                paid = [charge(model, Usage(*counts), at, False, prices.cost)]
-                self._totals.setdefault((kind, model), Total()).add(paid)
-                self._all.add(paid)
-            self._new.clear()
-            return dict(self._totals)
+            return {key: account.total() for key, account in self._accounts.items()}
 
     def set_cap(self, cap: Budget | None) -> None:
-        """A call of unknown cost that came before the cap cannot count towards it."""
-        if cap != self.cap:
-            self.totals()
-            self.cap, self._all.dollars = cap, self._all.known_dollars
+        self.cap = cap
 
     def check(self, model: str) -> None:
-        if self.site_cap:
+        if self.site_cap and not _is_scripted(model):
             cap, file = self.site_cap
-            self._check(cap, model, "the site's cap", f"It comes from {file}.")
+            advice = f"It comes from {file}. Recorded replies still work."
+            self._check(cap, model, "the site's cap", advice)
         if self.cap:
-            advice = f"{_RAISE_IT} %chat_config --cap N sets it."
-            self._check(self.cap, model, "this kernel's cap", advice)
+            self._check(self.cap, model, "this kernel's cap", "%chat_config --cap N raises it.")
 
     def _check(self, cap: Budget, model: str, limit: str, advice: str) -> None:
-        self.totals()
+        """Scripts are counted apart: they can try a cap out, and never use up a real model's."""
+        spent = [
+            total
+            for (_, each), total in self.totals().items()
+            if _is_scripted(each) == _is_scripted(model)
+        ]
         try:
-            self._all.check(cap, model, limit, advice)
+            check_limit(cap, spent, model, limit, advice)
         except BudgetExceededError as error:
             raise CapExceededError(str(error)) from None
 
 
-def _counts(step: RunStep) -> Iterable[int]:
-    return (step.data["usage"].get(name, 0) for name in Usage.__slots__)
-
-
-class CapExceededError(BudgetExceededError):
-    """The whole kernel has spent its cap, so no reply's own budget can help."""
+def _is_scripted(model: str) -> bool:
+    return model.startswith("mock:")
 
 
 process_spending = ProcessSpending()

@@ -3,7 +3,6 @@
 A summary of the old part moves a boundary, and deletes no message.
 """
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +21,7 @@ from ..core.messages import (
 )
 from ..core.state import explain_shortfall
 from ..core.text import clip
+from ..core.tokens import all_text, request_size, size_of, tokens_in
 from ..errors import AuthenticationError, ProviderError, SetupError
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Parameter, Tool, ToolMetadata, simple_tool
@@ -29,27 +29,8 @@ from .agent import ContextConfig
 from .model_call import ModelCall
 from .run_context import RunContext
 
-BYTES_PER_TOKEN = 4
-IMAGE_TOKENS = 2000
 # These belong to the agent's own answers, and would spoil a summary.
 NOT_FOR_SUMMARIES = ("tool_choice", "parallel_tool_calls", "response_format", "stop")
-
-
-def tokens_in(text: str) -> int:
-    return len(text if text.isascii() else text.encode(errors="replace")) // BYTES_PER_TOKEN + 1
-
-
-def _all_text(message: Message) -> str:
-    """With the text that was taken from its documents."""
-    return "\n".join(part["text"] for part in parts_of(message) if "text" in part)
-
-
-def size_of(message: Message, window: int) -> int:
-    """An estimate, in tokens. Models with a small window take small images, or none."""
-    images = sum(part.get("type") != "text" for part in parts_of(message))
-    calls = "".join(str(call["function"]) for call in message.get("tool_calls") or ())
-    text = _all_text(message) + calls + (message.get("reasoning_content") or "")
-    return 4 + tokens_in(text) + images * min(IMAGE_TOKENS, window // 16)
 
 
 def clip_to_tokens(text: str, tokens: int, note: str = "") -> str:
@@ -83,8 +64,7 @@ class Context:
 
     @cached_property
     def estimate(self) -> int:
-        sizes = (size_of(message, self.window) for message in self.messages)
-        return sum(sizes) + tokens_in(json.dumps(self.tools))
+        return request_size(self.messages, self.tools, self.window)
 
 
 async def build_context(reply: RunContext) -> Context:
@@ -286,7 +266,7 @@ def _whole_summary(answer: Message) -> str:
 def _as_text(message: Message) -> str:
     functions = [call["function"] for call in message.get("tool_calls") or ()]
     calls = "".join(f"\n[called {f['name']} with {f['arguments']}]" for f in functions)
-    return f"{message['role']}: {_all_text(message)}{calls}"
+    return f"{message['role']}: {all_text(message)}{calls}"
 
 
 def _parts(texts: list[str], tokens: int) -> Iterator[str]:

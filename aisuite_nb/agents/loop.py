@@ -184,7 +184,9 @@ async def call_model(reply: RunContext) -> None:
     await compress_if_full(reply)
     try:
         await turn()
-    except ContextOverflowError:
+    except ContextOverflowError as error:
+        if error.usage and error.usage.input_tokens:  # all that the server could take
+            reply.window = min(reply.window, error.usage.input_tokens)
         if not await compress(reply, overflowed=True):
             raise
         await turn()

@@ -6,11 +6,13 @@ Every attempt gets a step in the ledger, and every block that starts gets its en
 import asyncio
 import random
 from collections.abc import AsyncGenerator, Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from contextlib import aclosing
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..core.ids import new_id, now
 from ..core.messages import Message, ToolDisplay, meta_of, text_of
+from ..core.tokens import request_size, size_of, was_cut
 from ..core.usage import Usage
 from ..errors import ContextOverflowError, ProviderError, StreamError
 from ..events import (
@@ -46,12 +48,26 @@ from ..providers.base import (
 )
 from ..tools.tool import Tool
 from .agent import ModelConfig
-from .budget import activity, process_spending
+from .budget import UnpricedError, activity, process_spending
 from .run_context import RunContext
 
 FIRST_WAIT = 0.5
 LONGEST_BACKOFF = 8.0
 LONGEST_RETRY_AFTER = 120.0
+# No window is smaller, so a lower count of input tokens is a server's placeholder.
+SMALLEST_WINDOW = 1_000
+# With one of these settings, the user has asked the server to drop part of the request.
+_ASKS_TO_DROP = {"truncation", "context_management", "transforms"}
+
+
+@dataclass
+class _Sent:
+    """A request as it went to the provider, after all middleware, and what has come back."""
+
+    at: str
+    messages: list[Message]
+    tools: list[dict[str, Any]]
+    written: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -62,20 +78,18 @@ class ModelCall:
     tools: list[dict[str, Any]] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     purpose: str = "reply"
-    # When the latest attempt reached the provider, if it did.
-    _sent_at: str | None = field(default=None, init=False)
+    # Of the latest attempt, if it reached the provider.
+    _sent: _Sent | None = field(default=None, init=False)
 
     async def run(self) -> Message:
         """The assistant's message, with its `meta`. Raises the last ProviderError."""
         agent = self.reply.agent
         fallback = agent.model_config.fallback_model
-        self._check_budget(agent.model)
         try:
             return await self._with_retries(agent.model)
         except ProviderError as error:
-            if not fallback or isinstance(error, ContextOverflowError):
+            if not fallback or isinstance(error, ContextOverflowError | UnpricedError):
                 raise
-            self._check_budget(fallback)
             self._announce_retry(error, fallback, attempt=1, wait=0)
             return await self._with_retries(fallback)
 
@@ -107,7 +121,7 @@ class ModelCall:
         self.emit(CustomEvent(name="retry", value=value))
 
     async def _attempt(self, model: str) -> Message:
-        reply, started_at, self._sent_at = self.reply, now(), None
+        reply, started_at, self._sent = self.reply, now(), None
         metadata = {"purpose": self.purpose}
         self.emit(ModelCallStartEvent(reply_id=reply.id, model_name=model, metadata=metadata))
         emit = self.emit if self.purpose == "reply" else self._only_progress
@@ -127,17 +141,19 @@ class ModelCall:
             if blocks.response is None:
                 raise StreamError(f"The answer from {model} ended before it was complete.")
         except BaseException as error:
-            self._abandon(model, self._sent_at or now(), blocks, error)
+            self._abandon(model, blocks, error)
             raise
         response = blocks.response
         blocks.close()
         outcome: dict[str, Any] = {"finish_reason": response.finish_reason}
-        if response.recorded:
-            outcome["recorded"] = True
+        usage = response.usage
         # Middleware may have waited for a person first, which is not the model's time.
-        started_at = self._sent_at or (now() if response.recorded else started_at)
-        self._account(model, started_at, response.usage, outcome)
-        meta = {"model": model, "usage": response.usage.to_dict()} | outcome
+        if response.recorded:
+            outcome["recorded"], started_at = True, now()
+        elif self._sent:
+            started_at, usage = self._sent.at, _filled_in(usage, self._sent, response.message)
+        self._account(model, started_at, usage, outcome)
+        meta = {"model": model, "usage": usage.to_dict()} | outcome
         told = {name: getattr(response, name) for name in ("id", "created", "model", "logprobs")}
         if told := {key: each for key, each in (told | response.token_details).items() if each}:
             meta["response"] = told
@@ -147,7 +163,7 @@ class ModelCall:
             meta["announced"] = blocks.notices
         return {**response.message, "meta": meta}
 
-    def _stream(
+    async def _stream(
         self,
         current_model: str,
         messages: list[Message],
@@ -155,10 +171,19 @@ class ModelCall:
         tool_choice: Any,
         settings: dict[str, Any],
     ) -> AsyncGenerator[Piece, None]:
-        self._sent_at = self._sent_at or now()
+        """Limits are checked here, inside all middleware, so a recorded reply never meets them."""
+        self._check_budget(current_model)
         if tool_choice is not None:
             settings = settings | {"tool_choice": tool_choice}
-        return self.reply.options.client.stream(current_model, messages, tools, settings)
+        source = self.reply.options.client.stream(current_model, messages, tools, settings)
+        sent = self._sent = _Sent(self._sent.at if self._sent else now(), messages, tools)
+        async with aclosing(source) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Text | Thinking | CallArguments):
+                    sent.written.append(piece.delta)
+                elif isinstance(piece, Response):
+                    _check_all_was_read(current_model, messages, settings, piece.usage)
+                yield piece
 
     def _is_news(self, notice: dict[str, Any]) -> bool:
         """A provider repeats its notices with each call, and a reply shows each once."""
@@ -173,15 +198,17 @@ class ModelCall:
         elif isinstance(event, CustomEvent):
             self.emit(event)
 
-    def _abandon(
-        self, model: str, started_at: str, blocks: "EventEncoder", error: BaseException
-    ) -> None:
+    def _abandon(self, model: str, blocks: "EventEncoder", error: BaseException) -> None:
         """What the user stopped keeps its text. What failed leaves nothing behind."""
         blocks.close()
         stopped = not isinstance(error, Exception)
         words = "Interrupted." if stopped else self.reply.options.client.redact(str(error))
         reported = blocks.response or (error if isinstance(error, ProviderError) else None)
-        usage = (reported and reported.usage) or Usage()
+        usage, sent = (reported and reported.usage) or Usage(), self._sent
+        # A request that was refused costs nothing. One that the server was working on does.
+        if sent and (stopped or sent.written or getattr(error, "timed_out", False)):
+            usage = _filled_in(usage, sent)
+        started_at = sent.at if sent else now()
         self._account(
             model, started_at, usage, {"error": words, "error_type": type(error).__name__}
         )
@@ -207,6 +234,36 @@ class ModelCall:
                 **counts,
             )
         )
+
+
+def _filled_in(reported: Usage, sent: _Sent, answer: Message | None = None) -> Usage:
+    """`reported`, with an estimate for each count that it lacks."""
+    if reported.input_tokens and reported.output_tokens:
+        return reported
+    answer = answer or {"content": "".join(sent.written)}
+    wrote = any(answer.get(key) for key in ("content", "tool_calls", "reasoning_content"))
+    usage = replace(
+        reported,
+        input_tokens=reported.input_tokens or request_size(sent.messages, sent.tools),
+        output_tokens=reported.output_tokens or (size_of(answer) if wrote else 0),
+    )
+    return reported if usage == reported else replace(usage, estimated=True)
+
+
+def _check_all_was_read(
+    model: str, messages: list[Message], settings: dict[str, Any], usage: Usage
+) -> None:
+    """Some servers drop what does not fit their window, and answer the rest with no error."""
+    if _ASKS_TO_DROP & {*settings, *(settings.get("extra_body") or ())}:
+        return
+    if usage.input_tokens >= SMALLEST_WINDOW and was_cut(messages, usage.input_tokens):
+        error = ContextOverflowError(
+            f"{model} read only {usage.input_tokens:,} of about {request_size(messages, ()):,} "
+            "tokens: its server dropped the rest, so the answer was not kept. Send less, or start "
+            "the server with a larger window."
+        )
+        error.usage = usage
+        raise error
 
 
 class EventEncoder:

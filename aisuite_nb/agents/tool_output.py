@@ -17,6 +17,7 @@ from ..core.messages import IMAGE_TYPES, Part, image_part, text_part
 from ..core.secrets import redact_so_far
 from ..core.terminal import overprint
 from ..core.text import HeadAndTail, json_preview
+from ..core.tokens import tokens_in
 from ..events import (
     ResultState,
     ToolResultDataDeltaEvent,
@@ -26,7 +27,7 @@ from ..events import (
 )
 from ..tools.context import Media
 from ..tools.tool import ToolMetadata
-from .context import result_limit, tokens_in
+from .context import result_limit
 from .gate import GateDecision, describe_error
 from .run_context import RunContext
 

@@ -1,6 +1,8 @@
 """A batch: its rows, and the answers that outlive a stop."""
 
+import contextlib
 import hashlib
+import inspect
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,9 +14,13 @@ from ..agents.builtin_tools import output_tool
 from ..agents.run_context import ThreadOptions
 from ..core.messages import Message, Part, text_part
 from ..data.privacy import HiddenColumns
+from ..providers.config import locate
+from ..providers.router import Router, split_model
+from ..tools.tool import Tool, flatten_tools
 from .rows import frame_like, row_texts
 from .task import RowError, Task
 from .workers import CONCURRENCY, Workers
+from .workspace import agent_behind
 
 MAX_UNFINISHED = 8
 _FOR_THIS_ROW = (RowError, errors.InvalidRequestError, errors.StructuredOutputError)
@@ -52,7 +58,7 @@ class Batch:
         self.agent, self._options = agent, options
         self._prompt, self._source, self._schema = prompt, source, schema
         self._rows = _keys(row_texts(source, hidden or HiddenColumns()))
-        self._id = _identity(agent, prompt, schema)
+        self._id = _identity(agent, options.client, prompt, schema)
         self._progress = _unfinished.get(self._id) or _Progress()
         self._answers = self._progress.answers
         self._errors: dict[RowKey, str] = {}
@@ -159,9 +165,31 @@ def _keys(texts: list[str | None]) -> list[RowKey | None]:
     return keys
 
 
-def _identity(agent: Agent, prompt: list[Part], schema: Any) -> bytes:
+def _identity(agent: Agent, client: Router, prompt: list[Part], schema: Any) -> bytes:
     """The same after a cell has defined its agent and its schema anew."""
-    tools = [getattr(t, "__name__", getattr(t, "name", type(t).__name__)) for t in agent.tools]
     fields = schema and output_tool(schema).schema
-    asked = [agent.model, agent.instructions, agent.model_settings, tools, prompt, fields]
-    return hashlib.sha256(ascii(asked).encode()).digest()
+    return hashlib.sha256(ascii([_describe(agent, client), prompt, fields]).encode()).digest()
+
+
+def _describe(agent: Agent, client: Router, within: tuple[int, ...] = ()) -> list[Any]:
+    """What decides an agent's answers: its model and that model's server, its words, its tools."""
+    if id(agent) in within:
+        return [agent.name]
+    provider, name = split_model(agent.model)
+    address = ""
+    with contextlib.suppress(errors.SetupError):  # the first row will say so
+        config = client.provider_configs.get(provider, {})
+        address = locate(provider, config, client.variables, name).url
+    tools = [
+        _describe(inner, client, (*within, id(agent))) if (inner := agent_behind(t)) else _code(t)
+        for t in flatten_tools(agent.tools)
+    ]
+    return [agent.model, address, agent.instructions, agent.model_settings, tools]
+
+
+def _code(tool: Any) -> tuple[str, str]:
+    name = getattr(tool, "__name__", getattr(tool, "name", type(tool).__name__))
+    try:
+        return name, inspect.getsource(tool.function if isinstance(tool, Tool) else tool)
+    except (OSError, TypeError):
+        return name, ""

@@ -31,6 +31,8 @@ FIRST_PAUSE = 2.0
 LONGEST_PAUSE = 60.0
 # Seconds of rate limits, with no answer in between, after which a row fails.
 PATIENCE = 600.0
+# These come back inside the Attempt, so that what the row had spent is still counted.
+_FAILURES = (errors.ProviderError, errors.StructuredOutputError, errors.BudgetExceededError)
 _NOBODY_HERE = "No rule allows this, and nobody is here to approve it."
 
 
@@ -161,7 +163,7 @@ class Task:
                 # To an agent at work the limit is part of the task; to a single call it is not.
                 kind = LostRowError if self.files is None else RowError
                 error = kind(f"There was no answer within {self.timeout:g} seconds.")
-            except (errors.ProviderError, errors.StructuredOutputError) as failure:
+            except _FAILURES as failure:
                 error = failure
             finally:
                 throttle.running -= 1

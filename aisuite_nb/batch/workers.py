@@ -2,22 +2,26 @@
 
 import asyncio
 import concurrent.futures
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from .. import errors
-from ..agents.budget import Budget, Total, process_spending
+from ..agents.budget import Budget, Total, UnpricedError, check_limit, process_spending
+from ..agents.middleware import Handler, Kwargs, MiddlewareBase
 from ..core.text import count
 from ..core.usage import charges_of, total_dollars, total_usage
 from ..data.kinds import is_a
 from ..providers import prices
-from ..render.labels import dollars
+from ..render.labels import about, dollars
 from .task import Attempt, LostRowError, Outcome, Task, Throttle, run_in_worker, this_process
 
 T = TypeVar("T")
 CONCURRENCY = 4
 MAX_FAILURES_IN_A_ROW = 10
 _FOR_EVERY_ROW = (
+    errors.BudgetExceededError,
     errors.SetupError,
     errors.AuthenticationError,
     errors.ModelNotFoundError,
@@ -27,6 +31,18 @@ _ELSEWHERE = (
     "This was in a worker, which reads keys from its own environment or from client=, and has "
     "none of your mock: scripts."
 )
+
+
+@dataclass
+class _SendNothing(MiddlewareBase):
+    """The innermost middleware of a row that only a recording may answer."""
+
+    error: Exception
+
+    def on_model_call(
+        self, agent: Any, input_kwargs: Kwargs, next_handler: Handler
+    ) -> AsyncIterator[Any]:
+        raise self.error
 
 
 class Workers:
@@ -74,17 +90,12 @@ class Workers:
 
     async def ask(self, task: Task) -> tuple[Outcome, Exception | None]:
         """Raises what would stop every row, such as a refused key or a spent budget."""
-        if self._budget:
-            self.spending.check(self._budget, task.agent.model)
-        process_spending.check(task.agent.model)
-        attempt = await (self._submit(task) if self._executor else task.run(self.throttle))
+        attempt = await self._attempt(task)
         charges, error = charges_of(attempt.steps, prices.cost), attempt.error
-        self.spending.add(charges)
+        self.spending.add([charge for charge in charges if not charge.recorded])
         self.recorded += any(charge.recorded for charge in charges)
-        if attempt.process != this_process():
-            process_spending.add(task.activity, attempt.steps)
-            if isinstance(error, errors.SetupError):
-                error.add_note(_ELSEWHERE)
+        if attempt.process != this_process() and isinstance(error, errors.SetupError):
+            error.add_note(_ELSEWHERE)
         if isinstance(error, _FOR_EVERY_ROW):
             raise error
         if error is None:
@@ -105,6 +116,17 @@ class Workers:
         if self._streak >= MAX_FAILURES_IN_A_ROW:
             raise error
 
+    async def _attempt(self, task: Task) -> Attempt:
+        try:
+            if self._budget:
+                check_limit(self._budget, [self.spending], task.agent.model)
+            process_spending.check(task.agent.model)
+        except (errors.BudgetExceededError, UnpricedError) as error:
+            middleware = [*task.options.middleware, _SendNothing(error)]
+            options = replace(task.options, middleware=middleware)
+            return await replace(task, options=options).run(self.throttle)
+        return await (self._submit(task) if self._executor else task.run(self.throttle))
+
     async def _submit(self, task: Task) -> Attempt:
         if task.options.middleware and not isinstance(
             self._executor, concurrent.futures.ThreadPoolExecutor
@@ -114,7 +136,9 @@ class Workers:
                 "or the executor. To keep answers in a file, use evaluate(cache=…)."
             )
         try:
-            attempt: Attempt = await asyncio.wrap_future(self._executor.submit(run_in_worker, task))
+            future = self._executor.submit(run_in_worker, task)
+            future.add_done_callback(functools.partial(_count_if_elsewhere, task.activity))
+            attempt: Attempt = await asyncio.wrap_future(future)
             return attempt
         except Exception as error:
             # Dask has already tried the task on several workers, and each of them died.
@@ -124,12 +148,22 @@ class Workers:
             return Attempt([], [], 0.0, lost, this_process())
 
 
+def _count_if_elsewhere(activity: str, future: "concurrent.futures.Future[Attempt]") -> None:
+    """A row that another process has begun is paid for, even if the run is stopped meanwhile."""
+    if future.cancelled() or future.exception():
+        return
+    if (attempt := future.result()).process != this_process():
+        process_spending.add(activity, attempt.steps)
+
+
 def progress_remark(counts: dict[str, int], workers: Workers, *labels: str) -> str:
     """What a progress bar says after the rows done: `counts` by what they count, and the cost."""
     said = [f"{number:,} {what}" for what, number in counts.items() if number]
     said += labels
-    said += ["waiting for a rate limit"] * workers.throttle.pausing
-    if tokens := workers.spending.usage.total_tokens:
-        cost = workers.spending.dollars
-        said += [count(tokens, "token"), "cost unknown" if cost is None else dollars(cost)]
+    if workers.throttle.pausing:
+        said.append("waiting for a rate limit")
+    usage, cost = workers.spending.usage, workers.spending.dollars
+    if usage.total_tokens:
+        said.append(about(count(usage.total_tokens, "token"), usage))
+        said.append("cost unknown" if cost is None else dollars(cost))
     return " · ".join(said)

@@ -102,13 +102,16 @@ def usage_record(meta: Meta) -> Record:
         "cached_tokens": usage.cache_input_tokens,
         "cache_write_tokens": usage.cache_creation_input_tokens,
     }
-    return Record(
+    record = Record(
         prompt_tokens=usage.input_tokens,
         completion_tokens=usage.output_tokens,
         total_tokens=usage.total_tokens,
         prompt_tokens_details=Record(details.get("prompt_tokens_details", {}) | cached),
         completion_tokens_details=Record(details.get("completion_tokens_details", {})),
     )
+    if usage.estimated:
+        record["estimated"] = True
+    return record
 
 
 @dataclass

@@ -106,7 +106,7 @@ class ResponseMeta(TypedDict, total=False):
 class AnswerMeta(TypedDict, total=False):
     response: ResponseMeta
     model: str
-    usage: dict[str, int]
+    usage: dict[str, Any]
     finish_reason: str
     recorded: bool
     interrupted: bool

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from .state import RunStep
+
+_RARE = ("cache_creation_1h_input_tokens", "estimated")
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """`input_tokens` includes both cache counts, and `output_tokens` includes reasoning."""
+    """`input_tokens` includes both cache counts, and `output_tokens` includes reasoning.
+
+    It is `estimated` if we counted some of the tokens ourselves, because no server reported them.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -17,6 +22,7 @@ class Usage:
     cache_creation_input_tokens: int = 0
     # Those of the written tokens that are kept for an hour, at a higher price.
     cache_creation_1h_input_tokens: int = 0
+    estimated: bool = False
 
     @property
     def total_tokens(self) -> int:
@@ -30,12 +36,13 @@ class Usage:
             self.cache_input_tokens + other.cache_input_tokens,
             self.cache_creation_input_tokens + other.cache_creation_input_tokens,
             self.cache_creation_1h_input_tokens + other.cache_creation_1h_input_tokens,
+            self.estimated or other.estimated,
         )
 
-    def to_dict(self) -> dict[str, int]:
-        """The counts by name; that of one-hour caches only if there were any."""
-        names = self.__slots__ if self.cache_creation_1h_input_tokens else self.__slots__[:-1]
-        return {name: getattr(self, name) for name in names}
+    def to_dict(self) -> dict[str, Any]:
+        """The fields by name; one-hour caches and `estimated` only where they apply."""
+        values = {name: getattr(self, name) for name in self.__slots__}
+        return {name: value for name, value in values.items() if value or name not in _RARE}
 
 
 class Price(Protocol):
@@ -65,7 +72,7 @@ def charge_of(step: RunStep, price: Price | None) -> Charge:
 
 
 def is_charged(step: RunStep) -> bool:
-    """Every answer is, and an attempt that failed after its server had counted tokens."""
+    """Every answer is, and an attempt that had used tokens when it failed or was stopped."""
     if step.type != "model_response" or "purpose" not in step.data:
         return False
     return "error" not in step.data or any(step.data["usage"].values())

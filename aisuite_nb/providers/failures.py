@@ -227,10 +227,12 @@ def from_transport(endpoint: Endpoint, error: Exception, *, began: bool) -> Prov
     if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
         seconds = endpoint.config.get("timeout", DEFAULT_TIMEOUT)
         kind = errors.StreamError if began else errors.ProviderConnectionError
-        return kind(
+        silence = kind(
             f"{url} was silent for {seconds:g} s. Try again, or raise timeout in the provider's "
             "configuration."
         )
+        silence.timed_out = True
+        return silence
     if began:
         return errors.StreamError(f"The connection to {url} dropped mid-answer. Try again.")
     if isinstance(root, ssl.SSLCertVerificationError):

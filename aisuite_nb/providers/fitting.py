@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.messages import Message, Part, image_part, is_image, split_data_url, text_of, text_part
-from ..errors import SetupError
+from ..errors import ContextOverflowError, SetupError
 from .base import Request
 from .capabilities import EFFORTS, Capabilities, Facts
 from .history import UNSEEN, image_url
@@ -95,15 +95,15 @@ def _forces_a_tool(request: Request) -> bool:
     return bool(request.tools) and kind not in ("auto", "none")
 
 
-def warn_of_truncation(request: Request, accepts: Capabilities) -> list[str]:
+def refuse_if_too_long(request: Request, accepts: Capabilities) -> None:
     """For a server that reports no overflow, and just drops what does not fit."""
     size, window = sum(len(text_of(m)) for m in request.messages) // 4, accepts.context_size
-    if not window or size <= window:
-        return []
-    return [
-        f"The request seems longer than the {window:,} tokens of {request.model}'s window, and the "
-        "server drops what does not fit. Send less, or start it with a larger window."
-    ]
+    if window and size > window:
+        raise ContextOverflowError(
+            f"The request has about {size:,} tokens, and {request.model}'s window holds "
+            f"{window:,}. The server would drop the rest. Send less, or start it with a larger "
+            "window."
+        )
 
 
 def fit_media(

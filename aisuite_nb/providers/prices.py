@@ -57,14 +57,19 @@ def set_price(
     _own[model] = price
 
 
+def own_price(model: str) -> _Price | None:
+    """What `set_price` has given, which is all that can change a past call's cost."""
+    return _own.get(model) or _own.get(f"{model.partition(':')[0]}:*")
+
+
 def cost(model: str, usage: Usage, *, at: str | None = None) -> float | None:
     """The dollars that one call to `provider:model` cost at the ISO time `at`; None if unknown.
 
-    No call takes zero tokens, so a paid model's cost is unknown if its server reported none.
+    No call takes zero tokens, so a paid model's cost is unknown if it has none.
     """
     provider = model.partition(":")[0]
     row = registry.PROVIDERS.get(provider)
-    own = _own.get(model) or _own.get(f"{provider}:*")
+    own = own_price(model)
     unbilled = (
         row and row.self_hosted and not (provider == "ollama" and registry.is_ollama_cloud(model))
     )

@@ -148,7 +148,7 @@ class RemoteProvider:
         request = replace(request, settings=settings)
         request, notices = fitting.fit(request, endpoint.accepts, endpoint.api)
         if self.name == "ollama":
-            notices += fitting.warn_of_truncation(request, endpoint.accepts)
+            fitting.refuse_if_too_long(request, endpoint.accepts)
         protocol = importlib.import_module(f"{__package__}.protocols.{endpoint.api}")
         encoded: HttpRequest = protocol.encode(request, endpoint)
         encoded.body |= extra_body

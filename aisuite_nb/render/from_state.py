@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from .. import events as ev
 from ..core.ids import new_id
@@ -260,7 +260,7 @@ def _answer(message: Message, reply_id: str) -> Iterator[ev.Event]:
             metadata={
                 key: each for key, each in meta.items() if key in ("finish_reason", "recorded")
             },
-            **cast(dict[str, Any], meta.get("usage") or {}),
+            **meta.get("usage") or {},
         )
 
 

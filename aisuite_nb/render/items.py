@@ -241,4 +241,6 @@ class Footer(Item):
     thread: str | None = None
     # What the thread was charged before this reply.
     earlier: list[Charge] = field(default_factory=list)
+    # In a comparison, every column's footer: the thread pays for them all.
+    compared: "list[Footer]" = field(default_factory=list, repr=False)
     notes: list[str] = field(default_factory=list)

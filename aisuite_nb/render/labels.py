@@ -104,7 +104,12 @@ def cost(charges: Sequence[Charge]) -> str:
     known = sum(each.dollars or 0 for each in charges)
     if any(each.dollars is None for each in charges):
         return f"{dollars(known)} + unknown" if known else "unknown"
-    return dollars(known) if known else "free"
+    return about(dollars(known), total_usage(charges)) if known else "free"
+
+
+def about(figure: str, usage: Usage) -> str:
+    """`figure`, marked if it rests on our own count of tokens."""
+    return f"about {figure}" if usage.estimated else figure
 
 
 def tokens(usage: Usage) -> str:
@@ -112,7 +117,8 @@ def tokens(usage: Usage) -> str:
     if not usage.total_tokens:
         return "tokens not reported"
     cached = f" ({usage.cache_input_tokens:,} cached)" if usage.cache_input_tokens else ""
-    return f"{count(usage.input_tokens, 'token')} in{cached}, {usage.output_tokens:,} out"
+    counts = f"{count(usage.input_tokens, 'token')} in{cached}, {usage.output_tokens:,} out"
+    return f"{counts} (estimated)" if usage.estimated else counts
 
 
 def model_label(model: str) -> str:
@@ -194,9 +200,10 @@ def footer_facts(footer: Footer) -> list[str]:
         facts.append(f"thread {footer.thread}")
     if footer.charges:
         facts.append(tokens(total_usage(footer.charges)))
-        this, whole = cost(footer.charges), cost(footer.earlier + footer.charges)
+        paid_now = [charge for each in footer.compared or [footer] for charge in each.charges]
+        this, whole = cost(footer.charges), cost(footer.earlier + paid_now)
         this = "cost unknown" if this == "unknown" else this
-        facts.append(this if this.endswith(whole) else f"{this} (thread: {whole})")
+        facts.append(this if this.removeprefix("cost ") == whole else f"{this} (thread: {whole})")
     if footer.seconds is not None and footer.status != "running":
         facts.append(duration(footer.seconds))
     return [fact for fact in facts + footer.notes if fact]

@@ -207,5 +207,6 @@ def _response(line: dict[str, Any]) -> Response:
         or not all(isinstance(text, str) for text in texts)
     ):
         raise ValueError
-    usage = Usage(**{name: int(count) for name, count in line["usage"].items()})
+    counts: dict[str, Any] = {name: int(count) for name, count in line["usage"].items()}
+    usage = Usage(**counts)
     return Response(message, line["finish_reason"], usage, recorded=True)

@@ -39,6 +39,7 @@ class Span:
             counts.get("output_tokens") or counts.get("completion_tokens") or 0,
             counts.get("cache_input_tokens") or 0,
             counts.get("cache_creation_input_tokens") or 0,
+            estimated=bool(counts.get("estimated")),
         )
         return sum((child.usage for child in self.children), own)
 

@@ -141,7 +141,9 @@ def _status(span: Span) -> tuple[str, Tone]:
 
 def _tokens(span: Span) -> str:
     usage = span.usage
-    return f"{usage.input_tokens:,} in, {usage.output_tokens:,} out" if usage.total_tokens else ""
+    if not usage.total_tokens:
+        return ""
+    return labels.about(f"{usage.input_tokens:,} in, {usage.output_tokens:,} out", usage)
 
 
 def _facts(run: Span) -> list[str]:

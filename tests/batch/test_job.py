@@ -12,6 +12,7 @@ from aisuite_nb import errors
 from aisuite_nb.batch import job, workers
 from aisuite_nb.core.messages import OUTPUT_TOOL
 from aisuite_nb.mock import Turn, call
+from tests.support.model_server import ModelServer, error
 from tests.support.scripted import scripted
 
 ROWS = [f"row {n}" for n in range(30)]
@@ -222,3 +223,30 @@ def test_a_mistake_is_named_before_anything_is_sent(prompt, rows, options, words
     with pytest.raises((TypeError, ValueError), match=words):
         ai.map_prompt(prompt, rows, model=agent, **options)
     assert asked() == []
+
+
+def test_kept_answers_are_not_given_for_another_server():
+    def run(*replies):
+        with ModelServer(*replies) as server:
+            client = ai.Client({"openai": {"base_url": server.url}})
+            return ai.map_prompt("Who?", ["a", "b"], model="openai:m", client=client, concurrency=1)
+
+    assert run("first", error(400)).answer[0] == "first"
+    assert run("second", "second").answer.tolist() == ["second", "second"]
+
+
+def test_kept_answers_are_not_given_once_a_tool_has_changed():
+    def rate():
+        return 1
+
+    agent, asked = model(lambda row: " " if row == "row 1" else "fine", rate)
+    for _ in range(2):
+        ai.map_prompt("Go", ROWS[:2], model=agent)
+    assert asked().count("row 0") == 1
+
+    def rate():
+        return 2
+
+    agent.tools = [rate]
+    ai.map_prompt("Go", ROWS[:2], model=agent)
+    assert asked().count("row 0") == 2

@@ -66,7 +66,8 @@ async def test_nobody_is_asked_what_the_user_has_said():
 async def test_ollama_does_not_drop_text_in_silence():
     options = {"model": "ollama:m", "config": {"context_size": 1000}}
     long = [{"role": "user", "content": "word " * 1000}]
-    assert "drops what does not fit" in (await exchange("chat", None, long, **options)).notices[0]
+    with pytest.raises(ai.errors.ContextOverflowError, match="would drop the rest"):
+        await exchange("chat", None, long, **options)
     assert not (await exchange("chat", **options)).notices
 
 

@@ -4,7 +4,7 @@ import aisuite_nb as ai
 from aisuite_nb.providers import registry
 from aisuite_nb.providers.prices import cost
 from tests.support.dialects import MODELS, USAGE, answer, client_for, exchange, stream
-from tests.support.model_server import ModelServer, Reply
+from tests.support.model_server import ModelServer
 from tests.support.vendors import check_types
 
 CACHED = ai.Usage(100_000, 1000, cache_input_tokens=60_000, cache_creation_input_tokens=30_000)
@@ -101,13 +101,6 @@ def test_the_same_tokens_cost_the_same_in_every_protocol(api):
         agent = ai.Agent(name="a", model=MODELS[api])
         result = ai.Thread(agent, client=client_for(server)).reply_sync("Hi")
     assert (result.usage, result.cost) == (USAGE, pytest.approx((400 + 60 + 1000) / 1e6))
-
-
-def test_a_server_that_reports_no_usage_has_an_unknown_cost():
-    ai.set_price(MODELS["chat"], input=1, output=1)
-    with ModelServer(Reply("Hi", usage=None)) as server:
-        agent = ai.Agent(name="a", model=MODELS["chat"])
-        assert ai.Thread(agent, client=client_for(server)).reply_sync("Hi").cost is None
 
 
 def test_the_window():

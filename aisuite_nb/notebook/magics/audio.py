@@ -1,6 +1,7 @@
 """`-a talk.mp3`: the sound for models that hear, and its transcript for the others."""
 
 import base64
+import contextlib
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -76,6 +77,10 @@ def _default_transcriber(model: str, path: Path) -> str:
 
 @functools.lru_cache(16)  # running the cell again costs nothing
 def _transcript(client: "Router", model: str, path: Path, changed_at: int) -> str:
+    from ...agents.budget import UnpricedError, process_spending
     from ...providers.speech.transcriptions import Transcriptions
 
+    if not model.startswith("local:"):
+        with contextlib.suppress(UnpricedError):  # speech is not priced by the token
+            process_spending.check(model)
     return Transcriptions(client).create(model=model, file=path).text

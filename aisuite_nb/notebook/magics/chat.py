@@ -227,7 +227,7 @@ def run_turn(
     except BudgetExceededError as error:
         resume = command("%chat_resume", thread)
         if isinstance(error, CapExceededError):
-            error.add_note(f"{resume} carries on from here.")
+            error.add_note(f"Once the cap allows, {resume} carries on from here.")
         else:
             error.add_note(f"{resume} --budget N carries on from here, and counts N anew.")
         raise

@@ -92,6 +92,8 @@ def _site(file: str, flags: Flags) -> Site:
         raise UsageError("thread cannot go with no-history, which uses no thread.")
     if (flags.store or "").startswith("@"):
         raise UsageError("store cannot name a notebook's variable. Give a folder or a DSN.")
+    if flags.allow or flags.deny:
+        _check_rules(flags)
     endpoint = {key: value for key in PER_PROVIDER.values() if (value := getattr(flags, key))}
     providers = {model.partition(":")[0] for model in flags.model} if endpoint else set()
     if endpoint and len(providers) != 1:
@@ -100,3 +102,24 @@ def _site(file: str, flags: Flags) -> Site:
             'model = "openai:MODEL".'
         )
     return Site(file, flags.without(*PER_PROVIDER), dict.fromkeys(providers, endpoint))
+
+
+def _check_rules(flags: Flags) -> None:
+    """As each reply will, but now, while the message can name the file."""
+    from ...core.messages import PYTHON_TOOL
+    from ...events import PermissionRule
+    from ...permissions.rules import check_rule
+    from ..document.cells import CELL_TOOLS
+
+    for behavior in "allow", "deny":
+        for text in getattr(flags, behavior):
+            rule = PermissionRule.parse(text, behavior)
+            if rule.rule_content and rule.tool_name in (PYTHON_TOOL, *CELL_TOOLS):
+                raise UsageError(
+                    f"The rule {rule} could never match: {rule.tool_name} has no path or command "
+                    "to match. Give its name alone."
+                )
+            try:
+                check_rule(rule, None)
+            except ValueError as error:
+                raise UsageError(str(error)) from None

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ...agents.context import size_of, tokens_in
 from ...agents.run_context import UNKNOWN_WINDOW
 from ...agents.thread import Thread
 from ...core.messages import Message, meta_of, parts_of
 from ...core.state import RunState, RunStep, unsummarised
 from ...core.text import count
+from ...core.tokens import size_of, tokens_in
 from ...core.usage import charge_of
 from ...render import elements, labels
 from ...tools.tool import resolve_tools

@@ -8,11 +8,11 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...agents.context import IMAGE_TOKENS, size_of, tokens_in
 from ...agents.middleware import Handler, Kwargs, MiddlewareBase
 from ...core.ids import now
 from ...core.messages import Message, is_image, meta_of, parts_of, split_data_url, without_meta
 from ...core.text import clip, count
+from ...core.tokens import request_size
 from ...providers.base import Response
 from ...providers.wire_log import WireRequest, recording
 from ...render import elements, labels, media
@@ -22,8 +22,6 @@ from .report import Report, heading
 MAX_EXCHANGES = 50
 _MAX_WIRE = 100_000
 _BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/=_-]{500,}(?=")')
-# A window in which every image is estimated at its full size.
-_WIDE = IMAGE_TOKENS * 16
 _ROW = f"border-top:{LINE};padding:5px 0"
 # Earlier messages are folded, so that the newest are in sight.
 _OPEN_MESSAGES = 6
@@ -86,8 +84,7 @@ def request_report(
     settings = without_headers(settings or {})
     if model.startswith("local:"):
         messages = list(map(_with_columns, messages))
-    tokens = sum(size_of(message, _WIDE) for message in messages)
-    tokens += tokens_in(json.dumps(tools)) if tools else 0
+    tokens = request_size(messages, tools)
     title = f"Request to {labels.model_label(model)}"
     facts = [count(len(messages), "message"), f"about {count(tokens, 'token')}"]
     html = heading(title, facts) + messages_html(messages) + options_html(tools, settings)

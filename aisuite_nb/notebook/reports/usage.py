@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...agents.budget import CHATS, Budget, ProcessSpending
+from ...agents.budget import CHATS, Budget, ProcessSpending, Total
 from ...core.messages import as_typed, is_prompt
 from ...core.state import RunState
 from ...core.text import count
-from ...core.usage import Charge, charge_of, is_charged, total_dollars, total_usage
+from ...core.usage import Charge, Usage, charge_of, is_charged, total_dollars, total_usage
 from ...providers import prices
 from ...render import elements, labels
 from .report import COLOURS, Report, excerpt, heading, remark, swatch, table, text_table
@@ -15,6 +15,7 @@ from .report import COLOURS, Report, excerpt, heading, remark, swatch, table, te
 # The report draws the latest rows of a longer thread; `rows` and the totals cover them all.
 MAX_DRAWN = 50
 _NOTHING = "No model has been called in this thread yet."
+_ESTIMATED = "“About” marks our own count, where a call was stopped or its server reported none."
 _FIGURES = ["Calls", "Input", "Cached", "Output", "Cost"]
 
 
@@ -53,30 +54,44 @@ def usage_report(
     parts = [_of_thread(state, thread, turns)] if turns else []
     paid_here = sum(not charge.recorded for turn in turns for charge in turn.charges)
     elsewhere = sum(total.calls for total in totals.values()) > paid_here
-    if spending.cap or elsewhere or any(kind != CHATS for kind, _ in totals):
-        known = sum(total.known_dollars for total in totals.values())
-        parts.append(_of_kernel(kernel, known, spending.cap))
+    caps = [f"capped at {_limit(spending.cap)}"] if spending.cap else []
+    if spending.site_cap:
+        caps.append(f"capped by the site at {_limit(spending.site_cap[0])}")
+    if caps or elsewhere or any(kind != CHATS for kind, _ in totals):
+        parts.append(_of_kernel(totals, caps))
+    counted = [total.usage for total in totals.values()]
+    counted += [total_usage(turn.charges) for turn in turns]
+    if any(usage.estimated for usage in counted):
+        parts.append((remark(_ESTIMATED), _ESTIMATED))
     html, text = zip(*parts or [(remark(_NOTHING), _NOTHING)], strict=True)
     return UsageReport("".join(html), "\n\n".join(text), list(map(_row, turns)), kernel)
 
 
-def _of_kernel(rows: list[dict[str, Any]], known: float, cap: Budget | None) -> tuple[str, str]:
-    counted = ("calls", "input_tokens", "cache_input_tokens", "output_tokens")
+def _limit(cap: Budget) -> str:
+    return f"${cap.dollars:g}" if cap.dollars else f"{cap.tokens:,} tokens"
+
+
+def _dollars(amount: float | None, usage: Usage) -> str:
+    if amount is None:
+        return "unknown"
+    return labels.about(labels.dollars(amount), usage) if amount else labels.dollars(0)
+
+
+def _of_kernel(totals: dict[tuple[str, str], Total], caps: list[str]) -> tuple[str, str]:
     cells = [
         [
-            row["activity"].capitalize(),
-            labels.model_label(row["model"]),
-            *(f"{row[name]:,}" for name in counted),
-            "unknown" if row["cost"] is None else labels.dollars(row["cost"]),
+            kind.capitalize(),
+            labels.model_label(model),
+            *_counts(total.calls, total.usage),
+            _dollars(total.dollars, total.usage),
         ]
-        for row in rows
+        for (kind, model), total in totals.items()
     ]
-    costs = [row["cost"] for row in rows]
-    facts = [_tokens(sum(row["input_tokens"] + row["output_tokens"] for row in rows))]
-    facts.append(labels.dollars(known) + " and some unknown" * (None in costs))
-    if cap:
-        limit = f"${cap.dollars:g}" if cap.dollars else f"{cap.tokens:,} tokens"
-        facts.append(f"capped at {limit}")
+    usage = sum((total.usage for total in totals.values()), Usage())
+    cost = _dollars(sum(total.known_dollars for total in totals.values()), usage)
+    if any(total.dollars is None for total in totals.values()):
+        cost += " and some unknown"
+    facts = [_tokens(usage), cost, *caps] if totals else ["nothing spent", *caps]
     title, head, align = "This kernel, since it started", ["", "Model", *_FIGURES], "<<>>>>>"
     html = table(head, [list(map(elements.escape, row)) for row in cells], align)
     text = "\n".join([" · ".join([title, *facts]), text_table([head, *cells], align)])
@@ -89,7 +104,7 @@ def _of_thread(state: RunState, thread: str | None, turns: list[_Turn]) -> tuple
         by_model.setdefault(turn.model, []).extend(turn.charges)
     charges = [charge for turn in turns for charge in turn.charges]
     title, cost = f"Usage of thread {thread}" if thread else "Usage", labels.cost(charges)
-    facts = [_tokens(total_usage(charges).total_tokens)]
+    facts = [_tokens(total_usage(charges))]
     facts.append("cost unknown" if cost == "unknown" else cost)
     notes = _notes(state, turns, by_model)
     colours = {model: COLOURS[index % len(COLOURS)] for index, model in enumerate(by_model)}
@@ -109,6 +124,8 @@ def _turns(state: RunState) -> list[_Turn]:
     prompts = {step.id: step.data.get("prompt", "") for step in state.steps if step.type == "agent"}
     latest = next((as_typed(m)[:200] for m in reversed(state.messages) if is_prompt(m)), "")
     resumed = {step.id for step in state.steps if step.data.get("resumed")}
+    # The replies of a comparison answer one prompt.
+    groups = {s.id: s.data["comparison"] for s in state.steps if "comparison" in s.data}
     numbers: dict[str | None, int] = {}
     number = 0
     turns: dict[tuple[int, str], _Turn] = {}
@@ -116,7 +133,8 @@ def _turns(state: RunState) -> list[_Turn]:
         if is_charged(step):
             charge = charge_of(step, prices.cost)
             goes_on = number and step.parent_id in resumed
-            number = numbers.setdefault(step.parent_id, number if goes_on else number + 1)
+            group = groups.get(step.parent_id or "", step.parent_id)
+            number = numbers.setdefault(group, number if goes_on else number + 1)
             turn = _Turn(number, prompts.get(step.parent_id or "", latest), charge.model, [])
             turns.setdefault((number, charge.model), turn).charges.append(charge)
     return list(turns.values())
@@ -135,10 +153,16 @@ def _row(turn: _Turn) -> dict[str, Any]:
 
 
 def _figures(charges: list[Charge]) -> list[str]:
-    usage = total_usage(charges)
-    counts = (len(charges), usage.input_tokens, usage.cache_input_tokens, usage.output_tokens)
     recorded = all(charge.recorded for charge in charges)
-    return [*(f"{count:,}" for count in counts), "recorded" if recorded else labels.cost(charges)]
+    cost = "recorded" if recorded else labels.cost(charges)
+    return [*_counts(len(charges), total_usage(charges)), cost]
+
+
+def _counts(calls: int, usage: Usage) -> list[str]:
+    read, written = (
+        labels.about(f"{n:,}", usage) for n in (usage.input_tokens, usage.output_tokens)
+    )
+    return [f"{calls:,}", read, f"{usage.cache_input_tokens:,}", written]
 
 
 def _notes(state: RunState, turns: list[_Turn], by_model: dict[str, list[Charge]]) -> list[str]:
@@ -188,5 +212,7 @@ def _by_turn(turns: list[_Turn], colours: dict[str, str]) -> str:
     return table(["Turn", "Prompt", *_FIGURES, ""], rows, "><>>>>><")
 
 
-def _tokens(total: int) -> str:
-    return count(total, "token") if total else "tokens not reported"
+def _tokens(usage: Usage) -> str:
+    if not usage.total_tokens:
+        return "tokens not reported"
+    return labels.about(count(usage.total_tokens, "token"), usage)

@@ -33,6 +33,8 @@ def compare(
     magics that do the same; with none, no choice is offered.
     """
     transcripts = [_column(thread, input, notes) for thread in threads]
+    for transcript in transcripts:
+        transcript.footer.compared = [each.footer for each in transcripts]
     steps_before = [len(thread.state.steps) for thread in threads]
     cell = LiveCell(*map(TranscriptRenderable, transcripts))
 

@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from tests.support.model_server import error
+from tests.support.model_server import Reply, error
 
 BOTH = "-m openai:a -m openai:b"
 
@@ -76,3 +78,14 @@ def test_inspect_shows_every_answer_and_marks_the_one_kept(nb):
     nb.start_afresh()
     timeline = nb.run("%chat_inspect -t fruit").text
     assert "mock:a (scripted) · kept" in timeline and "mock:b" in timeline
+
+
+def test_every_column_has_the_same_thread_total_and_the_prompt_is_one_turn(nb):
+    nb.run("import aisuite_nb as ai\nai.set_price('openai:a', input=100_000, output=0)")
+    nb.run("ai.set_price('openai:b', input=200_000, output=0)\n%chat -m openai:a one")
+    nb.answers("Quick.", Reply("Slow and late.", pace=0.05))
+    shown = nb.run(f"%chat {BOTH} two").text
+    assert re.findall(r"thread: (\S+)\)", shown) == ["$4.00", "$4.00"]
+    nb.run("%chat_threads keep 1\n%chat -m openai:a three\nusage = %chat_usage")
+    assert nb.value("[row['turn'] for row in usage.rows]") == [1, 2, 2, 3]
+    nb.run("from aisuite_nb.providers import prices; prices._own.clear()")

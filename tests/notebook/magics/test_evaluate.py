@@ -4,7 +4,6 @@ import time
 import pytest
 
 from aisuite_nb.notebook.ui.widgets import DOUBLE_CLICK
-from tests.support.model_server import Reply
 
 ROWS = 'rows = [dict(text="a", label="yes", ssn="1"), dict(text="b", label="no", ssn="2")]'
 CELL = """%%chat_eval --each rows --target label --concurrency 1 -o study {}
@@ -75,9 +74,8 @@ def test_each_click_saves_a_mark_and_the_last_gives_the_agreement(nb):
 
 
 def test_one_call_of_unknown_cost_leaves_the_rest_in_the_kernels_total(nb):
-    nb.answers("Hi", Reply("Hi", usage=None))
     nb.run("import aisuite_nb as ai\nai.set_price('openai:patchy', input=100_000, output=0)")
-    nb.run(f"{ROWS}\n%chat -m openai:patchy --each rows Go")
+    nb.run("%chat -m openai:patchy Hi\n%chat -t other -m openai:unpriced Hi")
     assert "$1.00 and some unknown" in nb.run("%chat_usage").text
 
 

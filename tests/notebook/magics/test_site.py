@@ -4,7 +4,7 @@ from aisuite_nb.notebook.magics.errors import UsageError
 from aisuite_nb.notebook.magics.site import FILE_NAME, VARIABLE, find_site_file, read_site
 from tests.notebook.magics.test_config import settings
 from tests.support.magics import KEY, calling
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, Reply
 
 
 @pytest.fixture
@@ -60,9 +60,11 @@ def test_no_change_of_settings_drops_the_sites_rules(nb, site):
 
 def test_the_sites_cap_holds_for_python_and_can_only_be_lowered(nb, site):
     file = site("cap = 1")
-    ask = "import aisuite_nb as ai\nai.Runner.run_sync(ai.Agent(name='a', model='mock:echo'), 'hi')"
+    config = {"vllm": {"base_url": nb.server.url}}
+    nb.run(f"import aisuite_nb as ai\nclient = ai.Client({config})")
+    ask = "ai.Runner.run_sync(ai.Agent(name='a', model='vllm:m'), 'hi', client=client)"
     nb.run(ask)
-    study = "ai.evaluate([{'q': 'a', 'y': 'b'}], '{q}', models='mock:echo', target='y')"
+    study = "ai.evaluate([{'q': 'a', 'y': 'b'}], '{q}', models='vllm:m', target='y', client=client)"
     for code in ask, f"print({study})":
         cell = nb.run(code, check=False)
         assert f"comes from {file}" in cell.error + cell.text
@@ -73,6 +75,39 @@ def test_the_sites_cap_holds_for_python_and_can_only_be_lowered(nb, site):
     nb.run("%chat_config --cap 1\n%chat hi")
     nb.refuses("%chat hi", "this kernel's cap of 1")
     assert {f"cap 900k {file}", "cap 1 %chat_config"} <= set(settings(nb))
+
+
+def test_recorded_and_scripted_cells_run_after_the_sites_cap_is_spent(nb, site):
+    lesson = "%chat_config --replay lesson.jsonl\nrows = ['a', 'b']\n%chat Hi\n%chat --each rows Go"
+    nb.run(lesson)
+    file = site('cap = "1k"')
+    nb.answers(Reply("word " * 1000, usage=None))
+    nb.run("%chat --no-history Spend it")
+    asked = len(nb.server.requests)
+    assert "recorded" in nb.run(lesson).text
+    nb.run("%chat --no-history -m mock:echo Hi")
+    nb.refuses("%chat Something new", f"comes from {file}")
+    assert len(nb.server.requests) == asked
+    assert "capped by the site at 1,000 tokens" in nb.run("%chat_usage").text
+    nb.run("%chat_config --cap 1m")
+    assert "capped at 1,000,000 tokens" in nb.run("%chat_usage").text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'deny = ["run_shell(cd x && rm y)"]',
+        'allow = ["run_shell(ls | wc)"]',
+        'deny = "run_python(import os)"',
+        'deny = ["edit_cell(1)"]',
+        'deny = ["run_shell(rm"]',
+    ],
+)
+def test_a_bad_rule_is_refused_on_loading(tmp_path, line):
+    file = tmp_path / "class.toml"
+    file.write_text(line)
+    with pytest.raises(UsageError, match=r"class\.toml cannot be used.*rule"):
+        read_site(file)
 
 
 def test_a_bad_file_stops_the_extension_until_it_is_mended(nb, site):

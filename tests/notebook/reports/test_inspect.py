@@ -82,13 +82,13 @@ def test_the_request_on_the_wire_is_shown_without_keys_or_bulk():
     assert not re.search(f"{KEY}|gw-", seen + str(log.exchanges[0].wire))
 
 
-def test_what_a_server_does_not_say_is_not_made_up():
+def test_what_a_server_does_not_say_is_marked_as_an_estimate():
     with ModelServer(Reply("Ok.", usage=None)) as server:
         agent = ai.Agent(name="a", model=MODELS["chat"], context_config=ai.ContextConfig())
         thread = ai.Thread(agent, client=client_for(server))
         result = thread.reply_sync("word " * 40_000)
-    assert "tokens not reported" in result._repr_mimebundle_()["text/html"]
-    assert re.search("tokens not reported.*unknown size", inspect_report(thread).text, re.DOTALL)
+    assert "(estimated)" in result._repr_mimebundle_()["text/html"]
+    assert re.search("estimated.*unknown size", inspect_report(thread).text, re.DOTALL)
     assert len(server.requests) == 1  # it was not summarised
 
 
