@@ -35,6 +35,7 @@ from .session import Comparison, Session
 from .thread_registry import NotebookThread
 from .turn_order import notes_on, turns_above, turns_before
 from .turns import Turn, is_unanswered, last_turn, prompt_in, split_turns
+from .unattended import thread_for_run
 
 
 def chat(session: Session, args: MagicArgs) -> Any:
@@ -96,10 +97,15 @@ def _ask(session: Session, args: MagicArgs) -> Any:
 
 
 def _thread(session: Session, args: MagicArgs) -> NotebookThread:
-    if not args.flags.no_history:
-        return session.threads.get(args.flags.thread)
+    flags, run = args.flags, session.runs.current()
+    if not flags.no_history:
+        if flags.thread and run.mark and run.unattended and not flags.append:
+            return thread_for_run(session.threads, flags.thread, run.mark, dry_run=flags.dry_run)
+        thread = session.threads.get(flags.thread)
+        thread.joined |= flags.append
+        return thread
     args.reject_flags("cannot go with --no-history, which uses no thread.", "thread", "append")
-    return session.threads.one_off(session.runs.current().key)
+    return session.threads.one_off(run.key)
 
 
 def _begin_turn(
