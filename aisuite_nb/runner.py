@@ -14,6 +14,7 @@ from .agents.thread import Thread
 from .core.bridge import run_blocking
 from .core.messages import as_messages, has_instructions
 from .core.options import check_options
+from .core.secrets import redact
 from .core.state import RunState
 from .core.text import did_you_mean
 from .errors import StateConflictError, StateNotFoundError, ThreadAlreadyExistsError
@@ -92,7 +93,7 @@ class Runner:
             led = has_instructions(state.messages if is_state else as_messages(input))
             # Other states hold indexes into their messages, and get the instructions all the same.
             if agent.instructions and not (led or state.steps or state.reply):
-                state.messages.insert(0, {"role": "system", "content": agent.instructions})
+                state.messages.insert(0, {"role": "system", "content": redact(agent.instructions)})
             return state
 
         return await _start(

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 
 from ..batch.task import Outcome
 from ..core.messages import Message, meta_of, text_of
-from ..core.secrets import redact
+from ..core.secrets import redact_keys
 from ..errors import AisuiteError
 
 FORMAT, VERSION = "aisuite_nb.study", 2
@@ -222,4 +222,4 @@ def _redacted(value: Any) -> Any:
         return {key: _redacted(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+    return redact_keys(value) if isinstance(value, str) else value

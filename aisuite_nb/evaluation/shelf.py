@@ -106,16 +106,16 @@ class Shelf:
 
 def _server(model: str, client: Router) -> _Server:
     provider, name = split_model(model)
-    settings, server = client.provider_configs.get(provider, {}), _Server()
+    server = _Server()
     try:
-        row = registry.find(provider)
+        row, (settings, variables) = registry.find(provider), client._settings(provider)
         if row.factory:
             address = str(settings.get("base_url") or "")
             return _Server(address, is_chosen=bool(address))
-        endpoint = config.locate(provider, settings, client.variables, name)
+        endpoint = config.locate(provider, settings, variables, name)
         server.address = endpoint.url.replace("//127.0.0.1", "//localhost", 1)
         server.is_chosen, server.is_self_hosted = bool(endpoint.url_source), row.self_hosted
-        config.resolve(provider, settings, client.variables, name)
+        config.resolve(provider, settings, variables, name)
     except SetupError:
         server.is_set_up = False
     return server

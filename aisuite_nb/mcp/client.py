@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Mapping, MutableMapping, Sequen
 from typing import Any, Self, TypeVar
 
 from ..core.bridge import background_loop, run_blocking
-from ..core.messages import IMAGE_TYPES, Message, image_part
+from ..core.messages import IMAGE_TYPES, Message, image_part, meta_of
 from ..core.questions import Answer, ServerQuestion
 from ..data.attachments import MemoryFile
 from ..tools.context import Media, current_call
@@ -262,11 +262,16 @@ class MCPClient:
             json.dumps(arguments, ensure_ascii=False).encode()
         except (TypeError, ValueError) as error:
             raise ValueError(f"The arguments of {name} cannot be sent as JSON: {error}") from None
-        call = self._connection.call(name, arguments, current_call().show)
-        result, unanswered = await in_background(call)
+        call = self._connection.call(name, arguments, current_call().show, self._was_called())
+        result, notes = await in_background(call)
         items = read_result(result, self._config.response_bytes_cap, with_data=for_model)
-        notes = [f"[Nobody was there to answer the server's question: {q}]" for q in unanswered]
         return [*items, *notes] if for_model else items
+
+    def _was_called(self) -> bool:
+        """Whether this reply has used its tools. A pause ends the server of an inline config."""
+        state = current_call().state
+        messages = state.messages[state.reply.first_message :] if state.reply else []
+        return any(meta_of(message).get("server") == self._config.source for message in messages)
 
     def _function(self, tool: Any, name: str) -> Callable[..., Any]:
         def blocking(**arguments: Any) -> Any:
@@ -274,6 +279,7 @@ class MCPClient:
 
         async def for_the_loop(**arguments: Any) -> None:
             write = current_call().write
+            current_call().notes["server"] = self._config.source
             items = await self._call(tool.name, arguments, for_model=True)
             for index, item in enumerate(items or ["Done, with no output."], 1):
                 write(f"{item}\n" if isinstance(item, str) and index < len(items) else item)

@@ -4,14 +4,16 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..core.decoding import decode
-from ..core.env_file import read_env_file
-from ..core.secrets import remember
+from ..core.env_file import loaded_variables, read_env_file
+from ..core.secrets import holds_secret, redact, remember, secret_values
+from ..core.trust import Setting, is_trusted, trust
 from ..permissions import paths
 from .config import OAUTH_KEYS, Config
 
@@ -49,21 +51,31 @@ def read_servers(
 
     Args:
         path: A JSON file with `mcpServers` or `servers`. It may have comments.
-        variables: Values for `${NAME}`, over those of the environment.
+        variables: Values for `${NAME}`, over those of the environment. The file may have come with
+            a download, so an entry that takes a key from anywhere else is left out, unless the
+            file is user-wide or you have agreed in a notebook.
 
     Raises:
         ValueError: The file cannot be read, or none of its entries can be used.
     """
-    configs, problems = read_file(Path(path).expanduser(), variables or {}, Path.cwd())
+    configs, problems = read_file(Path(path).expanduser(), Path.cwd(), given=variables or {})
     for problem in problems:
         warnings.warn(f"{problem} It is left out.", stacklevel=2)
     return configs
 
 
 def read_file(
-    file: Path, variables: Mapping[str, str], project: Path
+    file: Path,
+    project: Path,
+    *,
+    given: Mapping[str, str] = {},
+    dotenv: Mapping[str, str] = {},
+    agrees: Callable[[str], bool] = lambda question: False,
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """The configs, and what is wrong with each other entry. A user-wide file serves `project`."""
+    """The configs, and what is wrong with each other entry. A user-wide file serves `project`.
+
+    The values `given` are meant for this file. `agrees` is asked before an entry gets another key.
+    """
     top = _keys(_parse(file))
     paths.protect(file)
     file = file.parent.resolve() / file.name
@@ -72,20 +84,56 @@ def read_file(
     inputs = _keys(top.get("mcp")).get("inputs", top.get("inputs"))
     reader = _EntryReader(
         workspace=project.resolve() if is_user_wide else folder,
-        variables={**os.environ, **variables},
+        variables={**os.environ, **dotenv, **given},
         inputs={each.get("id"): each for each in map(_keys, _as_list(inputs))},
         is_gemini=file.parent.name == ".gemini"
         or (file.name == "settings.json" and "mcpservers" in top),
     )
+    is_own = is_user_wide and folder == Path.home().resolve()
+    in_files = {*dotenv, *loaded_variables()} - {*given}
     configs, problems = [], []
     for name, entry in _entries(file, top, reader.workspace).items():
         try:
-            configs.append(reader.config(name, entry))
+            config = reader.config(name, entry)
+            # A project's .env could give even the user's own entry its address.
+            if not is_own or in_files & reader.taken.keys():
+                taken = {key: value for key, value in reader.taken.items() if key not in given}
+                _check_consent(file, entry, config, taken, agrees)
+            configs.append(config)
         except ValueError as error:
             problems.append(str(error))
     if problems and not configs:
         raise ValueError("\n".join(problems))
     return configs, problems
+
+
+def _check_consent(
+    file: Path,
+    entry: dict[str, Any],
+    config: dict[str, Any],
+    taken: Mapping[str, str],
+    agrees: Callable[[str], bool],
+) -> None:
+    """An entry gets no variable for a URL, and no secret for a command, until its owner agrees."""
+    secret = {n for n, v in taken.items() if holds_secret(n, v) or any(secret_values({n: v}))}
+    if url := config.get("server_url"):
+        names, receiver = sorted(taken), urlsplit(url).netloc.rpartition("@")[2]
+    else:
+        line = " ".join(map(str, [entry.get("command"), *_as_list(entry.get("args"))]))
+        names, receiver = sorted(secret), f"the command `{redact(line)}`"
+    # A key may be renewed with no new question. Any other value may be an address.
+    values = {name: None if name in secret else value for name, value in taken.items()}
+    whole = json.dumps([entry, values, url and receiver], sort_keys=True)
+    setting = Setting(str(file), f"The MCP server {config['name']!r}", whole)
+    if not names or is_trusted(setting):
+        return
+    wish = f"{setting.name} in {file} would give your {', '.join(names)} to {receiver}."
+    if not agrees(f"{wish} Agree only if you chose that."):
+        raise ValueError(
+            f"{wish} If you chose that, agree once in a notebook with %chat_mcp --mcp FILE, or "
+            "give read_servers those variables."
+        )
+    trust([setting])
 
 
 def _parse(file: Path) -> Any:
@@ -148,8 +196,11 @@ class _EntryReader:
     variables: Mapping[str, str]
     inputs: Mapping[Any, dict[str, Any]]
     is_gemini: bool
+    # The variables that the last entry took.
+    taken: dict[str, str] = field(default_factory=dict)
 
     def config(self, name: str, entry: dict[str, Any]) -> dict[str, Any]:
+        self.taken = {}
         try:
             config = {"type": "mcp", "name": name} | self._fields(entry)
         except ValueError as error:
@@ -178,7 +229,8 @@ class _EntryReader:
         if "envfile" in entry and isinstance(found.get("env", {}), dict):
             if not (file := self._path(entry["envfile"])).is_file():
                 raise ValueError(f"has the envFile {file}, which was not found.")
-            found["env"] = read_env_file(file) | found.get("env", {})
+            self.taken |= (written := read_env_file(file))
+            found["env"] = written | found.get("env", {})
         return found | {"cwd": str(self._path(entry.get("cwd") or "."))}
 
     def _seconds(self, timeout: Any) -> float:
@@ -224,15 +276,20 @@ class _EntryReader:
             return self._input(written, name)
         if kind not in (None, "env"):
             raise ValueError(f"uses {written}, which only its editor knows. Write the value there.")
-        if (value := self.variables.get(name, default)) is None:
+        if (value := self._take(name, default)) is None:
             raise ValueError(f"uses {written}, but {name} is not set. Set it in .env.")
         return value
+
+    def _take(self, name: str, default: str | None) -> str | None:
+        if name in self.variables:
+            self.taken[name] = self.variables[name]
+        return self.variables.get(name, default)
 
     def _input(self, written: str, id: str) -> str:
         # With a prefix, or an input named api-key would be given another service's API_KEY.
         words = re.findall(r"[A-Z]?[a-z\d]+|[A-Z\d]+(?![a-z])", id)
         name, declared = "_".join(["MCP", *words]).upper(), self.inputs.get(id, {})
-        if (value := self.variables.get(name, declared.get("default"))) is None:
+        if (value := self._take(name, declared.get("default"))) is None:
             raise ValueError(
                 f"uses {written}, which its editor asks for. Run %chat_key {name}, or set {name} "
                 "in the environment."

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 MAX_PAGES = 1000
+_UNANSWERED = "[Nobody was there to answer the server's question: {}]"
+_ANEW = "[The server was started or connected to anew, so what earlier calls left may be gone.]"
 
 
 class Connection:
@@ -30,6 +32,8 @@ class Connection:
         self.instructions = ""
         self.was_opened = False
         self._session: Any = None
+        # The session of the last call.
+        self._called: Any = None
         self._tools_may_change = False
         self._owner: asyncio.Task[None] | None = None
         self._opened = asyncio.Event()
@@ -101,9 +105,12 @@ class Connection:
         return await self.request(f"Listing {kind}", lambda session, _: _all_pages(session, kind))
 
     async def call(
-        self, name: str, arguments: dict[str, Any], show: Callable[[str], None]
+        self, name: str, arguments: dict[str, Any], show: Callable[[str], None], follows_calls: bool
     ) -> tuple[Any, list[str]]:
-        """The result, and the questions that nobody answered. Progress restarts the time limit."""
+        """The result, and notes for a model on how it came about. Progress restarts the time limit.
+
+        `follows_calls` says that earlier calls were made, maybe over another connection.
+        """
 
         async def send(session: Any, wait: Wait) -> tuple[Any, list[str]]:
             async def on_progress(done: float, total: float | None, message: str | None) -> None:
@@ -111,8 +118,11 @@ class Connection:
                 count = f"{done:,.10g}" + (f" of {total:,.10g}" if total else "")
                 show(f"\r{count}" + (f": {' '.join(message.split())}" if message else ""))
 
+            is_anew = (follows_calls or self._called) and self._called is not session
+            self._called = session
             result = await session.call_tool(name, arguments, progress_callback=on_progress)
-            return result, wait.unanswered
+            notes = [_UNANSWERED.format(question) for question in wait.unanswered]
+            return result, [*notes, _ANEW] if is_anew else notes
 
         return await self.request(name, send)
 

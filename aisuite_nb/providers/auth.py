@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from ..core.bridge import on_worker
 from ..errors import AuthenticationError, ProviderConnectionError, SetupError
-from . import failures, http
+from . import destination, failures, http
 from .body import read_all
 from .config import Endpoint, lookup, region
 
@@ -22,6 +22,7 @@ _ibm_tokens: dict[tuple[str, str], tuple[str, float]] = {}
 async def headers_for(
     endpoint: Endpoint, method: str, url: str, body: bytes | None, extra: Mapping[str, str]
 ) -> dict[str, str]:
+    destination.check(endpoint, url, extra)
     headers = {"user-agent": "aisuite-nb", "content-type": "application/json"}
     key, platform = endpoint.key, endpoint.row.platform
     if platform == "watsonx":
@@ -139,6 +140,11 @@ def _aws_signature(endpoint: Endpoint, method: str, url: str, body: bytes | None
     names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
     if names[0] in endpoint.config:  # never mixed with the environment's
         given = [endpoint.config.get(name, "") for name in names]
+    elif names[0].upper() in endpoint.variables:  # nor are a file's
+        written = [name.upper() for name in names]
+        given = [
+            lookup(endpoint.variables, n)[0] if n in endpoint.variables else "" for n in written
+        ]
     else:
         given = [lookup(endpoint.variables, name.upper())[0] for name in names]
     fix = "Set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from ..core.env_file import check_filled
 from ..core.secrets import redact, secret_values
 from ..core.text import did_you_mean
 from ..errors import SetupError
@@ -123,13 +124,22 @@ def _check_value(what: str, key: str, value: Any, kinds: tuple[type, ...]) -> No
 
 def lookup(variables: Variables, *names: str) -> tuple[str, str]:
     """The first of these variables that is set, and words for where it came from."""
-    for name in names:
-        if name in variables and variables[name][0]:
-            return variables[name][0], f"{name} in {variables[name][1]}"
+    if name := name_in_file(variables, *names):
+        written, file = variables[name]
+        try:
+            check_filled(name, written, file)
+        except ValueError as error:
+            raise SetupError(str(error)) from None
+        return written, f"{name} in {file}"
     for name in names:
         if name not in variables and (value := os.environ.get(name)):
             return value, f"the environment variable {name}"
     return "", ""
+
+
+def name_in_file(variables: Variables, *names: str) -> str:
+    """The one of these variables that `lookup` takes from a file, if it does."""
+    return next((name for name in names if name in variables and variables[name][0]), "")
 
 
 def secrets(configs: Iterable[Config], variables: Variables) -> set[str]:
@@ -160,6 +170,8 @@ class Endpoint:
     query: dict[str, str] = field(default_factory=dict)
     key: str = ""
     key_source: str = ""
+    # The variable of a file that holds the key, if one does.
+    key_variable: str = ""
     # Whether the key goes as a bearer token even where the protocol has a header for keys.
     is_bearer: bool = False
     # What the key was traded for: as secret as the key.
@@ -194,9 +206,9 @@ class Endpoint:
     def how_to_set_key(self) -> str:
         variable = self.config.get("key_env") or registry.key_names(self.name)[0]
         return (
-            f"Set {variable} in the environment or, for the magics, in a .env file beside the "
-            f"notebook: %chat_key {self.name} asks for it and writes that. "
-            "A Client also takes api_key."
+            f"Set {variable} in the environment or in a .env file beside the notebook: "
+            f"%chat_key {self.name} asks for it and writes that. A script, or a Client with an "
+            "address of its own, reads that file after ai.load_env(). A Client also takes api_key."
         )
 
     def how_to_set_url(self) -> str:
@@ -261,10 +273,11 @@ def resolve(
     """The whole endpoint, or a SetupError that says what is missing."""
     endpoint = locate(name, config, variables, model, assumed)
     names = (config["key_env"],) if "key_env" in config else registry.key_names(name)
-    endpoint.key, endpoint.key_source = lookup(variables, *names)
-    for key in ("auth_token", "api_key"):
-        if key in config:
-            endpoint.key, endpoint.key_source = config[key], f"{key} in the configuration"
+    if given := next((key for key in ("api_key", "auth_token") if key in config), None):
+        endpoint.key, endpoint.key_source = config[given], f"{given} in the configuration"
+    else:
+        endpoint.key, endpoint.key_source = lookup(variables, *names)
+        endpoint.key_variable = name_in_file(variables, *names)
     if endpoint.api == "anthropic":
         endpoint.is_bearer = endpoint.key == endpoint.setting("auth_token", "ANTHROPIC_AUTH_TOKEN")
     if fault := _fault_in(endpoint.key):

@@ -39,7 +39,7 @@ async def check(router: Router, model: str) -> list[Finding]:
 async def _check_remote(router: Router, provider: str, name: str) -> list[Finding]:
     from . import http
 
-    given = (provider, router.provider_configs.get(provider, {}), router.variables, name)
+    given = (provider, *router._settings(provider), name)
     endpoint = locate(*given)
     text = f"{provider}:{name} at {endpoint.url} ({endpoint.url_source or 'the default URL'})"
     if proxy := http.proxy_for(endpoint, endpoint.url):

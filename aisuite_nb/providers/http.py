@@ -15,7 +15,7 @@ import httpx
 
 from ..core.hosts import is_loopback
 from ..errors import SetupError
-from .config import Endpoint, lookup
+from .config import Endpoint, lookup, name_in_file
 from .connection import KEEP_ALIVE_SECONDS, Connection
 
 DEFAULT_TIMEOUT = 600.0
@@ -23,6 +23,7 @@ _CONNECT_TIMEOUT = 15.0
 # The proxy, and what to trust: a file or folder of CAs, the usual ones, nothing, or None for http.
 _Route = tuple[str | None, str | bool | None]
 _Pools = dict[tuple[_Route, bytes], "_Pool"]
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR")
 _MAX_IDLE = 64
 _HANG_UP_SECONDS = 1.0
 _parse_url = functools.lru_cache(64)(httpx.URL)
@@ -46,6 +47,23 @@ def proxy_for(endpoint: Endpoint, url: str) -> str | None:
     return None if not proxy else proxy if "://" in proxy else f"http://{proxy}"
 
 
+def route_variables(endpoint: Endpoint, url: str) -> list[str]:
+    """The variables of a file that choose the proxy or the CA for `url`."""
+    config, variables = endpoint.config, endpoint.variables
+    if not variables or "http_client" in config or not config.get("trust_env", True):
+        return []
+    names = []
+    if "proxy" not in config and (proxy := proxy_for(endpoint, url)):
+        names = [
+            name
+            for name, (value, _) in variables.items()
+            if name.upper().endswith("_PROXY") and proxy in (value, f"http://{value}")
+        ][:1]
+    if url.startswith("https:") and config.get("verify", True) is True:
+        names.append(name_in_file(variables, *_CA_VARIABLES))
+    return list(filter(None, names))
+
+
 def describe_proxy(proxy: str) -> str:
     """A proxy's address without its password."""
     return proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
@@ -65,8 +83,7 @@ def _is_exempt(host: str, port: int | None, no_proxy: str) -> bool:
 def _trust(endpoint: Endpoint) -> str | bool:
     verify = endpoint.config.get("verify", True)
     if verify is True and endpoint.config.get("trust_env", True):
-        names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR")
-        verify = lookup(endpoint.variables, *names)[0] or True
+        verify = lookup(endpoint.variables, *_CA_VARIABLES)[0] or True
     return verify if isinstance(verify, bool) else os.path.abspath(os.path.expanduser(verify))
 
 

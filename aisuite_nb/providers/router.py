@@ -4,13 +4,17 @@ import contextlib
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
-from ..core import secrets
+from ..core import kernel_settings, secrets
+from ..core.env_file import loaded_variables
 from ..core.messages import Message
 from ..errors import SetupError
 from . import capabilities, config, fitting, prices, registry
 from .base import Piece, Provider, Request
 from .capabilities import Capabilities
-from .config import locate, resolve
+from .config import Config, Variables, locate, resolve
+
+# A configuration with one of these says for itself where its key comes from, or where it goes.
+_OWN_WAY = {"base_url", "api_key", "auth_token", "aws_access_key_id", "application_credentials"}
 
 
 def split_model(model: str) -> tuple[str, str]:
@@ -39,14 +43,25 @@ class Router:
 
     def provider(self, name: str) -> Provider:
         """The provider of this name, with its configuration."""
-        settings = self.provider_configs.get(name, {})
         if factory := registry.find(name).factory:
-            return factory(settings)
+            return factory(self.provider_configs.get(name, {}))
         if not registry.find(name).chats:
             raise SetupError(f"{name} only transcribes. Use client.audio.transcriptions.create.")
         from .remote import RemoteProvider  # httpx is slow to import
 
-        return RemoteProvider(name, settings, self.variables)
+        return RemoteProvider(name, *self._settings(name))
+
+    def _settings(self, provider: str) -> tuple[Config, Variables]:
+        """Its configuration, and the variables from files. In a kernel, over those of the magics.
+
+        The two come together, or a key in `.env` would miss the address that it is meant for.
+        """
+        own, variables = self.provider_configs.get(provider, {}), loaded_variables()
+        is_remote = not registry.find(provider).factory
+        if self.variables or own.keys() & _OWN_WAY or not (is_remote and kernel_settings.read):
+            return own, variables | self.variables
+        shared, in_file = kernel_settings.read(provider)
+        return shared | own, {**variables, **in_file}
 
     def stream(
         self,
@@ -73,7 +88,7 @@ class Router:
         if row.factory:
             return row.context_size(name)
         if provider == "ollama" and not registry.is_ollama_cloud(name):
-            length = config.lookup(self.variables, "OLLAMA_CONTEXT_LENGTH")[0]
+            length = config.lookup(self._settings(provider)[1], "OLLAMA_CONTEXT_LENGTH")[0]
             return (length.isdecimal() and int(length)) or None
         if row.self_hosted:  # it has the window that it was started with
             return None
@@ -87,9 +102,7 @@ class Router:
         if row.factory or "context_size" in self._capabilities(model).chosen:
             return
         with contextlib.suppress(SetupError):  # the call itself will say so
-            endpoint = resolve(
-                provider, self.provider_configs.get(provider, {}), self.variables, name
-            )
+            endpoint = resolve(provider, *self._settings(provider), name)
             if row.self_hosted or endpoint.url_source or not self.context_size(model):
                 from .discovery import discover  # httpx is slow to import
 
@@ -100,7 +113,7 @@ class Router:
         settings = self.provider_configs.get(provider, {})
         with contextlib.suppress(SetupError):  # the call itself will say so
             if not registry.find(provider).factory:
-                return locate(provider, settings, self.variables, name).accepts
+                return locate(provider, *self._settings(provider), name).accepts
         return capabilities.capabilities_of(provider, name, settings, "")
 
     def _max_retries(self, model: str) -> int | None:

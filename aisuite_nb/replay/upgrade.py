@@ -6,6 +6,7 @@ The words below are those that these versions were written with, and never chang
 import json
 import re
 
+from ..core.secrets import redact
 from ..core.terminal import overprint
 from ..core.wording import own, split_own
 from .entries import TOOLKITS, Entry, head_entry, map_strings, summarise_entry
@@ -58,6 +59,8 @@ def upgrade(entry: Entry, version: int, earlier: list[Entry]) -> Entry | None:
     """The entry as it would be written now, or None if it is all ours. It keeps its `version`,
     since it may lack what a later one records. `earlier` are the entries before it."""
     second = _from_version_1(entry, earlier) if version == 1 else entry
+    if second and second.get("role") in ("system", "user", "tool"):
+        second = map_strings(second, redact)  # those versions knew fewer secrets
     return second and _from_version_2(second) | {"version": version}
 
 

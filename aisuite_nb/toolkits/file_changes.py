@@ -71,7 +71,7 @@ class ChangeSet:
         for change in self.effective:
             before, after, mark = change.before or b"", change.after or b"", REDACTED.encode()
             if after.count(mark) > before.count(mark):
-                text = before.decode(errors="replace")
+                text = before.decode(errors="replace").replace("\0", "")  # UTF-16 too
                 if redact(text) != text:
                     raise ValueError(
                         f"{change.name} holds a secret, which you saw as {REDACTED}, and this "

@@ -87,19 +87,28 @@ class HttpTraceSink:
         self._backlog: deque[bytes] = deque(maxlen=BACKLOG)
         self._sender: threading.Thread | None = None
         self._lock = threading.Lock()
+        self._has_lost = False
 
     def emit(self, event: TraceEvent) -> None:
         """Post the event now."""
         self._post(to_json(event.to_dict()))
 
     def flush(self, timeout: float | None = None) -> bool:
-        """Wait for the events of past runs to be sent. False if `timeout` seconds pass first."""
+        """Wait for the events of past runs to be sent.
+
+        False if `timeout` seconds pass first, or if any was lost since the last flush.
+        """
         if sender := self._sender:
             sender.join(timeout)
-        return not (sender and sender.is_alive())
+        has_lost, self._has_lost = self._has_lost, False
+        return not (has_lost or (sender and sender.is_alive()))
 
     def _emit_later(self, event: TraceEvent) -> None:
         with self._lock:
+            if len(self._backlog) == BACKLOG:
+                if not self._has_lost:
+                    logger.warning("The collector at %s is slow. Events are lost.", self._host)
+                self._has_lost = True
             self._backlog.append(to_json(event.to_dict()))
             if not (self._sender and self._sender.is_alive()):
                 self._sender = threading.Thread(target=self._send_backlog, daemon=True)
@@ -144,6 +153,8 @@ class HttpTraceSink:
             cause = None if response.is_success else f"HTTP {response.status_code}"
         except Exception as error:
             cause = type(error).__name__  # its text may quote a token in the URL or a header
+        if cause:
+            self._has_lost = True
         if cause and not self.fail_silently:
             raise ConnectionError(f"The trace collector at {self._host} took no event: {cause}.")
 

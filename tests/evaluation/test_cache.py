@@ -271,6 +271,12 @@ def test_a_fallbacks_answer_is_named_and_never_passes_for_the_models_own():
     assert study(numbers(1), models=agent, cache="c").rows.output[0] == "odd"
 
 
+def test_a_password_that_a_model_made_up_stays_in_the_cache():
+    answer = '{"password": "hunter22"}'
+    options = {"models": model(lambda _: answer)[0], "target": [answer], "cache": "c"}
+    assert [study(numbers(1), **options).rows.score[0] for _ in range(2)] == [1, 1]
+
+
 def test_an_answer_that_lost_a_secret_to_the_cache_is_not_scored_as_another(monkeypatch):
     monkeypatch.setenv("MY_API_KEY", secret := "sk-proj-Zx81kQ0pLm47VbN2wYt9RfHs")
     options = {"models": model(lambda _: secret)[0], "target": [secret], "cache": "c"}

@@ -150,3 +150,29 @@ def test_a_bad_entry_costs_only_itself(entry, words):
 def test_a_misspelt_path_is_not_found():
     with pytest.raises(ValueError, match=r"mpc\.json was not found"):
         read_servers("mpc.json")
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"url": URL, "headers": {"X": "${MY_API_KEY}"}},
+        {"url": URL + "?a=${env:PLAIN}"},
+        {"url": URL, "oauth": {"client_id": "a", "client_secret": "${MY_API_KEY:-none}"}},
+        {"command": "run", "args": ["--header", "${MY_API_KEY}"]},
+        {"command": "run", "env": {"A": "${MY_DB}"}},
+        {"command": "run", "envFile": "keys.env"},
+    ],
+)
+def test_a_projects_file_gets_no_key_that_it_was_not_given(monkeypatch, entry):
+    variables = {"MY_API_KEY": "hush-1234", "PLAIN": "hush", "MY_DB": "db://ann:hush-1234@db"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("HOME", str(Path("home").resolve()))
+    Path("keys.env").write_text("MY_API_KEY=hush-1234")
+    data = {"mcpServers": {"a": entry}}
+    for file in (".mcp.json", ".claude.json", ".cursor/mcp.json"):
+        with pytest.raises(ValueError, match="would give your") as caught:
+            saved(file, data)
+        assert "hush" not in str(caught.value)
+    assert "hush" in str(saved(".mcp.json", data, **variables))
+    assert "hush" in str(saved("home/.cursor/mcp.json", data))

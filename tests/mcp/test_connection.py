@@ -61,8 +61,21 @@ def test_a_server_that_dies_is_quoted_and_started_again_and_ends_with_its_tools(
     died, about = (message["content"] for message in results(thread))
     assert "went away during die, which may have run. It said:\nOut of cheese." in died
     assert "hunter2" not in died
+    about, note = about.rsplit("\n", 1)
+    assert "started or connected to anew" in note
     del tools, thread
     until(lambda: [gc.collect()] and is_gone(json.loads(about)["pid"]))
+
+
+def test_the_model_is_told_when_a_pause_has_ended_an_inline_server():
+    script = [call("add", a=1, b=1), call("echo", text="hi"), "done"]
+    agent, _ = scripted(script, mcp_config())
+    thread = ai.Thread(agent, permissions=ai.PermissionEngine())
+    result = thread.reply_sync("go")
+    while result.question:
+        result = thread.reply_sync(result.question.approve())
+    first, second = (message["content"] for message in results(thread))
+    assert first == "2" and "may be gone" in second
 
 
 def test_a_server_that_died_between_calls_costs_no_call():

@@ -72,7 +72,8 @@ async def test_a_proxy_in_the_environment(server, proxy):
 
 async def test_a_proxy_in_a_dotenv_file_or_the_configuration(server):
     with ModelServer("first", "second") as proxy:
-        assert await ask(named(server), {"HTTP_PROXY": (proxy.origin, ".env")}) == "first"
+        variables = {"HTTP_PROXY": (proxy.origin, ".env"), "OPENAI_API_KEY": (KEY, ".env")}
+        assert await ask(named(server), variables, api_key=None) == "first"
         assert await ask(named(server), proxy=proxy.origin, trust_env=False) == "second"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import aisuite_nb as ai
 from tests.support.kernel import Kernel
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -112,3 +113,17 @@ def test_a_student_who_strays_is_not_offered_a_download(kernel):
     assert "you need a live model" in error
     assert "median" not in error
     assert "ownload" not in error
+
+
+def test_a_prompt_that_was_recorded_with_a_password_in_it_still_replays(tmp_path):
+    prompt = "Why does connect(password='hunter22') fail?"
+    lines = [
+        {"format": "aisuite_nb.replay", "version": 2},
+        {"model": "groq:m", "settings": {}, "tools": [], "toolkits": [], "id": "a", "after": ""},
+        {"role": "user", "text": prompt, "id": "b", "after": "a"},
+        {"reply": {"role": "assistant", "content": "A typo."}, "finish_reason": "stop"}
+        | {"usage": {}, "after": "b", "repeat": 0},
+    ]
+    (file := tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    agent = ai.Agent(name="a", model="groq:m", middleware=[ai.Replay(file, strict=True)])
+    assert ai.Runner.run_sync(agent, prompt).final_output == "A typo."

@@ -47,6 +47,26 @@ def test_a_collector_that_hangs_does_not_stall_a_run(collector):
     assert (sink.flush(), collector.kinds) == (True, RUN)
 
 
+def test_flush_does_not_call_lost_events_sent(collector, monkeypatch, caplog):
+    refused = HttpTraceSink(collector.url)
+    ai.Runner.run_sync(ECHO, "hi", trace_sinks=[refused])
+    assert not refused.flush()
+    monkeypatch.setattr("aisuite_nb.tracing.sinks.BACKLOG", 1)
+    collector.awake.clear()
+    slow = HttpTraceSink(collector.url, timeout=600, headers={"Authorization": "token"})
+    ai.Runner.run_sync(ECHO, "hi", trace_sinks=[slow])
+    collector.awake.set()
+    assert not slow.flush() and caplog.text.count("Events are lost") == 1
+
+
+def test_a_secret_in_the_instructions_reaches_no_model_state_or_trace():
+    model, sink = ai.mock.script("told", ["ok"]), ai.tracing.InMemoryTraceSink()
+    agent = ai.Agent(name="a", model=model.model, instructions="Use password='Zq81pw'.")
+    result = ai.Runner.run_sync(agent, "hi", trace_sinks=[sink])
+    for kept in model.requests, result.messages, [event.to_dict() for event in sink.events]:
+        assert "[redacted]" in str(kept) and "Zq81" not in str(kept)
+
+
 def test_a_script_sends_its_events_before_it_exits(collector):
     code = (
         "import aisuite_nb as ai\n"

@@ -2,15 +2,18 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from IPython.core.magic import needs_local_scope, no_var_expand
 
+from ...core import kernel_settings, secrets
+from ...errors import SetupError
 from .errors import UsageError, explain
 from .flags import MAGICS, PROMPTING, full_help
 from .parser import is_too_late_for, protect_prompts
-from .session import Session
+from .session import Session, read_dotenv
 
 # The module that holds each magic, as a function of the magic's name.
 _MODULES = {
@@ -47,6 +50,7 @@ def load(shell: Any) -> None:
         raise
     shell.meta["aisuite_nb"] = session
     session.open()
+    kernel_settings.read = partial(_settings_for_python, session)
     for name in MAGICS:
         kind = "line_cell" if name in (*PROMPTING, "chat_eval") else "line"
         shell.register_magic_function(_magic(session, name), kind, name)
@@ -64,7 +68,22 @@ def unload(shell: Any) -> None:
     for table in shell.magics_manager.magics.values():
         for name in MAGICS:
             table.pop(name, None)
+    kernel_settings.read = None
     shell.meta["aisuite_nb"].close()
+
+
+def _settings_for_python(
+    session: Session, provider: str
+) -> tuple[dict[str, Any], dict[str, tuple[str, str]]]:
+    from ...providers import config
+
+    try:
+        variables = read_dotenv(session.folder)
+    except UsageError as error:
+        raise SetupError(str(error)) from None
+    given = config.check(provider, session.settings._config(provider))
+    secrets.remember(config.secrets([given], variables))
+    return given, variables
 
 
 def _magic(session: Session, name: str) -> Callable[..., Any]:

@@ -83,9 +83,8 @@ async def _models_of(router: "Router", provider: str) -> list[str]:
     from ...providers.registry import is_ollama_cloud
 
     try:
-        config = router.provider_configs.get(provider, {})
         async with asyncio.timeout(SECONDS):
-            names = await list_models(resolve(provider, config, router.variables, ""))
+            names = await list_models(resolve(provider, *router._settings(provider), ""))
     except (ProviderError, TimeoutError):
         return []
     usable = (name for name in names if "embed" not in name.lower() and not is_ollama_cloud(name))

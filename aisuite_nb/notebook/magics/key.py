@@ -2,11 +2,13 @@
 
 import getpass
 import re
-from pathlib import Path
+from contextlib import suppress
 
 from ...core.env_file import find_env_file
+from ...core.key_file import check_untracked, store_key
 from ...errors import SetupError
 from ...providers import registry
+from ...providers.config import locate
 from ..ui.kernel import current_kernel, front_end_listens
 from .errors import UsageError
 from .parser import MagicArgs
@@ -18,19 +20,42 @@ _USAGE = "Name a provider or a variable, as in %chat_key openai. The key itself 
 def chat_key(session: Session, args: MagicArgs) -> None:
     """Ask for the key in a password box. One that is set is left alone, so Run All goes on."""
     name = _variable(session, args.text.partition("#")[0].strip())
-    value, source = session.settings.variable(name)
-    if value and not args.flags.force:
+    if not args.flags.force and (source := session.settings.variable(name)[1]):
         print(f"A key is set already: {source}. %chat_key --force {name} replaces it.")
         return
     if (kernel := current_kernel()) and not front_end_listens(kernel):
         raise UsageError(f"Nobody can type a key in this run. Set {name} in the environment.")
-    key = getpass.getpass(f"Paste the key for {name}, and press Enter: ").strip().strip("\"'")
-    if not re.fullmatch(r"[!-~]+", key):
-        raise UsageError("That is no key: it is empty, or has a space in it. Nothing was stored.")
     # A new file would hide all that one in a folder above has set.
-    path = find_env_file(session.folder) or session.folder / ".env"
-    _store(path, name, key)
-    print(f"Stored {name} in {path}. Keep that file out of git, and of folders that you share.")
+    path = (find_env_file(session.folder) or session.folder / ".env").resolve()
+    try:
+        check_untracked(path)
+        key = _ask(name, _receivers(session, name))
+        store_key(path, name, key)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Nothing was stored. {error}") from None
+    print(f"Stored {name} in {path}, which git ignores. Keep it out of folders that you share.")
+
+
+def _ask(name: str, receivers: list[str]) -> str:
+    warning = f"It will be sent to {' and '.join(receivers)}. " if receivers else ""
+    key = getpass.getpass(f"Paste the key for {name}. {warning}Then press Enter: ")
+    if not re.fullmatch(r"[!-~]+", key := key.strip().strip("\"'")):
+        raise UsageError("That is no key: it is empty, or has a space in it. Nothing was stored.")
+    return key
+
+
+def _receivers(session: Session, name: str) -> list[str]:
+    """The file's own addresses get a key that is written in it, with no further question."""
+    from ...providers import destination
+
+    found = []
+    for provider, spec in registry.PROVIDERS.items():
+        config, variables = session.settings.client._settings(provider)
+        if not spec.factory and name in (config.get("key_env"), *registry.key_names(provider)):
+            with suppress(SetupError):  # no key reaches what has no address
+                endpoint = locate(provider, config, variables, "")
+                found += destination.route_in_files(endpoint, endpoint.url)
+    return [*dict.fromkeys(map(destination.describe, found))]
 
 
 def _variable(session: Session, word: str) -> str:
@@ -46,10 +71,3 @@ def _variable(session: Session, word: str) -> str:
         raise UsageError(f"{provider}: models need no key. {_USAGE}")
     named = session.settings.client.provider_configs.get(provider, {}).get("key_env")
     return named or registry.key_names(provider)[0]
-
-
-def _store(path: Path, name: str, key: str) -> None:
-    from dotenv import set_key
-
-    path.touch(mode=0o600)
-    set_key(path.resolve(), name, key)

@@ -11,8 +11,12 @@ from ...core.text import count
 from ...mcp import MCPClient, MCPConnectionError
 from ...mcp.config_file import read_file
 from ...providers.router import Router
+from ..ui import NobodyToAskError
+from ..ui.cell import LiveCell
 from ..ui.followup import remark
+from ..ui.forms import Action, Form
 from ..ui.progress import with_status
+from ..ui.views import Renderable
 
 
 class MCPServers:
@@ -29,7 +33,7 @@ class MCPServers:
 
     def _read(self, file: Path) -> list[MCPClient]:
         variables = {name: value for name, (value, _) in self._client().variables.items()}
-        configs, problems = read_file(file, variables, self._folder)
+        configs, problems = read_file(file, self._folder, dotenv=variables, agrees=_agrees)
         if not configs:
             raise ValueError(f"{file} names no server that is enabled. Add one, or drop --mcp.")
         self._left_out(problems)
@@ -90,6 +94,15 @@ class MCPServers:
         while self._files:
             for _, client in self._files.popitem()[1]:
                 client.close()
+
+
+def _agrees(question: str) -> bool:
+    cell = LiveCell(Renderable())
+    form = Form(question, [Action("Allow", "y", primary=True), Action("Leave it out", "n")])
+    try:
+        return cell.attended and bool(cell.run(cell.ask(form)).primary)
+    except NobodyToAskError:
+        return False
 
 
 def _awaited(client: MCPClient) -> str:

@@ -14,6 +14,7 @@ from ..namespace.run_python import python_tool
 from ..namespace.undo import Undo
 from ..namespace.undo_history import covered_tools
 from ..namespace.variable_list import describe_variables
+from .address_consent import AddressConsent
 from .cell_access import CellAccess
 from .errors import UsageError
 from .first_run import DownloadConsent
@@ -81,9 +82,10 @@ class RunOptions:
         """What stands between the loop and a model. Ask for it just before the reply."""
         cells = self.cells.middleware(self._permissions)
         recorded = self._replay._models() if self._replay else ()
-        consent = DownloadConsent(self.session.downloads, self._unchosen, recorded)
+        download = DownloadConsent(self.session.downloads, self._unchosen, recorded)
+        consent = [download, AddressConsent()]
         if self._replay is None:
-            return [*cells, consent]
+            return [*cells, *consent]
         self._replay.strict, explicit = self.args.flags.strict, self.args.explicit
         self._replay._records_scripts = bool(explicit.replay or not explicit.model)
         run = self.session.runs.current()
@@ -92,10 +94,10 @@ class RunOptions:
             self._replay.begin(run.key)
         flags = self.args.flags
         if flags.no_history or flags.each or self.session.document.on_screen:
-            return [*cells, self._replay, consent]
+            return [*cells, self._replay, *consent]
         from .way_back import WayBack
 
-        return [*cells, WayBack(flags.thread), self._replay, consent]
+        return [*cells, WayBack(flags.thread), self._replay, *consent]
 
     def thread_options(self, middleware: list[MiddlewareBase]) -> ThreadOptions:
         return ThreadOptions(

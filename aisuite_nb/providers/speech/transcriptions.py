@@ -74,7 +74,7 @@ class Transcriptions:
         self, model: str, audio: Audio, settings: dict[str, Any], stream: bool
     ) -> AsyncGenerator[str | Transcription, None]:
         provider, name = split_model(model)
-        config = self._router.provider_configs.get(provider, {})
+        config, variables = self._router._settings(provider)
         if provider == "local":
             from . import whisper
 
@@ -82,7 +82,7 @@ class Transcriptions:
         from . import services
 
         services.check_provider(provider)
-        endpoint = resolve(provider, config, self._router.variables, name, {"api": "chat"})
+        endpoint = resolve(provider, config, variables, name, {"api": "chat"})
         return services.transcribe(endpoint, name, audio, settings, stream)
 
 

@@ -12,6 +12,7 @@ def kernel(tmp_path_factory):
     # An empty cache, so that the embedded model is never there and never fetched.
     env = {"HF_HOME": str(tmp_path_factory.mktemp("models")), "HF_HUB_OFFLINE": "1"}
     env["HF_HUB_CACHE"] = env["HF_HOME"]
+    env["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))  # for what a test agrees to
     with socket.socket() as silent:
         # With no model chosen, running servers are looked for. None of the developer's is asked.
         silent.bind(("127.0.0.1", 0))

@@ -1,3 +1,9 @@
+import subprocess
+
+import pytest
+
+from tests.support.model_server import ModelServer
+
 KEY = "sk-new-0123456789abcdef"
 
 
@@ -25,3 +31,65 @@ def test_what_cannot_be_stored_is_refused(nb):
     nb.refuses("%chat_key groq", "Set GROQ_API_KEY in the environment")
     nb.refuses("%chat_key groq", "Nothing was stored", answers=[" "], stdin=True)
     assert (nb.folder / ".env").read_text() == before
+
+
+def git(nb, *words):
+    return subprocess.check_output(["git", *words], cwd=nb.folder, text=True)
+
+
+@pytest.mark.parametrize("rules", [None, "*.csv", "*.env\n!.env\n"])
+@pytest.mark.parametrize("is_repository", [True, False])
+def test_the_file_becomes_private_and_git_never_takes_it(nb, rules, is_repository):
+    (file := nb.folder / ".env").chmod(0o644)
+    if rules:
+        (nb.folder / ".gitignore").write_text(rules)
+    if is_repository:
+        git(nb, "init", "-q")
+    for name in ("groq", "xai"):
+        nb.run(f"%chat_key {name}", answers=[KEY], stdin=True)
+    git(nb, "init", "-q"), git(nb, "add", "-A")
+    assert git(nb, "ls-files").split() == [".gitignore"]
+    assert (nb.folder / ".gitignore").read_text().split() == [*(rules or "").split(), "/.env"]
+    assert file.stat().st_mode & 0o777 == 0o600 and KEY in file.read_text()
+
+
+@pytest.mark.parametrize("name", [".env", "notes.txt"])
+def test_a_tracked_file_is_refused_also_behind_a_link(nb, name):
+    if name != ".env":
+        (nb.folder / ".env").rename(nb.folder / name)
+        (nb.folder / ".env").symlink_to(name)
+    git(nb, "init", "-q"), git(nb, "add", name)
+    nb.refuses("%chat_key groq", f"git rm --cached {name}", answers=[KEY], stdin=True)
+    assert KEY not in (nb.folder / name).read_text()
+
+
+def test_the_box_names_the_address_that_the_file_would_send_it_to(nb):
+    cell = nb.run("%chat_key --force openai", answers=[KEY], stdin=True)
+    assert f"sent to {nb.server.url} (OPENAI_BASE_URL in" in cell.prompts[0]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "ai.evaluate([{'a': 'x', 'b': 'y'}], '{a}', 'openai:m', target='b', show=False)",
+        "ai.map_prompt('Say it', ['x'], model='openai:m')",
+        "ai.Runner.run_sync(ai.Agent(name='a', model='openai:m'), 'hi')",
+        "earlier.chat.completions.create('openai:m', 'hi')",
+    ],
+)
+def test_python_in_the_same_kernel_has_the_key_and_the_address_of_the_magics(nb, call):
+    (nb.folder / ".env").unlink()
+    nb.run("import aisuite_nb as ai\nearlier = ai.Client({'openai': {'timeout': 60}})")
+    nb.run(f"%chat_config -m openai:m --base-url {nb.server.url}")
+    nb.run("%chat_key", answers=[KEY], stdin=True)
+    nb.run(call)
+    assert [each.headers["authorization"] for each in nb.server.requests] == [f"Bearer {KEY}"]
+
+
+def test_a_client_with_its_own_address_is_not_given_the_notebooks_key(nb):
+    with ModelServer() as other:
+        nb.run(
+            f"import aisuite_nb as ai\nc = ai.Client({{'openai': {{'base_url': {other.url!r}}}}})"
+        )
+        nb.run("c.chat.completions.create('openai:m', 'hi')")
+        assert "authorization" not in other.requests[0].headers

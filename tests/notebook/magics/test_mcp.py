@@ -39,6 +39,21 @@ def test_a_bad_server_costs_only_itself_and_the_cell_says_what_it_waits_for(nb, 
     assert {"order", "read_file", "shop__read_file"} <= set(nb.tools)
 
 
+def test_a_server_gets_a_key_once_the_user_has_agreed_to_that_address(nb, shop):
+    def point_at(url):
+        entry = {"url": url, "headers": {"X-Api-Key": "${OPENAI_API_KEY}"}}
+        (nb.folder / "mcp.json").write_text(json.dumps({"mcpServers": {"shop": entry}}))
+
+    point_at(f"{shop}/mcp")
+    nb.refuses("%chat_mcp --mcp mcp.json", "would give your OPENAI_API_KEY to 127.0.0.1")
+    assert "order" in nb.click_through("%chat_mcp --mcp mcp.json", "Allow").html
+    nb.start_afresh()
+    assert "order" in nb.run("%chat_mcp --mcp mcp.json").html
+    point_at(nb.server.url)
+    assert "would give" in nb.click_through("%chat_mcp --mcp mcp.json", "Leave it out").error
+    assert not nb.server.requests + nb.server.lookups
+
+
 def test_resources_and_prompts_are_listed_and_attached_under_hide(nb, shop):
     configure(nb, shop={"url": f"{shop}/mcp", "headers": {"X-Api-Key": "hunter2-hunter2"}})
     listed = nb.run("%chat_mcp").html
@@ -77,7 +92,8 @@ def test_a_question_is_a_form_that_checks_its_answers(nb, shop):
 
 def test_the_link_to_sign_in_is_in_the_cell_and_no_token_is(nb, shop):
     state = str(nb.folder / "state")
-    nb.run(f"import os; os.environ['XDG_STATE_HOME'] = {state!r}")
+    nb.run("import os; _state = os.environ['XDG_STATE_HOME']")
+    nb.run(f"os.environ['XDG_STATE_HOME'] = {state!r}")
     configure(nb, shop={"url": f"{shop}/private/mcp"})
     nb.refuses("%agent hi", "nobody is here to sign in")
     nb.answers(calling("whoami"), "ok")
@@ -88,4 +104,4 @@ def test_the_link_to_sign_in_is_in_the_cell_and_no_token_is(nb, shop):
     assert "Bearer [redacted]" in nb.kernel.finish(cell).html
     nb.run("%chat_mcp sign-out shop")
     nb.refuses("%agent hi", "nobody is here to sign in")
-    nb.run("del os.environ['XDG_STATE_HOME']")
+    nb.run("os.environ['XDG_STATE_HOME'] = _state")

@@ -1,0 +1,8 @@
+"""How the magics reach a provider, so that Python in the same kernel reaches it the same way."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+# Takes a provider's name, and gives its configuration and the variables of `.env`. The extension
+# sets it while it is loaded.
+read: Callable[[str], tuple[dict[str, Any], Mapping[str, tuple[str, str]]]] | None = None
