@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -160,8 +161,10 @@ class Task:
                 async with asyncio.timeout(self.timeout and self.timeout - seconds):
                     error = await self._until_answered(thread, input)
             except TimeoutError:
-                # To an agent at work the limit is part of the task; to a single call it is not.
-                kind = LostRowError if self.files is None else RowError
+                # To an agent at work the limit is part of the task; to a single call it is not,
+                # nor where most of the time went on a server that did not answer.
+                is_lost = self.files is None or _seconds_lost(thread) > (self.timeout or 0) / 2
+                kind = LostRowError if is_lost else RowError
                 error = kind(f"There was no answer within {self.timeout:g} seconds.")
             except _FAILURES as failure:
                 error = failure
@@ -212,6 +215,16 @@ class Task:
                 f"The agent or the schema cannot go to another process: {error}. Open such things "
                 "inside the tool that uses them, or use a ThreadPoolExecutor."
             ) from None
+
+
+def _seconds_lost(thread: Thread) -> float:
+    """The time of the model calls that failed or never ended."""
+    calls = (step for step in thread.state.steps if step.type == "model_response")
+    return sum(
+        (datetime.fromisoformat(end) - datetime.fromisoformat(call.started_at)).total_seconds()
+        for call in calls
+        if "error" in call.data and (end := call.ended_at)
+    )
 
 
 def _models(agent: Agent, seen: set[int]) -> Iterator[str]:

@@ -67,7 +67,7 @@ class Workers:
         self.throttle = Throttle(concurrency)
         self.recorded = 0
         self._concurrency, self._budget = concurrency, budget
-        self._executor: Any = executor
+        self.executor: Any = executor
         self._streak = 0
         self._fatal: Exception | None = None
 
@@ -125,18 +125,18 @@ class Workers:
             middleware = [*task.options.middleware, _SendNothing(error)]
             options = replace(task.options, middleware=middleware)
             return await replace(task, options=options).run(self.throttle)
-        return await (self._submit(task) if self._executor else task.run(self.throttle))
+        return await (self._submit(task) if self.executor else task.run(self.throttle))
 
     async def _submit(self, task: Task) -> Attempt:
         if task.options.middleware and not isinstance(
-            self._executor, concurrent.futures.ThreadPoolExecutor
+            self.executor, concurrent.futures.ThreadPoolExecutor
         ):
             raise ValueError(
                 "middleware cannot go to another process, where its state would be lost. Drop it "
                 "or the executor. To keep answers in a file, use evaluate(cache=…)."
             )
         try:
-            future = self._executor.submit(run_in_worker, task)
+            future = self.executor.submit(run_in_worker, task)
             future.add_done_callback(functools.partial(_count_if_elsewhere, task.activity))
             attempt: Attempt = await asyncio.wrap_future(future)
             return attempt

@@ -20,7 +20,7 @@ from ..scorers import Judge
 from .cache import Cache, CacheError, Entry, key_of
 from .inputs import Inputs, Template
 from .plan import Trial, describe, digest, make_arms, make_trials
-from .scoring import FunctionScorer, check_comparable, compared_field, tool_calls
+from .scoring import FunctionScorer, check_comparable, compared_field, outage_in_tools, tool_calls
 from .shelf import Shelf
 
 MAX_UNFINISHED = 8
@@ -83,7 +83,7 @@ class Experiment:
         self._find_verdicts()
 
     def _shelf(self, agent: Agent, requests: Iterable[str]) -> Shelf:
-        client, remote = self.options.client, self.workers._executor is not None
+        client, remote = self.options.client, self.workers.executor is not None
         return Shelf(agent, client, self.cache, requests, strict=self.strict, remote=remote)
 
     def _find_verdicts(self) -> None:
@@ -218,6 +218,8 @@ class Experiment:
         if before:  # the failed attempts were paid for too
             outcome.tokens += before.outcome.tokens
             outcome.cost = _add(outcome.cost, before.outcome.cost)
+        if outage := outage_in_tools(outcome.messages):
+            outcome.error, outcome.transient = outage, True
         entry = Entry(outcome, too_long=isinstance(error, errors.ContextOverflowError))
         turns = sum(message["role"] == "assistant" for message in outcome.messages)
         if error and turns >= self.options.max_turns:

@@ -9,7 +9,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
-from .. import scorers
+from .. import errors, scorers
 from ..core.bridge import on_caller
 from ..core.messages import Message, meta_of, text_of
 from ..core.text import listing
@@ -24,6 +24,7 @@ COLUMNS = (
     "row", "prompt", "model", "repeat", "input", "target", "output", "score", "error", "tokens",
     "cost", "seconds", "cached", "judge_cost", "n", "mean", "low", "high", "errors", "latency",
 )  # fmt: skip
+_OUTAGES = {name for name in errors.__all__ if getattr(getattr(errors, name), "retryable", False)}
 
 
 class FunctionScorer:
@@ -165,3 +166,15 @@ def tool_calls(messages: list[Message]) -> list[dict[str, Any]]:
             }
         )
     return calls
+
+
+def outage_in_tools(messages: list[Message]) -> str | None:
+    """The error of a sub-agent or tool whose model was down the last time that it was called. The
+    agent answers all the same, but not as it would have."""
+    last = {m.get("name"): meta_of(m) for m in messages if m["role"] == "tool"}
+    for name, meta in last.items():
+        if meta.get("error_type") in _OUTAGES:
+            return f"The model behind {name} failed. {meta.get('error')}"
+        if "subagent" in meta and (inner := outage_in_tools(meta["subagent"]["messages"])):
+            return inner
+    return None

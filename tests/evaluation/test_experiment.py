@@ -324,3 +324,18 @@ def test_on_another_scale_failing_does_not_pay_and_few_rows_are_said_to_be_few()
     with pytest.raises(ValueError, match="do not run from 0 to 1"):
         found.agreement()
     assert study(numbers(60), models=arms, scorers=lambda output: int(output)).summary.low[0] > 2.5
+
+
+def test_an_agent_is_not_blamed_for_its_sub_agents_outage_or_a_server_that_hangs():
+    def lead(request):
+        asked = request.messages[-1]["role"] == "tool"
+        return "No idea." if asked else call("helper", input="n=0")
+
+    boss, _ = scripted(lead, model(lambda _: errors.UpstreamError("Down."), "helper")[0])
+    found = study(numbers(1), models=boss)
+    assert found.summary.n[0] == 0
+    assert "The model behind helper failed" in repr(found)
+    hanging, _ = scripted(["even"], parity, delay=60)
+    found = study(numbers(1), models=hanging, timeout=1)
+    assert found.summary.n[0] == 0
+    assert "a server failed (1)" in repr(found)
