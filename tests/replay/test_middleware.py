@@ -254,7 +254,7 @@ def test_real_models_replay_with_no_key_no_download_and_no_extra(ask):
     Path("lesson.jsonl").write_text("".join(recorded.replace("mock:tutor", m) for m in models))
     program = f"""
 import sys
-sys.modules.update(mistralrs=None, huggingface_hub=None)
+sys.modules.update(xllamacpp=None, huggingface_hub=None)
 import aisuite_nb as ai
 for model in {models}:
     agent = ai.Agent(name="a", model=model, context_config=ai.ContextConfig())

@@ -22,10 +22,10 @@ def attempt(code, state, output="7", **meta):
     ]
 
 
-def encode(messages, offered=(), knows_tools=False, takes_schemas=False, **settings):
+def encode(messages, offered=(), **settings):
     request = Request("m", messages, tools(*offered), settings)
     prompt.check(request)
-    return prompt.encode(request, knows_tools=knows_tools, takes_schemas=takes_schemas).fields
+    return prompt.encode(request).fields
 
 
 def may(*args, **kwargs):

@@ -92,12 +92,12 @@ _COMPARED_TEXT = re.compile(
 )
 
 
-def after(so_far: list[Message], knows_tools: bool) -> str:
-    """The words that follow the last result. Only a model that knows tools may write more code."""
+def after(so_far: list[Message]) -> str:
+    """The words that follow the last result."""
     result, code = so_far[-1], last_code(so_far)
-    text, may_code = plain_text(result), code is not None and knows_tools
+    text, may_code = plain_text(result), code is not None
     if not succeeded(result):
-        if is_stuck(so_far, knows_tools):
+        if is_stuck(so_far):
             return AFTER_GIVING_UP
         if meta_of(result)["state"] != "error":
             return AFTER_DENIAL
@@ -162,10 +162,10 @@ def fresh_start(so_far: list[Message]) -> str:
     return "\n".join([START_AGAIN, *errors[:1], _clue(so_far)]).strip()
 
 
-def is_stuck(so_far: list[Message], knows_tools: bool) -> bool:
+def is_stuck(so_far: list[Message]) -> bool:
     """Whether to take the tools away. A small model repeats a call until it is stopped."""
     turn = _turn(so_far)
-    if not turn or turn[-1]["role"] != "tool" or (knows_tools and fresh_start(so_far)):
+    if not turn or turn[-1]["role"] != "tool" or fresh_start(so_far):
         return False
     functions = [call["function"] for message in turn for call in message.get("tool_calls") or ()]
     calls = [(function["name"], function["arguments"]) for function in functions]

@@ -52,18 +52,17 @@ _LLAMA_3_WORDS = (
 
 @dataclass(frozen=True)
 class Model:
-    """`file` is GGUF or ONNX, and is made from `source` if need be. With none, mistralrs runs."""
+    """`file` is GGUF or ONNX, and is made from `source` if need be."""
 
     source: Path
-    quantize: str | None
-    knows_tools: bool
-    file: Path | None = None
+    file: Path
+    quantize: str | None = None
     splitter: str | None = None
 
 
 def installed() -> bool:
-    """Whether some engine is here."""
-    return bool(find_spec("huggingface_hub") and (find_spec("xllamacpp") or find_spec("mistralrs")))
+    """Whether an engine is here. Wherever ONNX Runtime is installed, llama.cpp is too."""
+    return bool(find_spec("huggingface_hub") and find_spec("xllamacpp"))
 
 
 def hub_name(name: str) -> tuple[str, str | None]:
@@ -87,14 +86,18 @@ def find(name: str) -> Path | None:
     if path.is_dir() or (path.suffix == ".gguf" and path.is_file()):
         return path.resolve()
     repository, file = hub_name(name)
+    if file:
+        return cached(repository, file)
+    config = cached(repository, "config.json")
+    return config.parent if config and not _missing_files(config.parent) else None
+
+
+def cached(repository: str, file: str) -> Path | None:
+    """Where a file of the hub is, if it has been downloaded."""
     from huggingface_hub import try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repository, file or "config.json")
-    if not isinstance(cached, str):
-        return None
-    if file:
-        return Path(cached)
-    return None if _missing_files(Path(cached).parent) else Path(cached).parent
+    found = try_to_load_from_cache(repository, file)
+    return Path(found) if isinstance(found, str) else None
 
 
 def describe(name: str, source: Path, quantize: str | None) -> Model:
@@ -102,22 +105,34 @@ def describe(name: str, source: Path, quantize: str | None) -> Model:
     if source.is_file():
         if quantize != "auto":
             raise SetupError(f"{name} is quantised already. Leave out the option quantize.")
-        _need("xllamacpp", name)
-        return Model(source, None, knows_tools=True, file=source)
-    knows_tools = bool(re.search(r"\{[{%][^}]*\btools\b", chat_template(source)))
-    weights = sorted(source.glob("model*.safetensors"))
-    wanted = _bits(quantize, sum(file.stat().st_size for file in weights))
-    splitter = _convertible(source)
-    if wanted == INT8 and splitter:
+        return Model(source, source)
+    splitter = check_convertible(name, source)
+    size = sum(file.stat().st_size for file in source.glob("model*.safetensors"))
+    kind = _TYPES[_bits(quantize, size)][0]
+    if kind == INT8:
         for package in _ONNX_PACKAGES:
             _need(package, name)
-    elif quantize == INT8:
-        raise SetupError("INT8 is only for models built like SmolLM2 or SmolLM3. Use Q8_0.")
-    if wanted in _TYPES and splitter and (wanted == INT8 or find_spec("xllamacpp")):
-        kind = _TYPES[wanted][0]
-        return Model(source, kind, knows_tools, _converted(name, source, kind), splitter)
-    _need("mistralrs", name)
-    return Model(source, "Q8_0" if quantize == "auto" else quantize, knows_tools)
+    return Model(source, _converted(name, source, kind), kind, splitter)
+
+
+def check_quantize(quantize: object) -> None:
+    """Refuse a value of the option that names no type that we write."""
+    if quantize not in ("auto", *_TYPES):
+        raise SetupError(
+            f"quantize is one of {', '.join(map(str, _TYPES))}, not {quantize!r}. For another "
+            "type, name a GGUF file that has it: local:ORG/NAME/FILE.gguf."
+        )
+
+
+def check_convertible(name: str, folder: Path) -> str:
+    """Refuse weights that we cannot convert, and otherwise return what `_convertible` does."""
+    if splitter := _convertible(folder):
+        return splitter
+    raise SetupError(
+        f"local:{name} cannot run from its safetensors weights: only chat models built like "
+        "SmolLM2 or SmolLM3 can. Name a GGUF file of it, as in local:ORG/NAME/FILE.gguf or "
+        "local:FILE.gguf, or use a server such as Ollama."
+    )
 
 
 def needs_download(name: str) -> str | None:
@@ -137,7 +152,7 @@ def check_room(name: str, size: int | None = None, quantize: str | None = "auto"
     from huggingface_hub import constants
 
     is_gguf = name.endswith(".gguf")
-    weights = size if is_gguf else size * _TYPES.get(_bits(quantize, size), ("", 0.32))[1]
+    weights = size if is_gguf else size * _TYPES[_bits(quantize, size)][1]
     memory, total = _memory_for(weights), _total_memory()
     if memory > total:
         raise SetupError(

@@ -164,7 +164,7 @@ class Engine:
         if running and self._window >= window:
             return
         self.unload()
-        if model.file and not model.file.exists():
+        if not model.file.exists():
             yield from _convert(name, model, stop)
         yield Progress(f"Loading {name}")
         worker = self.worker = WorkerProcess()
@@ -172,7 +172,7 @@ class Engine:
             list(worker.run(stop, threads=threads, **_load_job(model, window)))
         except JobError as error:
             self.unload()
-            raise _load_error(name, model.file or model.source, error, worker.log) from None
+            raise _load_error(name, model.file, error, worker.log) from None
         self._loaded, self._window = (model, threads), window
 
     def chat(self, name: str, fields: Line, stop: threading.Event) -> Iterator[Line]:
@@ -220,7 +220,13 @@ def download(name: str, config: dict[str, Any], stop: threading.Event) -> Iterat
             sizes = {line["file"]: line["size"] for line in listed}
             if any(path.endswith((".safetensors", ".gguf")) for path in sizes):
                 files.check_room(name, sum(sizes.values()), config.get("quantize", "auto"))
-                for line in worker.run(stop, "download", sizes=sizes, cache=HF_HUB_CACHE, **hub):
+                job = {"cache": HF_HUB_CACHE, **hub}
+                if not file:  # the small files say whether the weights are worth fetching
+                    small = {p: n for p, n in sizes.items() if p.endswith((".json", ".jinja"))}
+                    list(worker.run(stop, "download", sizes=small, **job))
+                    if found := files.cached(repository, "config.json"):
+                        files.check_convertible(name, found.parent)
+                for line in worker.run(stop, "download", sizes=sizes, **job):
                     yield Progress(text, line["done"], line["total"])
         except JobError as error:
             raise _download_error(name, error, token) from None
@@ -233,8 +239,6 @@ def download(name: str, config: dict[str, Any], stop: threading.Event) -> Iterat
 
 
 def _load_job(model: files.Model, window: int) -> Line:
-    if not model.file:
-        return {"do": "load_folder", "path": str(model.source), "quantize": model.quantize}
     job = {"do": "load_gguf", "path": str(model.file), "window": window}
     if model.quantize == files.INT8:
         template = files.chat_template(model.source)

@@ -37,7 +37,6 @@ Function = dict[str, Any]
 # Small models are at their best with no sampling, but may then repeat themselves without end.
 DEFAULTS = {"temperature": 0, "max_tokens": 1024, "enable_thinking": False}
 RENAMED = {"max_completion_tokens": "max_tokens"}
-# No `stop`: mistralrs misses a stop word that follows a space.
 SETTINGS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "top_k"), (int,)),
     **dict.fromkeys(("temperature", "top_p", "min_p"), (float, int)),
@@ -70,7 +69,7 @@ RESULT = "The tool returned:\n{result}"
 
 @dataclass
 class Prompt:
-    """`parser` finds the calls in the answer, if we and not the engine must do that."""
+    """`parser` finds the calls in the answer, if it may have any."""
 
     fields: dict[str, Any]
     parser: CallParser | None = None
@@ -91,34 +90,26 @@ def check(request: Request) -> None:
         )
 
 
-def encode(request: Request, *, knows_tools: bool, takes_schemas: bool = False) -> Prompt:
-    """`knows_tools` says that the model was trained to call tools, as its template shows.
-
-    An engine that `takes_schemas` puts them in the template, and finds the calls, by itself.
-    """
+def encode(request: Request) -> Prompt:
+    """What the engine is sent, and how its answer is read."""
     settings = {RENAMED.get(k, k): v for k, v in request.settings.items() if v is not None}
     settings.pop("tool_choice", None)
     fields: dict[str, Any] = DEFAULTS | settings
     functions, forced = _choose(request)
     messages = request.messages
-    if knows_tools and functions and not forced and takes_schemas:
-        fields["messages"] = list(map(_for_mistralrs, messages))
-        fields["tool_schemas"] = [json.dumps(tool) for tool in request.tools]
-        return Prompt(fields)
-
-    allowed, forced = (functions, True) if forced else _next_step(messages, functions, knows_tools)
+    allowed, forced = (functions, True) if forced else _next_step(messages, functions)
     if forced and [function["name"] for function in allowed] == [OUTPUT_TOOL]:
         schema = allowed[0]["parameters"]
-        fields["messages"] = _turns(messages, SCHEMA.format(schema=_json(schema)), knows_tools)
+        fields["messages"] = _turns(messages, SCHEMA.format(schema=_json(schema)))
         rules = [f"reply: %json {_constraint(schema)}"]
         parser = CallParser(OPEN, lead=OPEN + call_head(OUTPUT_TOOL))
     else:
-        fields["messages"] = _turns(messages, _describe(functions, knows_tools), knows_tools)
+        fields["messages"] = _turns(messages, _describe(functions))
         if not allowed:
             return Prompt(fields)
         explains = fields["messages"][-1]["content"].endswith(advice.AFTER_PYTHON_ERROR)
         before = ("SENTENCE?" if explains else "") if forced else "TEXT"
-        rules = _rules(allowed, before, knows_tools)
+        rules = _rules(allowed, before)
         openers = {FENCE if _is_python(f) else OPEN for f in allowed}
         parser = CallParser(*openers, tools=[f["name"] for f in allowed if not _is_python(f)])
     start = "thought? reply" if fields["enable_thinking"] else "reply"
@@ -148,19 +139,16 @@ def _choose(request: Request) -> tuple[list[Function], bool]:
     return [functions[name]], True
 
 
-def _next_step(
-    messages: list[Message], functions: list[Function], knows_tools: bool
-) -> tuple[list[Function], bool]:
+def _next_step(messages: list[Message], functions: list[Function]) -> tuple[list[Function], bool]:
     """Narrow the choice where a small model chooses badly. Returns what `_choose` does."""
     python = [function for function in functions if _is_python(function)]
     output = [function for function in functions if function["name"] == OUTPUT_TOOL]
     only_python = bool(python) and python == _own(functions)
     last = messages[-1] if messages else {"role": "user"}
-    has_answer = only_python and succeeded(last) and not knows_tools
-    if has_answer or advice.is_stuck(messages, knows_tools):
+    if advice.is_stuck(messages):
         return output, True
     # Left to choose, it makes up a number rather than compute it, and apologises for an error.
-    must_mend = advice.python_failed(messages) or (knows_tools and advice.correction(messages))
+    must_mend = advice.python_failed(messages) or advice.correction(messages)
     if python and (must_mend or (only_python and not succeeded(last))):
         return python, True
     return (python + output if only_python else functions), False
@@ -176,17 +164,17 @@ def _own(functions: list[Function]) -> list[Function]:
     return [f for f in functions if f["name"] not in (OUTPUT_TOOL, READ_RESULT)]
 
 
-def _describe(functions: list[Function], knows_tools: bool) -> str:
+def _describe(functions: list[Function]) -> str:
     """What the system message says of the tools."""
     others = [function for function in functions if not _is_python(function)]
     has_python = len(others) < len(functions)
     if has_python and not _own(others):
         return CODE
-    tools = TOOLS.format(tools=_json(others), example=_markup([EXAMPLE], knows_tools))
+    tools = TOOLS.format(tools=_json(others), example=_markup([EXAMPLE]))
     return "\n\n".join([tools] * bool(others) + [CODE] * has_python)
 
 
-def _turns(messages: list[Message], addition: str, knows_tools: bool) -> list[Message]:
+def _turns(messages: list[Message], addition: str) -> list[Message]:
     """One system message, then alternating turns of plain text, which every template takes."""
     system = [plain_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
     turns: list[tuple[str, list[str]]] = [("system", [*system, addition])]
@@ -194,20 +182,20 @@ def _turns(messages: list[Message], addition: str, knows_tools: bool) -> list[Me
     for index, message in enumerate(messages):
         role, texts = message["role"], [plain_text(message)]
         so_far = messages[: index + 1]
-        if role == "tool" and knows_tools and (fresh := advice.fresh_start(so_far)):
+        if role == "tool" and (fresh := advice.fresh_start(so_far)):
             del turns[-3:]  # the two calls, and the error between them
             role, texts = "user", [fresh]
         elif role == "tool":
             role, texts = "user", [RESULT.format(result=texts[0])]
             if index + 1 == len(messages) or messages[index + 1]["role"] == "assistant":
-                texts.append(advice.after(so_far, knows_tools))
+                texts.append(advice.after(so_far))
         elif calls := message.get("tool_calls"):
             code, written = advice.last_code(so_far), list(map(_written, calls))
-            block = _markup(written, knows_tools) if code is None else FENCE + code + END_FENCE
+            block = _markup(written) if code is None else FENCE + code + END_FENCE
             texts = [texts[0].rstrip(), block]
         elif meta_of(message).get("hint") == VARIABLES_HINT:
             texts = [f"{texts[0]}\n{AFTER_VARIABLES}"]
-        elif is_prompt(message) and knows_tools and CODE in addition:
+        elif is_prompt(message) and CODE in addition:
             samples = meta_of(message).get("columns", {})
             new = {column: each for column, each in samples.items() if told.get(column) != each}
             told |= new
@@ -225,13 +213,6 @@ def _typed(prompt: Message) -> str:
     return "".join(part.get("text", "") for part in parts_of(prompt)[:1])
 
 
-def _for_mistralrs(message: Message) -> Message:
-    """It passes only roles and text to the template, so earlier calls become text."""
-    calls = _markup(list(map(_written, message.get("tool_calls") or ())), knows_tools=True)
-    text = "\n".join(filter(None, [plain_text(message), calls]))
-    return {"role": message["role"].replace("developer", "system"), "content": _inert(text)}
-
-
 def _inert(text: str) -> str:
     """Text that the tokenizer takes, and in which it finds no control token such as <|im_end|>."""
     return re.sub(r"<\|(?=\w+\|>)", "< |", text).encode(errors="replace").decode()
@@ -241,11 +222,9 @@ def _written(call: dict[str, Any]) -> str:
     return f"{call_head(call['function']['name'])}{call['function']['arguments']}}}"
 
 
-def _markup(calls: list[str], knows_tools: bool) -> str:
-    """The form that most models with tools were trained on, or else SmolLM2's."""
-    if knows_tools:
-        return "\n".join(f"{OPEN}\n{call}\n{CLOSE}" for call in calls)
-    return f"{OPEN}[{', '.join(calls)}]{CLOSE}"
+def _markup(calls: list[str]) -> str:
+    """The form that most models with tools were trained on."""
+    return "\n".join(f"{OPEN}\n{call}\n{CLOSE}" for call in calls)
 
 
 def _json(value: Any) -> str:
@@ -268,13 +247,13 @@ def _closed(node: dict[str, Any]) -> dict[str, Any]:
     return {"additionalProperties": False} | node if lists_keys else node
 
 
-def _rules(functions: list[Function], before: str, knows_tools: bool) -> list[str]:
+def _rules(functions: list[Function], before: str) -> list[str]:
     """In llguidance's Lark: what may come `before`, then code or calls. TEXT may stand alone."""
     others = [function for function in functions if not _is_python(function)]
     endings = {FENCE: "code"} if len(others) < len(functions) else {}
     rules = [
         r"SENTENCE: /[^`\n]{1,400}\n\n?/",
-        f"lines[lazy]: {COMMENTED if knows_tools else ''} /(.|\\n)+/ {json.dumps(END_FENCE)}",
+        f"lines[lazy]: {COMMENTED} /(.|\\n)+/ {json.dumps(END_FENCE)}",
         # The closing fence is often one token with the line breaks after it.
         r"code: lines /\n\n?/?",
     ]
@@ -282,7 +261,7 @@ def _rules(functions: list[Function], before: str, knows_tools: bool) -> list[st
         endings[OPEN] = "calls"
         calls = [f'{json.dumps(call_head(f["name"]))} args{n} "}}"' for n, f in enumerate(others)]
         rules += [
-            rf'calls: block ("\n{OPEN}" block)*' if knows_tools else "calls: block",
+            rf'calls: block ("\n{OPEN}" block)*',
             rf'block: /\n?/ (call | "[" call (", " call)* "]") /\n?/ "{CLOSE}"',
             f"call: {' | '.join(calls)}",
             *(f"args{n}: %json {_constraint(f.get('parameters'))}" for n, f in enumerate(others)),

@@ -7,7 +7,6 @@ from contextlib import aclosing, suppress
 from contextvars import copy_context
 from typing import Any
 
-from ...core.ids import new_id
 from ...core.messages import Message
 from ...core.usage import Usage
 from ...errors import ContextOverflowError, SetupError, StreamError
@@ -43,6 +42,7 @@ class LocalProvider:
         threads = self.config.get("threads")
         if threads is not None and (type(threads) is not int or threads < 1):
             raise SetupError(f"threads must be a whole number above 0, not {threads!r}.")
+        files.check_quantize(self.config.get("quantize", "auto"))
 
     async def stream(self, request: Request) -> AsyncGenerator[Piece, None]:
         if not files.installed():
@@ -61,12 +61,10 @@ class LocalProvider:
             while not (source := files.find(name)):
                 yield from download(name, config, stop)
             model = files.describe(name, source, config.get("quantize", "auto"))
-            asked = prompt.encode(
-                request, knows_tools=model.knows_tools, takes_schemas=not model.file
-            )
+            asked = prompt.encode(request)
             wire_log.record_local(name, asked.fields)
             limit = max(int(config.get("context_size") or 0), files.context_size(name) or 0)
-            window = min(limit, files.WINDOW) if model.file else limit
+            window = min(limit, files.WINDOW)
             while True:
                 yield from engine.load(name, model, window, config.get("threads"), stop)
                 try:
@@ -91,14 +89,11 @@ def decode(lines: Iterable[Line], parser: CallParser | None) -> Iterator[Piece]:
         new: list[Piece] = [Thinking(last["thinking"])] if last.get("thinking") else []
         if text := last.get("text"):
             new += parser.feed(text) if parser else [Text(text)]
-        for name, arguments in last.get("calls", ()):
-            id = new_id("call")
-            new += [CallStart(id, name), CallArguments(id, arguments)]
         if parser and last.get("finish"):
             new += parser.finish()
         pieces += new
         yield from new
-    if last.get("finish") not in ("stop", "length", "tool_calls"):
+    if last.get("finish") not in ("stop", "length"):
         raise StreamError("The embedded model stopped before the end of its answer. Try again.")
     message = _message(pieces)
     finish: FinishReason = "tool_calls" if "tool_calls" in message else "stop"

@@ -206,7 +206,7 @@ from aisuite_nb.providers import base, local
 
 async def _answer(self, request):
     global _sent
-    _sent = str(local.prompt.encode(request, knows_tools=True).fields)
+    _sent = str(local.prompt.encode(request).fields)
     yield base.Response({"role": "assistant", "content": "Done."}, "stop", base.Usage(1, 1))
 
 _real, local.LocalProvider.stream = local.LocalProvider.stream, _answer

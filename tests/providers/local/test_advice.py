@@ -40,11 +40,11 @@ def thread(*codes):
 
 
 def sent(messages):
-    return encode(messages, ["run_python"], knows_tools=True)["messages"]
+    return encode(messages, ["run_python"])["messages"]
 
 
 def must_code(messages):
-    return may(messages, ["run_python"], knows_tools=True) == {"code"}
+    return may(messages, ["run_python"]) == {"code"}
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,12 @@ from aisuite_nb.providers.local import (
     files,
     needs_download,
 )
+from tests.support.tiny_models import CONFIG, TOKENIZER
 
 FILES = {
-    "config.json": b'{"max_position_embeddings": 512}',
-    "tokenizer.json": b"{}",
+    "config.json": json.dumps(CONFIG | {"max_position_embeddings": 512}).encode(),
+    "tokenizer.json": json.dumps(TOKENIZER).encode(),
+    "chat_template.jinja": b"{{ messages }}",
     "model.safetensors": bytes(3_000_000),
     "tiny-Q4.gguf": bytes(1000),
     "training_args.bin": b"pickle",
@@ -83,7 +85,7 @@ async def until_loading(name):
     request = Request(name, [{"role": "user", "content": "Hi"}])
     async with aclosing(LocalProvider().stream(request)) as pieces:
         async for piece in pieces:
-            if piece.text.startswith("Loading"):
+            if piece.text.startswith(("Quantising", "Loading")):
                 return seen
             seen.append(piece)
     return None
@@ -93,7 +95,8 @@ async def test_a_download_reports_bytes_and_happens_once(hub, capfd):
     assert (needs_download("acme/tiny"), context_size("acme/tiny")) == ("size unknown", None)
     seen = await until_loading("acme/tiny")
     assert [p.done for p in seen] == sorted(p.done for p in seen)
-    assert seen[-1].done == seen[-1].total == 3_000_034
+    wanted = [body for name, body in FILES.items() if not name.endswith((".gguf", ".bin"))]
+    assert seen[-1].done == seen[-1].total == sum(map(len, wanted))
     assert not list(Path("cache").rglob("*.bin"))
     assert (needs_download("acme/tiny"), context_size("acme/tiny")) == (None, 512)
     hub.shutdown()
@@ -111,6 +114,13 @@ async def test_cancelling_ends_the_download_and_the_next_one_works(hub):
     assert needs_download("acme/tiny")
     hub.endless = False
     assert await until_loading("acme/tiny")
+
+
+async def test_weights_that_cannot_run_are_not_downloaded(hub, monkeypatch):
+    monkeypatch.setitem(FILES, "config.json", json.dumps(CONFIG | {"model_type": "gemma"}).encode())
+    with pytest.raises(SetupError, match="Name a GGUF file"):
+        await until_loading("acme/tiny")
+    assert not list(Path("cache").rglob("*.safetensors"))
 
 
 async def test_one_gguf_file_of_a_repository(hub):

@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import constants
 
 from aisuite_nb.errors import SetupError
-from aisuite_nb.providers.local import DEFAULT_MODEL, check_room, files
+from aisuite_nb.providers.local import DEFAULT_MODEL, LocalProvider, check_room, files
 from tests.support.tiny_models import save_model
 
 WEIGHTS = {"model.norm.weight": np.ones(256, "f4")}
@@ -64,9 +64,13 @@ def test_a_changed_model_is_converted_again(folder):
     assert files.describe("mine", folder, "auto").file != before.file
 
 
-def test_what_cannot_be_converted_goes_to_mistralrs(folder):
-    assert files.describe("mine", folder, "HQQ4") == files.Model(folder, "HQQ4", False)
+def test_what_cannot_be_converted_is_refused_with_a_way_to_run_it(folder):
     save_model(folder, WEIGHTS, model_type="gemma")
-    assert files.describe("mine", folder, "auto") == files.Model(folder, "Q8_0", False)
-    with pytest.raises(SetupError, match="INT8 is only for"):
-        files.describe("mine", folder, "INT8")
+    with pytest.raises(SetupError, match=r"built like SmolLM2.*FILE\.gguf"):
+        files.describe("mine", folder, "auto")
+
+
+@pytest.mark.parametrize("quantize", ["HQQ4", "q4k", 4, []])
+def test_a_type_that_we_do_not_write_is_refused(quantize):
+    with pytest.raises(SetupError, match=r"one of INT8, None, Q8_0.*FILE\.gguf"):
+        LocalProvider({"quantize": quantize})

@@ -9,7 +9,7 @@ from aisuite_nb.providers.local.provider import decode
 
 
 def answer(chunks, finish="stop", openers=(OPEN, FENCE)):
-    lines = [{"text": c, "thinking": None, "calls": [], "finish": None} for c in [*chunks, ""]]
+    lines = [{"text": c, "thinking": None, "finish": None} for c in [*chunks, ""]]
     lines[-1] |= {"finish": finish, "usage": [5, 7]}
     *pieces, response = decode(lines, CallParser(*openers) if openers else None)
     return pieces, response
@@ -75,11 +75,10 @@ def test_without_tools_markup_is_just_text():
     assert response.message["content"] == "Write <tool_call> first."
 
 
-def test_calls_and_thinking_that_the_engine_parsed():
-    line = {"text": None, "thinking": "Hm.", "calls": [["f", "{}"]], "finish": "tool_calls"}
-    *_, response = decode([line | {"usage": [1, 2]}], None)
-    assert response.message["reasoning_content"] == "Hm."
-    assert response.message["tool_calls"][0]["function"] == {"name": "f", "arguments": "{}"}
+def test_thinking_that_the_engine_parsed():
+    line = {"text": "Yes.", "thinking": "Hm.", "finish": "stop", "usage": [1, 2]}
+    *_, response = decode([line], None)
+    assert (response.message["reasoning_content"], response.message["content"]) == ("Hm.", "Yes.")
 
 
 @given(st.sampled_from(["", "\n"]), st.sampled_from(["f", "other"]), st.integers(1, 9))

@@ -31,27 +31,27 @@ def test_with_only_python_it_writes_a_block_and_then_answers():
     assert may([ASK], ["run_python"]) == {"code"}
     assert may([ASK], ["run_python", "f"]) == {"TEXT", "code", "calls"}
     ran = [ASK, *attempt("len(x)", "success")]
-    assert may(ran, ["run_python"]) == {"TEXT"}
+    assert may(ran, ["run_python"]) == {"TEXT", "code"}
     assert encode(ran, ["run_python"])["messages"][2]["content"] == "```python\nlen(x)\n```"
-    assert may(ran, ["run_python", OUTPUT_TOOL]) == {"json"}
+    assert may([*ran, *ran[1:]], ["run_python", OUTPUT_TOOL]) == {"json"}
 
 
-def test_a_model_that_knows_tools_may_go_on_until_it_repeats_itself():
+def test_it_may_go_on_until_it_repeats_itself():
     silent = attempt("n = len(x)", "success", "(no output)")
-    assert may([ASK, *silent], ["run_python"], knows_tools=True) == {"TEXT", "code"}
-    sent = encode([ASK, *silent], ["run_python"], knows_tools=True)["messages"]
+    assert may([ASK, *silent], ["run_python"]) == {"TEXT", "code"}
+    sent = encode([ASK, *silent], ["run_python"])["messages"]
     assert sent[-1]["content"].endswith(advice.AFTER_SILENCE)
-    assert may([ASK, *silent * 2], ["run_python"], knows_tools=True) == {"TEXT"}
+    assert may([ASK, *silent * 2], ["run_python"]) == {"TEXT"}
 
 
 def test_failed_code_is_followed_by_code_and_never_by_an_apology():
-    assert may([ASK, *attempt("a", "error")], ["run_python", "f"], knows_tools=True) == {"code"}
+    assert may([ASK, *attempt("a", "error")], ["run_python", "f"]) == {"code"}
 
 
 @pytest.mark.parametrize("offered", [["run_python"], ["run_python", "f"]])
 def test_each_request_begins_as_the_last_did(offered):
     thread = [ASK, *attempt("a", "error"), *attempt("b", "success"), *attempt("c", "error"), ASK]
-    sent = [encode(thread[:end], offered, knows_tools=True)["messages"] for end in (1, 3, 5, 7)]
+    sent = [encode(thread[:end], offered)["messages"] for end in (1, 3, 5, 7)]
     assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(sent))
 
 
@@ -66,21 +66,14 @@ def test_thinking_is_off_unless_asked_for():
     [
         (attempt("a", "error") + attempt("b", "error"), True),
         (attempt("a", "error") + attempt("b", "error") + attempt("c", "error"), False),
-        (attempt("a", "error") * 2, False),
-        ([*attempt("a", "error") * 2, ASK], True),
+        (attempt("a", "error") * 3, False),
+        ([*attempt("a", "error") * 3, ASK], True),
         (attempt("a", "denied", by="user"), False),
         (attempt("a", "denied", by="user", reason="Use the median."), True),
     ],
 )
 def test_it_gives_up_on_calls_that_keep_failing(attempts, goes_on, offered):
     assert ("grammar" in encode([ASK, *attempts], offered)) == goes_on
-
-
-def test_under_mistralrs_a_template_that_knows_tools_gets_schemas():
-    fields = encode([ASK], ["f"], knows_tools=True, takes_schemas=True)
-    assert len(fields["tool_schemas"]) == 1
-    assert fields["messages"] == [ASK]
-    assert "grammar" not in fields
 
 
 def test_the_reminder_forces_structured_output():
@@ -91,7 +84,7 @@ def test_the_reminder_forces_structured_output():
 
 def grammar_of(schema):
     tool = {"type": "function", "function": {"name": OUTPUT_TOOL, "parameters": schema}}
-    fields = prompt.encode(Request("m", [ASK], [tool], {}), knows_tools=False).fields
+    fields = prompt.encode(Request("m", [ASK], [tool], {})).fields
     return json.loads(fields["grammar"].partition("%json ")[2])
 
 

@@ -177,29 +177,6 @@ def copy_model(file, content):
     Path("mine", file).write_text(content)
 
 
-async def test_a_folder_that_only_mistralrs_runs(monkeypatch):
-    monkeypatch.setattr(files, "_convertible", lambda folder: None)
-    # The template asks about France only if the tools, the call and its result all reach it.
-    template = (
-        "<|im_start|>user\n{% if tools and tools[0].function.name == 'book' "
-        "and messages[2].content == 'ok' and 'book' in messages[1].content %}"
-        + FRANCE
-        + "{% endif %}"
-        "<|im_end|>\n<|im_start|>assistant\n"
-    )
-    config = json.loads((files.find(MODEL) / "tokenizer_config.json").read_bytes())
-    copy_model("tokenizer_config.json", json.dumps(config | {"chat_template": template}))
-    call = {"id": "1", "type": "function", "function": {"name": "book", "arguments": "{}"}}
-    messages = [
-        {"role": "user", "content": "Go"},
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "content": "ok", "tool_call_id": "1"},
-    ]
-    assert "Paris" in await says(messages, [tool("book", Place)], model="mine")
-    forced = await ask("Go", [tool("book", Place)], "mine", tool_choice="book", max_tokens=60)
-    Place.model_validate_json(forced[-1].message["tool_calls"][0]["function"]["arguments"])
-
-
 async def test_damaged_weights(monkeypatch):
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", "assets")
     copy_model("model.safetensors", "not weights")

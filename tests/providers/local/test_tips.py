@@ -14,7 +14,7 @@ def asks(text):
 
 
 def sent(messages, offered=("run_python",)):
-    turns = encode(messages, offered, knows_tools=True)["messages"]
+    turns = encode(messages, offered)["messages"]
     return [turn["content"] for turn in turns if turn["role"] == "user"]
 
 

@@ -99,11 +99,6 @@ class Worker:
 
         self.engine = OnnxRuntime(**options)
 
-    def load_folder(self, **options: Any) -> None:
-        from .mistral_rs import MistralRs
-
-        self.engine = MistralRs(**options)
-
     def chat(self, **fields: Any) -> None:
         def send(line: Line) -> bool:
             self.send(line)
