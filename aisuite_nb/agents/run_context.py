@@ -16,6 +16,7 @@ from ..tools.tool import Tool
 from .agent import Agent
 from .budget import Budget, Spending
 from .middleware import MIDDLEWARE, Hooks, MiddlewareBase
+from .small_model import SmallModelCoach
 
 if TYPE_CHECKING:
     from ..permissions.engine import PermissionEngine
@@ -108,7 +109,8 @@ class RunContext:
 
     @cached_property
     def hooks(self) -> Hooks:
-        return Hooks(self.agent, [*self.agent.middleware, *self.options.middleware])
+        middleware = [*self.agent.middleware, *self.options.middleware, SmallModelCoach()]
+        return Hooks(self.agent, middleware)
 
     @cached_property
     def window(self) -> int:

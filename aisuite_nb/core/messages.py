@@ -12,7 +12,9 @@ may have `reasoning_content`, `refusal` and `tool_calls`.
 A message in a thread is never changed; stores and prompt caches rely on that.
 """
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NotRequired, TypedDict
 
 from .wording import own
@@ -25,7 +27,7 @@ ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 # The kinds that every model with sight takes.
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
-# Names that the loop, recordings and the embedded model look for in a thread.
+# Names that the loop, recordings and the coach of small models look for in a thread.
 ASK_TOOL = "AskUser"
 OUTPUT_TOOL = "GenerateStructuredOutput"
 PLAN_TOOL = "SubmitPlan"
@@ -71,7 +73,7 @@ class SubAgentRun(TypedDict):
 
 
 class ColumnSample(TypedDict):
-    """Some values of a frame's column. Only the embedded model is told them."""
+    """Some values of a frame's column. Only a small embedded model is told them."""
 
     values: list[str | int]
     is_all: bool
@@ -127,6 +129,8 @@ class ResultMeta(TypedDict, total=False):
     # Who decided, and why.
     by: str
     reason: str
+    # Never stored: the advice in it asks a small model to name an error's cause before its code.
+    asks_for_cause: bool
     seconds: float
     # The arguments, if the user edited them.
     input: str
@@ -199,6 +203,15 @@ def notes_of(message: Message) -> dict[str, Any]:
 
 def without_meta(message: Message) -> Message:
     return {key: value for key, value in message.items() if key != "meta"}
+
+
+def python_code(message: Message) -> str | None:
+    """The message's code, if all that it calls is one run of Python."""
+    functions = [call["function"] for call in message.get("tool_calls") or ()]
+    with suppress(ValueError, LookupError, TypeError):
+        if [function["name"] for function in functions] == [PYTHON_TOOL]:
+            return str(json.loads(functions[0]["arguments"])["code"])
+    return None
 
 
 def is_prompt(message: Message) -> bool:

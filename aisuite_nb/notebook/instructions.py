@@ -18,7 +18,7 @@ from ..core.text import fenced, listing
 from ..core.wording import own
 from .instruction_files import MAX_SKILLS, InstructionFile, Skill
 
-# The embedded model is sensitive to these three: see docs/local-model.md before changing them.
+# A small model is sensitive to these three: see docs/local-model.md before changing them.
 CHAT_INSTRUCTIONS = (
     "You are a helpful assistant in the user's Jupyter notebook. Answer briefly, in markdown."
 )
@@ -81,13 +81,8 @@ _CHARTS = "matplotlib seaborn plotly altair bokeh plotnine"
 _VERSIONED = ("pandas", "polars", "numpy")
 
 
-def is_small(model: str) -> bool:
-    """Whether it is the embedded model, which longer instructions only slow down and confuse."""
-    return model.startswith("local:")
-
-
 def short_instructions(has_tools: bool) -> str:
-    """For the embedded model, and for the rows of a batch, which are not about the notebook."""
+    """For a small model, and for the rows of a batch, which are not about the notebook."""
     return own(AGENT_INSTRUCTIONS if has_tools else CHAT_INSTRUCTIONS)
 
 

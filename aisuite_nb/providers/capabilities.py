@@ -43,6 +43,8 @@ class Capabilities:
     # For protocols that require a limit on the answer.
     max_tokens: int = 8192
     cache_points: bool = False
+    # Whether it needs short instructions, and the help of `agents/small_model`.
+    small: bool = False
     # The facts that the user gave, which no refusal overrides.
     chosen: frozenset[str] = frozenset()
 
@@ -96,6 +98,7 @@ _FAMILIES: list[tuple[str, Facts]] = [
     (r"gemini-4-(hydrogen|neon)", _efforts("low", "xhigh")),
     (r"nova-", {"family": "nova", "documents": True, "cache_points": True}),
     (r"nova-micro", {"vision": False, "documents": False}),
+    (r".*smollm", {"small": True}),
 ]
 # What gateways and clouds put before a name: `openai/`, `us.anthropic.`, `ft:`.
 _PREFIX = re.compile(r".*/|(?:[a-z-]+\.)?(?:amazon|anthropic|openai)\.|ft:")
@@ -118,6 +121,7 @@ def set_capabilities(
     audio: bool | None = None,
     efforts: Sequence[str] | None = None,
     sampling: Sampling | None = None,
+    small: bool | None = None,
 ) -> None:
     """Say what a model accepts, for the rest of this process. A later call replaces this one.
 
@@ -131,6 +135,7 @@ def set_capabilities(
         audio: Whether it is sent audio, in place of a transcript.
         efforts: The values of `reasoning_effort` that it takes.
         sampling: When it takes `temperature` and the like: `always`, `unless_reasoning`, `never`.
+        small: Whether it gets a small model's help: short instructions, and advice after results.
 
     Example:
         >>> import aisuite_nb as ai
@@ -142,10 +147,10 @@ def set_capabilities(
     if not all(model.partition(":")):
         raise ValueError(f"{model!r} is not provider:model, such as openai:gpt-4o or openai:*.")
     flag = optional(of(bool)), "True or False"
-    check_options(given, {"vision": flag, "documents": flag, "audio": flag})
+    check_options(given, {"vision": flag, "documents": flag, "audio": flag, "small": flag})
     if like is not None and not _family_facts(like):
         raise ValueError(
-            f"like={like!r} is no GPT, Claude, Gemini or Nova. Give the facts instead."
+            f"like={like!r} is no GPT, Claude, Gemini, Nova or SmolLM. Give the facts instead."
         )
     if context_size is not None and (type(context_size) is not int or context_size < 1):
         raise ValueError(f"context_size is a whole number of tokens, not {context_size!r}.")
@@ -171,6 +176,18 @@ def capabilities_of(provider: str, model: str, config: Mapping[str, Any], url: s
     # The table of prices knows each model's window better than its family does.
     facts: Facts = family | {"context_size": None} | _learned.get((url, model), {}) | chosen
     return Capabilities(**facts, chosen=frozenset(chosen))
+
+
+def is_small(model: str) -> bool:
+    """Whether `provider:model` is small. No server or configuration has a say in that."""
+    provider, _, name = model.partition(":")
+    return capabilities_of(provider, name, {}, "").small
+
+
+def is_told_values(model: str) -> bool:
+    """Whether it is told sample values of frames: if it needs them, and they leave no process of
+    the user's. Even a server on loopback may pass them on."""
+    return model.startswith("local:") and is_small(model)
 
 
 def known_name(provider: str, model: str) -> str:

@@ -2,8 +2,10 @@
 
 import json
 
+from aisuite_nb.agents.small_model import SmallModelCoach
 from aisuite_nb.providers.base import Request
-from aisuite_nb.providers.local import prompt
+from aisuite_nb.providers.capabilities import is_small
+from aisuite_nb.providers.local import DEFAULT_MODEL, prompt
 
 ASK = {"role": "user", "content": "Go"}
 CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
@@ -22,10 +24,23 @@ def attempt(code, state, output="7", **meta):
     ]
 
 
-def encode(messages, offered=(), **settings):
-    request = Request("m", messages, tools(*offered), settings)
-    prompt.check(request)
-    return prompt.encode(request).fields
+async def _no_pieces():
+    yield
+
+
+def encode(messages, offered=(), model=DEFAULT_MODEL, tool_choice=None, **settings):
+    """What the engine is sent, once the coach has been over the request."""
+    fields = {}
+
+    def provider(messages, tools, tool_choice, **_):
+        request = Request("m", messages, tools, settings | {"tool_choice": tool_choice})
+        prompt.check(request)
+        fields.update(prompt.encode(request, small=is_small(model)).fields)
+        return _no_pieces()
+
+    call = {"current_model": model, "messages": messages, "tool_choice": tool_choice}
+    SmallModelCoach().on_model_call(None, call | {"tools": tools(*offered)}, provider)
+    return fields
 
 
 def may(*args, **kwargs):

@@ -18,6 +18,7 @@ from ...core.text import count, listing
 from ...data.attachments import Attachment, MemoryFile, collect_attachments, user_message
 from ...data.mentions import unknown_mentions
 from ...errors import BudgetExceededError, ContextOverflowError, UnfinishedReplyError
+from ...providers.capabilities import is_told_values
 from ..namespace.cell_log import FIX_PROMPT
 from ..namespace.variable_list import sample_frames
 from ..reports.request import RequestLog, request_report
@@ -123,8 +124,7 @@ def _begin_turn(
             f"{resume} asks again, and {resume} --cancel ends it."
         )
     variables = None if options.pipeline else options.variables()
-    embedded = any(model.startswith("local:") for model in options.models)
-    if variables and embedded and not _guarded(options.args):
+    if variables and any(map(is_told_values, options.models)) and not _guarded(options.args):
         session = options.session
         samples = sample_frames(session.shell, options.args.text, session.settings.redact)
         prompt.setdefault("meta", {})["columns"] = samples

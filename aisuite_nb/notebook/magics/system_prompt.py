@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from ...agents.agent import Agent
 from ...core.messages import InstructionChip
+from ...providers.capabilities import is_small
 from ...tools.tool import Tool
 from ..instruction_files import InstructionFile, Skill, find_skills, read_agents_files, skill_tool
-from ..instructions import full_instructions, is_small, project_instructions, short_instructions
+from ..instructions import full_instructions, project_instructions, short_instructions
 from .flags import PROMPTING
 from .parser import MagicArgs
 from .session import Session

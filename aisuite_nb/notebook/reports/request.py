@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...agents.middleware import Handler, Kwargs, MiddlewareBase
+from ...agents.small_model import coached_messages
 from ...core.ids import now
 from ...core.messages import Message, is_image, meta_of, parts_of, split_data_url, without_meta
 from ...core.text import clip, count
@@ -82,8 +83,7 @@ def request_report(
 ) -> Report:
     """A request as `--dry-run` and `--step` show it."""
     settings = without_headers(settings or {})
-    if model.startswith("local:"):
-        messages = list(map(_with_columns, messages))
+    messages = coached_messages(model, messages, tools)
     tokens = request_size(messages, tools)
     title = f"Request to {labels.model_label(model)}"
     facts = [count(len(messages), "message"), f"about {count(tokens, 'token')}"]
@@ -92,15 +92,6 @@ def request_report(
     lines += [f"[tool] {as_json(tool.get('function', tool), None)}" for tool in tools]
     lines += [f"[settings] {as_json(settings, None)}"] if settings else []
     return Report(redact(html), redact("\n".join(lines)))
-
-
-def _with_columns(message: Message) -> Message:
-    """A prompt with the values that only the embedded model is told."""
-    from ...providers.local.tips import on_columns
-
-    if not (told := on_columns(meta_of(message).get("columns", {}))):
-        return message
-    return message | {"content": [{"type": "text", "text": told}, *parts_of(message)]}
 
 
 def without_headers(settings: dict[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,12 @@ Tools are described in the system message and past calls are written out as text
 templates leave out one or the other. The grammar holds calls to the tools' names and schemas.
 Python is asked for as a code block: a small model's code is far better there than in a JSON string.
 
-But for a fresh start, each request begins as the one before it did, so that the engine reads only
-what is new. Small changes to the words here move the results a lot, and worked examples made them
-worse: measure with benchmarks/local_model.py.
+Small changes to the words here move the results a lot: measure with benchmarks/local_model.py.
 """
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,17 +18,14 @@ from ...core.messages import (
     PYTHON_TOOL,
     READ_RESULT,
     SYSTEM_ROLES,
-    VARIABLES_HINT,
-    ColumnSample,
     Message,
     is_prompt,
     meta_of,
     parts_of,
+    python_code,
 )
 from ...errors import InvalidRequestError, SetupError
 from ..base import Request
-from . import advice, tips
-from .advice import plain_text, succeeded
 from .parser import CLOSE, END_FENCE, FENCE, OPEN, CallParser, call_head
 
 Function = dict[str, Any]
@@ -52,19 +48,17 @@ To call a tool, return a json object with its name and arguments within <tool_ca
 XML tags:
 {example}"""
 EXAMPLE = '{"name": "tool name", "arguments": {"argument": "value"}}'
-CODE = (
-    "To run Python in the notebook, reply with only a ```python code block. Work in small steps, "
-    "each with a short comment, and leave out none of the question's conditions. Prefer pandas "
-    "methods, import what you use, round only at the end, and print each result with its name."
+CODE = "To run Python in the notebook, reply with only a ```python code block."
+SMALL_CODE = (
+    f"{CODE} Work in small steps, each with a short comment, and leave out none of the question's "
+    "conditions. Prefer pandas methods, import what you use, round only at the end, and print each "
+    "result with its name."
 )
 SCHEMA = "Answer with only a JSON object that fits this schema:\n{schema}"
-AFTER_VARIABLES = (
-    "These are already loaded; use them, and do not read files or create data. Spell names "
-    "exactly as listed, with any spaces."
-)
-# Once it has written one comment it goes on with them, and then leaves out fewer steps.
+# Once a small model has written one comment it goes on with them, and leaves out fewer steps.
 COMMENTED = r"/((import|from) .*\n+)*# /"
 RESULT = "The tool returned:\n{result}"
+NO_IMAGE = "[an image, which the user can see and you cannot]"
 
 
 @dataclass
@@ -90,26 +84,29 @@ def check(request: Request) -> None:
         )
 
 
-def encode(request: Request) -> Prompt:
-    """What the engine is sent, and how its answer is read."""
+def encode(request: Request, *, small: bool) -> Prompt:
+    """What the engine is sent. The code of a `small` model is held to commented steps."""
     settings = {RENAMED.get(k, k): v for k, v in request.settings.items() if v is not None}
     settings.pop("tool_choice", None)
     fields: dict[str, Any] = DEFAULTS | settings
-    functions, forced = _choose(request)
+    allowed, forced = _choose(request)
     messages = request.messages
-    allowed, forced = (functions, True) if forced else _next_step(messages, functions)
     if forced and [function["name"] for function in allowed] == [OUTPUT_TOOL]:
         schema = allowed[0]["parameters"]
         fields["messages"] = _turns(messages, SCHEMA.format(schema=_json(schema)))
         rules = [f"reply: %json {_constraint(schema)}"]
         parser = CallParser(OPEN, lead=OPEN + call_head(OUTPUT_TOOL))
     else:
-        fields["messages"] = _turns(messages, _describe(functions))
+        # A narrower choice leaves the system message as it was, or all would be read again.
+        functions = [tool["function"] for tool in request.tools]
+        has_calls = any(message.get("tool_calls") for message in messages)
+        described = _describe(functions, small) if allowed or has_calls else ""
+        fields["messages"] = _turns(messages, described)
         if not allowed:
             return Prompt(fields)
-        explains = fields["messages"][-1]["content"].endswith(advice.AFTER_PYTHON_ERROR)
+        explains = any(meta_of(last).get("asks_for_cause") for last in messages[-1:])
         before = ("SENTENCE?" if explains else "") if forced else "TEXT"
-        rules = _rules(allowed, before)
+        rules = _rules(allowed, before, small)
         openers = {FENCE if _is_python(f) else OPEN for f in allowed}
         parser = CallParser(*openers, tools=[f["name"] for f in allowed if not _is_python(f)])
     start = "thought? reply" if fields["enable_thinking"] else "reply"
@@ -139,21 +136,6 @@ def _choose(request: Request) -> tuple[list[Function], bool]:
     return [functions[name]], True
 
 
-def _next_step(messages: list[Message], functions: list[Function]) -> tuple[list[Function], bool]:
-    """Narrow the choice where a small model chooses badly. Returns what `_choose` does."""
-    python = [function for function in functions if _is_python(function)]
-    output = [function for function in functions if function["name"] == OUTPUT_TOOL]
-    only_python = bool(python) and python == _own(functions)
-    last = messages[-1] if messages else {"role": "user"}
-    if advice.is_stuck(messages):
-        return output, True
-    # Left to choose, it makes up a number rather than compute it, and apologises for an error.
-    must_mend = advice.python_failed(messages) or advice.correction(messages)
-    if python and (must_mend or (only_python and not succeeded(last))):
-        return python, True
-    return (python + output if only_python else functions), False
-
-
 def _is_python(function: Function) -> bool:
     properties = (function.get("parameters") or {}).get("properties", ())
     return function["name"] == PYTHON_TOOL and [*properties] == ["code"]
@@ -164,42 +146,30 @@ def _own(functions: list[Function]) -> list[Function]:
     return [f for f in functions if f["name"] not in (OUTPUT_TOOL, READ_RESULT)]
 
 
-def _describe(functions: list[Function]) -> str:
+def _describe(functions: list[Function], small: bool) -> str:
     """What the system message says of the tools."""
     others = [function for function in functions if not _is_python(function)]
     has_python = len(others) < len(functions)
-    if has_python and not _own(others):
-        return CODE
-    tools = TOOLS.format(tools=_json(others), example=_markup([EXAMPLE]))
-    return "\n\n".join([tools] * bool(others) + [CODE] * has_python)
+    sections = []
+    if _own(others) or (others and not has_python):
+        sections.append(TOOLS.format(tools=_json(others), example=_markup([EXAMPLE])))
+    if has_python:
+        sections.append(SMALL_CODE if small else CODE)
+    return "\n\n".join(sections)
 
 
 def _turns(messages: list[Message], addition: str) -> list[Message]:
     """One system message, then alternating turns of plain text, which every template takes."""
-    system = [plain_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
+    system = [_plain_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
     turns: list[tuple[str, list[str]]] = [("system", [*system, addition])]
-    told: dict[str, ColumnSample] = {}
-    for index, message in enumerate(messages):
-        role, texts = message["role"], [plain_text(message)]
-        so_far = messages[: index + 1]
-        if role == "tool" and (fresh := advice.fresh_start(so_far)):
-            del turns[-3:]  # the two calls, and the error between them
-            role, texts = "user", [fresh]
-        elif role == "tool":
+    for message in messages:
+        role, texts = message["role"], [_plain_text(message)]
+        if role == "tool":
             role, texts = "user", [RESULT.format(result=texts[0])]
-            if index + 1 == len(messages) or messages[index + 1]["role"] == "assistant":
-                texts.append(advice.after(so_far))
         elif calls := message.get("tool_calls"):
-            code, written = advice.last_code(so_far), list(map(_written, calls))
-            block = _markup(written) if code is None else FENCE + code + END_FENCE
+            code = python_code(message)
+            block = _markup(map(_written, calls)) if code is None else FENCE + code + END_FENCE
             texts = [texts[0].rstrip(), block]
-        elif meta_of(message).get("hint") == VARIABLES_HINT:
-            texts = [f"{texts[0]}\n{AFTER_VARIABLES}"]
-        elif is_prompt(message) and CODE in addition:
-            samples = meta_of(message).get("columns", {})
-            new = {column: each for column, each in samples.items() if told.get(column) != each}
-            told |= new
-            texts = [tips.on_columns(new), texts[0], tips.on_prompt(_typed(message), samples)]
         if role == turns[-1][0] != "system":
             turns[-1][1].extend(texts)
         elif role in ("user", "assistant"):
@@ -208,9 +178,8 @@ def _turns(messages: list[Message], addition: str) -> list[Message]:
     return [{"role": r, "content": _inert(text)} for r, text in joined if text or r != "system"]
 
 
-def _typed(prompt: Message) -> str:
-    """Without its attachments."""
-    return "".join(part.get("text", "") for part in parts_of(prompt)[:1])
+def _plain_text(message: Message) -> str:
+    return "\n\n".join(part.get("text", NO_IMAGE) for part in parts_of(message))
 
 
 def _inert(text: str) -> str:
@@ -222,7 +191,7 @@ def _written(call: dict[str, Any]) -> str:
     return f"{call_head(call['function']['name'])}{call['function']['arguments']}}}"
 
 
-def _markup(calls: list[str]) -> str:
+def _markup(calls: Iterable[str]) -> str:
     """The form that most models with tools were trained on."""
     return "\n".join(f"{OPEN}\n{call}\n{CLOSE}" for call in calls)
 
@@ -247,13 +216,13 @@ def _closed(node: dict[str, Any]) -> dict[str, Any]:
     return {"additionalProperties": False} | node if lists_keys else node
 
 
-def _rules(functions: list[Function], before: str) -> list[str]:
+def _rules(functions: list[Function], before: str, small: bool) -> list[str]:
     """In llguidance's Lark: what may come `before`, then code or calls. TEXT may stand alone."""
     others = [function for function in functions if not _is_python(function)]
     endings = {FENCE: "code"} if len(others) < len(functions) else {}
     rules = [
         r"SENTENCE: /[^`\n]{1,400}\n\n?/",
-        f"lines[lazy]: {COMMENTED} /(.|\\n)+/ {json.dumps(END_FENCE)}",
+        f"lines[lazy]: {COMMENTED if small else ''} /(.|\\n)+/ {json.dumps(END_FENCE)}",
         # The closing fence is often one token with the line breaks after it.
         r"code: lines /\n\n?/?",
     ]

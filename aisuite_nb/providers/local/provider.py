@@ -22,6 +22,7 @@ from ..base import (
     Text,
     Thinking,
 )
+from ..capabilities import is_small
 from . import files, prompt
 from .parser import CallParser
 from .process import download, engine
@@ -61,7 +62,7 @@ class LocalProvider:
             while not (source := files.find(name)):
                 yield from download(name, config, stop)
             model = files.describe(name, source, config.get("quantize", "auto"))
-            asked = prompt.encode(request)
+            asked = prompt.encode(request, small=is_small(f"local:{name}"))
             wire_log.record_local(name, asked.fields)
             limit = max(int(config.get("context_size") or 0), files.context_size(name) or 0)
             window = min(limit, files.WINDOW)

@@ -206,7 +206,7 @@ from aisuite_nb.providers import base, local
 
 async def _answer(self, request):
     global _sent
-    _sent = str(local.prompt.encode(request).fields)
+    _sent = str(local.prompt.encode(request, small=True).fields)
     yield base.Response({"role": "assistant", "content": "Done."}, "stop", base.Usage(1, 1))
 
 _real, local.LocalProvider.stream = local.LocalProvider.stream, _answer
@@ -225,9 +225,9 @@ def embedded(nb):
 def test_only_the_embedded_model_is_told_values_and_only_if_none_is_withheld(embedded):
     nb = embedded
     for flags in ("--rows 0", "--hide pay", "--no-python"):
-        nb.run(f"%agent -m local:acme/small {flags} Count staff")
+        nb.run(f"%agent -m local:acme/smollm {flags} Count staff")
         assert not nb.value("'MARKER' in _sent")
-    nb.run("%agent -m local:acme/small Count staff")
+    nb.run("%agent -m local:acme/smollm Count staff")
     assert nb.value("'MARKER' in _sent and 'OTHER' not in _sent")
     assert "MARKER" not in nb.run("%agent --dry-run And again").text
     nb.run("%agent And again")
@@ -236,7 +236,7 @@ def test_only_the_embedded_model_is_told_values_and_only_if_none_is_withheld(emb
 
 
 def test_a_dry_run_shows_the_values_that_the_embedded_model_would_be_told(embedded):
-    shown = embedded.run("%agent -m local:acme/small --dry-run Count staff").text
+    shown = embedded.run("%agent -m local:acme/smollm --dry-run Count staff").text
     assert "staff['team'] is one of ['MARKER']" in shown
 
 
@@ -247,7 +247,7 @@ def test_a_users_describer_keeps_values_from_the_embedded_model(embedded):
         "ai.register_describer(Guarded, lambda frame, limits: frame.drop(columns='team'))\n"
         "staff = Guarded(staff)"
     )
-    embedded.run("%agent -m local:acme/small Count staff")
+    embedded.run("%agent -m local:acme/smollm Count staff")
     assert embedded.value("'pay' in _sent and 'team' not in _sent and 'MARKER' not in _sent")
 
 
@@ -258,5 +258,5 @@ def test_a_clients_key_in_a_frame_is_not_told_to_the_embedded_model(embedded):
         "staff['key'] = 'only-in-the-client-0123'"
     )
     embedded.run("%chat_config --client client")
-    embedded.run("%agent -m local:acme/small Count staff")
+    embedded.run("%agent -m local:acme/smollm Count staff")
     assert embedded.value("'MARKER' in _sent and 'only-in-the' not in _sent")

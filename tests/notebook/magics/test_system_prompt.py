@@ -1,3 +1,5 @@
+import pytest
+
 from aisuite_nb.notebook.instructions import AGENT_INSTRUCTIONS
 from tests.support.magics import calling, text_of
 
@@ -20,10 +22,18 @@ def test_a_capable_model_gets_the_environment_and_the_same_start_each_time(nb):
     assert "cannot run code" in system(nb)
 
 
-def test_the_embedded_model_keeps_the_short_form(nb):
-    shown = nb.run("%agent -m local:acme/small --dry-run hi").text
+@pytest.mark.parametrize(
+    ("model", "small"),
+    [
+        ("local:HuggingFaceTB/SmolLM3-3B", True),
+        ("mock:HuggingFaceTB/SmolLM3-3B", True),
+        ("local:acme/big/big-30B-Q4_K_M.gguf", False),
+    ],
+)
+def test_a_small_model_keeps_the_short_form_whoever_serves_it(nb, model, small):
+    shown = nb.run(f"%agent -m {model} --dry-run hi").text
     assert AGENT_INSTRUCTIONS[:40] in shown
-    assert "How to work" not in shown
+    assert ("How to work" not in shown) == small
 
 
 def test_the_users_files_are_sent_and_shown_unless_left_out(nb):

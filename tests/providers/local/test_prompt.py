@@ -3,10 +3,11 @@ from itertools import pairwise
 
 import pytest
 
+from aisuite_nb.agents.small_model import advice
 from aisuite_nb.core.messages import OUTPUT_TOOL, image_part, text_part
 from aisuite_nb.errors import InvalidRequestError, SetupError
 from aisuite_nb.providers.base import Request
-from aisuite_nb.providers.local import LocalProvider, advice, prompt
+from aisuite_nb.providers.local import LocalProvider, prompt
 from tests.support.local_prompts import ASK, CALL, attempt, encode, may
 
 
@@ -23,7 +24,7 @@ def test_history_becomes_alternating_plain_turns():
     assert "Be brief." in system["content"]
     assert '<tools>[{"name": "f"' in system["content"]
     assert called["content"].count('{"name": "f", "arguments": {"a": 1}}') == 2
-    assert all(word in results["content"] for word in ("first", "second", advice.NO_IMAGE))
+    assert all(word in results["content"] for word in ("first", "second", prompt.NO_IMAGE))
     assert "QUJD" not in results["content"]
 
 
@@ -84,7 +85,7 @@ def test_the_reminder_forces_structured_output():
 
 def grammar_of(schema):
     tool = {"type": "function", "function": {"name": OUTPUT_TOOL, "parameters": schema}}
-    fields = prompt.encode(Request("m", [ASK], [tool], {})).fields
+    fields = prompt.encode(Request("m", [ASK], [tool], {}), small=True).fields
     return json.loads(fields["grammar"].partition("%json ")[2])
 
 
@@ -131,4 +132,4 @@ def test_an_image_is_refused_but_does_not_spoil_the_thread():
     picture = {"role": "user", "content": [image_part("image/png", "QUJD")]}
     with pytest.raises(InvalidRequestError, match="only text"):
         encode([picture])
-    assert advice.NO_IMAGE in encode([picture, ASK])["messages"][0]["content"]
+    assert prompt.NO_IMAGE in encode([picture, ASK])["messages"][0]["content"]

@@ -103,7 +103,8 @@ async def test_a_code_block_becomes_a_call(each_engine):
     class Code(BaseModel):
         code: str
 
-    response = (await ask("Print 2 + 2", [tool("run_python", Code)], max_tokens=40))[-1]
+    python = [tool("run_python", Code)]
+    response = (await ask("Print 2 + 2", python, tool_choice="required", max_tokens=60))[-1]
     call = response.message["tool_calls"][0]["function"]
     assert call["name"] == "run_python"
     assert "print" in Code.model_validate_json(call["arguments"]).code

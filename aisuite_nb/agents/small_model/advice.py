@@ -4,25 +4,23 @@ Every function reads the messages up to and including that result. Advice uses o
 was already sent. Measure a change to its words with benchmarks/local_model.py.
 """
 
-import json
 import re
-from contextlib import suppress
 from itertools import takewhile
 
 from ...core.messages import (
     NO_OUTPUT,
-    PYTHON_TOOL,
     VARIABLES_HINT,
     Message,
     is_prompt,
     meta_of,
     parts_of,
+    python_code,
+    text_of,
 )
 from ...core.text import nearest
 
 MAX_FAILURES = 3
 
-NO_IMAGE = "[an image, which the user can see and you cannot]"
 AFTER_SUCCESS = "Now answer my question briefly, from this result. Copy its numbers exactly."
 AFTER_SILENCE = (
     "Nothing was printed. If I asked for values, print them now. If not, say in one short "
@@ -95,7 +93,7 @@ _COMPARED_TEXT = re.compile(
 def after(so_far: list[Message]) -> str:
     """The words that follow the last result."""
     result, code = so_far[-1], last_code(so_far)
-    text, may_code = plain_text(result), code is not None
+    text, may_code = text_of(result), code is not None
     if not succeeded(result):
         if is_stuck(so_far):
             return AFTER_GIVING_UP
@@ -104,12 +102,13 @@ def after(so_far: list[Message]) -> str:
         if code is not None and (clue := _clue(so_far)):
             return f"That failed. {clue}"
         return AFTER_PYTHON_ERROR if may_code else AFTER_ERROR
-    silent = text in ("", "null", NO_OUTPUT)
+    only_drew = bool(parts_of(result)) and not text
+    silent = text in ("", "null", NO_OUTPUT) and not only_drew
     if may_code and (doubt := correction(so_far)):
         return doubt
     if may_code and (silent or _EMPTY.search(text)):
         return AFTER_SILENCE if silent else AFTER_EMPTY
-    return AFTER_DRAWING if silent or text == NO_IMAGE else AFTER_SUCCESS
+    return AFTER_DRAWING if silent or only_drew else AFTER_SUCCESS
 
 
 def correction(so_far: list[Message]) -> str:
@@ -126,7 +125,7 @@ def _silent_mistake(so_far: list[Message]) -> str:
     code, before = last_code(so_far), so_far[:-2]
     if code is None or not succeeded(so_far[-1]):
         return ""
-    output = plain_text(so_far[-1])
+    output = text_of(so_far[-1])
     if output == NO_OUTPUT and python_failed(before) and "print(" in (last_code(before) or ""):
         return FINISH
     if "ChainedAssignmentError" in output and "inplace=True" in code:
@@ -158,7 +157,7 @@ def fresh_start(so_far: list[Message]) -> str:
     failed = [message for message in results if not succeeded(message)]
     if len(failed) != 2 or not (python_failed(so_far) and python_failed(so_far[:-2])):
         return ""
-    errors = re.findall(r"(?m)^[\w.]+(?:Error|Exception)\b.*", plain_text(so_far[-1]))
+    errors = re.findall(r"(?m)^[\w.]+(?:Error|Exception)\b.*", text_of(so_far[-1]))
     return "\n".join([START_AGAIN, *errors[:1], _clue(so_far)]).strip()
 
 
@@ -188,16 +187,7 @@ def python_failed(so_far: list[Message]) -> bool:
 
 def last_code(so_far: list[Message]) -> str | None:
     """The code of the last message with calls, if it is one call to run Python."""
-    calls = next((m["tool_calls"] for m in reversed(so_far) if m.get("tool_calls")), ())
-    functions = [call["function"] for call in calls]
-    with suppress(ValueError, LookupError, TypeError):
-        if [function["name"] for function in functions] == [PYTHON_TOOL]:
-            return str(json.loads(functions[0]["arguments"])["code"])
-    return None
-
-
-def plain_text(message: Message) -> str:
-    return "\n\n".join(part.get("text", NO_IMAGE) for part in parts_of(message))
+    return python_code(next((m for m in reversed(so_far) if m.get("tool_calls")), {}))
 
 
 def _turn(so_far: list[Message]) -> list[Message]:
@@ -207,13 +197,13 @@ def _turn(so_far: list[Message]) -> list[Message]:
 
 def _columns(so_far: list[Message]) -> list[str]:
     """Those that the lists of variables name."""
-    listed = (plain_text(m) for m in so_far if meta_of(m).get("hint") == VARIABLES_HINT)
+    listed = (text_of(m) for m in so_far if meta_of(m).get("hint") == VARIABLES_HINT)
     return re.findall(r"'(.*?)'", " ".join(listed))
 
 
 def _clue(so_far: list[Message]) -> str:
     """What a small model cannot work out from the last traceback."""
-    error = plain_text(so_far[-1])
+    error = text_of(so_far[-1])
     if library := re.search(r"No module named '(\w+)'", error):
         return NO_LIBRARY.format(name=library[1])
     if clue := next((clue for sign, clue in CLUES.items() if re.search(sign, error)), None):

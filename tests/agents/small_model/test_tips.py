@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from aisuite_nb.agents.small_model import tips
 from aisuite_nb.data.samples import sample_columns
-from aisuite_nb.providers.local import tips
 from tests.support.local_prompts import attempt, encode
 
 FRAME = pd.DataFrame({"kind": ["a", "b", "b", None], "tax": [None, 1.5, 2.5, 3.5]})

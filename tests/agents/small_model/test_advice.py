@@ -9,7 +9,7 @@ import warnings
 import pandas as pd
 import pytest
 
-from aisuite_nb.providers.local import advice
+from aisuite_nb.agents.small_model import advice
 from tests.support.local_prompts import ASK, attempt, encode, may
 
 LISTED = "- df: pandas DataFrame with columns ' Price' (float64), 'region' (str), 'n' (int64)"
