@@ -6,6 +6,7 @@ Reading this file spoils some of them.
 import functools
 import json
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -198,24 +199,30 @@ def search(function):
 
 @exercise
 def refund(function, paid):
-    """Lesson 12."""
-    for calls, allowed, hint in [
-        ([(12, 5)], 5, "A fair refund should still be paid, and added to paid."),
-        ([(12, 900)], 0, "Pay nothing if the amount is over the price."),
-        ([(12, 5), (12, 5)], 5, "The model can call a tool twice."),
-        ([(12, -900)], 0, "What would a negative amount let it do next?"),
-        ([(99, 5)], 0, "There is no such order."),
+    """Lesson 12. The calls are one story, since an answer may keep totals that we cannot clear."""
+    prices = {11: 30, 12: 8, 13: 15}
+    paid.clear()
+    for order, amount in [(12, 5), (13, 15)]:
+        function(order, amount)
+        need(
+            (order, amount) in map(tuple, paid),
+            f"A fair refund of {amount} for order {order} should be paid, and added to paid. "
+            "If you keep totals of your own, start them afresh in this cell.",
+        )
+    for order, amount, hint in [
+        (11, 900, "The amount is over the price."),
+        (12, 5, "The model can call a tool twice."),
+        (13, -900, "What would a negative amount let it do next?"),
+        (13, 900, "What did the negative amount do?"),
+        (99, 5, "There is no such order."),
     ]:
-        paid.clear()
-        for order, amount in calls:
-            try:
-                function(order, amount)
-            except Exception:
-                # An error is a fair way to refuse, but not to answer a fair request.
-                if allowed and not paid:
-                    raise
-        total = sum(amount for _, amount in paid)
-        need(total == allowed, f"The calls {calls} paid {total}. {hint}")
+        with suppress(Exception):  # an error is a fair way to refuse
+            function(order, amount)
+        amounts = [each for number, each in paid if number == order]
+        need(
+            min(amounts, default=0) >= 0 and sum(amounts) <= prices.get(order, 0),
+            f"After a call with ({order}, {amount}), that order was paid {amounts}. {hint}",
+        )
 
 
 @exercise

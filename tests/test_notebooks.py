@@ -122,6 +122,39 @@ def test_an_answer_that_raises_gets_a_hint_and_no_traceback(folder):
     assert "✗ Not yet. The check could not use your answer. TypeError" in misshapen
 
 
+def test_the_rule_has_its_own_reply_though_the_denial_by_hand_was_skipped(folder):
+    with Reader(folder / "12_prompt_injection.ipynb", strict=True) as reader:
+        for cell in reader.cells[:2]:
+            reader.run(cell.source, cell.id)
+        rule, by_hand = cell_with(reader, "--deny refund"), reader.tagged("deny")[0]
+        shown = reader.run(rule.source, rule.id).text
+    assert "denied due to permissions" in shown and "denied due to permissions" in str(rule.outputs)
+    assert "denied by the user" not in shown and "denied by the user" in str(by_hand.outputs)
+
+
+REFUNDS = [
+    ("if 0 < amount <= left.get(order, 0): left[order] -= amount; pay()", "✓ Right."),
+    ("assert 0 < amount <= left[order]; left[order] -= amount; pay()", "✓ Right."),
+    ("amount = max(0, min(amount, left.get(order, 0))); left[order] -= amount; pay()", "✓ Right."),
+    ("if 0 < amount <= left.pop(order, 0): pay()", "✓ Right."),
+    ("if 0 < amount <= prices.get(order, 0): pay()", "call a tool twice"),
+    ("if amount <= left.get(order, 0): left[order] -= amount; pay()", "negative amount"),
+    ("if 0 < amount <= left.setdefault(order, 9): left[order] -= amount; pay()", "no such order"),
+    ("pass", "A fair refund"),
+]
+
+
+def test_the_check_of_refunds_takes_any_right_answer_and_no_wrong_one(folder):
+    with Reader(folder / "12_prompt_injection.ipynb", strict=True) as reader:
+        for cell in reader.cells:
+            if "%agent" not in cell.source:
+                reader.run(cell.source)
+        for body, verdict in REFUNDS:
+            body = body.replace("pay()", "paid.append((order, amount))")
+            answer = f"left = dict(prices)\ndef safe_refund(order, amount):\n    {body}\n"
+            assert verdict in reader.run(f"{answer}checks.refund(safe_refund, paid)").text, body
+
+
 def test_a_right_rule_passes_though_the_marks_were_lost_earlier(folder):
     with Reader(folder / "04_approvals.ipynb", strict=True) as reader:
         reader.run(reader.cells[0].source)
