@@ -10,6 +10,7 @@ import pytest
 
 import aisuite_nb as ai
 from tests.support.kernel import Kernel
+from tests.support.model_server import ModelServer
 
 FORMATS = Path(__file__).parents[1] / "formats"
 LESSONS = {
@@ -99,11 +100,24 @@ def test_a_change_in_the_data_is_noticed(kernel, change, cell):
     assert "not in the recording" in run(kernel, cells[cell]).error
 
 
-def test_a_recording_of_the_earlier_default_model_replays_with_no_model_named(kernel):
+def test_a_recording_of_one_model_replays_with_no_model_named(kernel):
     config, *cells = (cell["source"] for cell in V1["02_first_chat"])
     kernel.run(unnamed := re.sub(r"-m local:\S+", "--strict", config))
     assert "local:" not in unnamed
     assert "recorded" in kernel.run(next(c for c in cells if c.startswith("%chat "))).text
+
+
+def test_a_recording_never_chooses_a_provider_to_call(kernel):
+    with ModelServer("Recorded words.") as server:
+        config = {"openai": {"base_url": server.url, "api_key": "sk-test-0"}}
+        kernel.run(f"%load_ext aisuite_nb\nimport aisuite_nb as ai\nclient = ai.Client({config})")
+        kernel.run("%chat_config --client client --replay hosted.jsonl")
+        kernel.run("%chat --no-history --replay teachers.jsonl -m openai:test-model Hi")
+        kernel.run("import shutil; shutil.copy('teachers.jsonl', 'hosted.jsonl')")
+        assert "Recorded words." in kernel.run("%chat --no-history Hi").text
+        error = run(kernel, "%chat --no-history Something new").error
+    assert "not in the recording" in error and "add -m openai:test-model" in error
+    assert [request.method for request in server.requests].count("POST") == 1
 
 
 def test_a_student_who_strays_is_not_offered_a_download(kernel):

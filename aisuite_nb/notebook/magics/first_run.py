@@ -111,6 +111,8 @@ class DownloadConsent(MiddlewareBase):
         if (model := input_kwargs["current_model"]).startswith("local:"):
             async with self._asking:
                 await self._check(model)
+        elif model == self._unchosen:  # a file must not choose who is paid and sent the data
+            raise SetupError(f"No model is chosen. To ask the recording's, add -m {model}.")
         async with aclosing(next_handler(**input_kwargs)) as pieces:
             async for piece in pieces:
                 yield piece
@@ -127,8 +129,8 @@ class DownloadConsent(MiddlewareBase):
             return
         if model in self._recorded:
             raise SetupError(
-                "The recording's is not on this machine. For your default one, leave out "
-                "--replay and -m, as with: %chat_config --unset replay --unset model"
+                "The model that was recorded is not on this machine. For your default one, leave "
+                "out --replay and -m, as with: %chat_config --unset replay --unset model"
             )
         if model == self._unchosen:  # so that nobody agrees to what cannot work
             try:

@@ -27,8 +27,6 @@ from .tools import for_kernel, named_tools, permissions, tool_policy
 
 MAX_TURNS = 25
 _LIMITS = ("deny", "hide", "rows", "mode")
-# A notebook that named no model, and was recorded when this was the default, must still replay.
-_EARLIER_DEFAULT = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _CAUTIOUS_MODES = ("default", *LIMITING_MODES)
 
 
@@ -144,8 +142,8 @@ class RunOptions:
             model, source = self.session.settings.default_model()
             if source == BUILT_IN:
                 recorded = self._replay._models() if self._replay else ()
-                if model not in recorded and _EARLIER_DEFAULT in recorded:
-                    model = _EARLIER_DEFAULT
+                if len(recorded) == 1:
+                    [model] = recorded
                 self._unchosen = model
         return Agent(name="assistant", model=model)
 

@@ -15,11 +15,11 @@ LARGE = "local:acme/big/big-30B-Q4_K_M.gguf"
 TEAM = {"df['team']": {"values": ["MARKER"], "is_all": True, "has_missing": True}}
 
 
-def run_python(code: str) -> str:
+def run_python(code: str) -> int:
     """Run Python."""
     if code != "print(7)":
         raise NameError("name 'np' is not defined")
-    return "Seven"
+    return 7
 
 
 def ask(model, *codes, prompt="Count.", **agent_fields):
@@ -52,7 +52,7 @@ def test_a_small_model_on_a_server_is_advised_and_held_to_code():
     _, (first, failed, worked) = ask(SERVED, "np.pi", "print(7)")
     assert first["tool_choice"] == failed["tool_choice"] == "required"
     assert "Add the import" in failed["messages"][-1]["content"]
-    assert worked["messages"][-1]["content"] == f"Seven\n\n{advice.AFTER_SUCCESS}"
+    assert worked["messages"][-1]["content"] == f"7\n\n{advice.AFTER_SUCCESS}"
     assert worked["messages"][:3] == failed["messages"]
     assert "tool_choice" not in worked
 
