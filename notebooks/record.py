@@ -49,7 +49,7 @@ def record(lesson: Path, *, keep: bool) -> None:
     recordings = recordings_of(lesson)
     with tempfile.TemporaryDirectory() as scratch:
         if keys := find_env_file(lesson.parent):  # it may be in a folder above
-            shutil.copy(keys, Path(scratch, ".env"))
+            Path(scratch, ".env").symlink_to(keys.resolve())  # what was agreed for it still holds
         live = copy_notebooks(Path(scratch, "live"), lesson.parent)
         if not keep:
             for path in recordings:

@@ -15,9 +15,11 @@ _REFERENCE = re.compile(r"\$\{([^}:]*)(?::-([^}]*))?\}")
 # All that a file may take from the environment. With more, it could send any variable anywhere.
 _HARMLESS = ("HOME", "USERPROFILE", "USER", "PWD", "PATH", "PYTHONPATH")
 _ADDRESS = re.compile(r"(.+?)_?(URL|URI|ENDPOINT|API_BASE|HOST)(_\w+)?", re.IGNORECASE)
-# These redirect keys that we cannot see: those in code, or that a library has stored.
+# These redirect keys that we cannot see, in code or stored by a library, or name a file that can.
 _REROUTES = re.compile(
-    r"(https?|all)_proxy|ssl_cert_(file|dir)|\w+_ca_bundle|(hf|otel)_\w*endpoint", re.IGNORECASE
+    r"(https?|all)_proxy|ssl_cert_(file|dir)|\w+_ca_bundle|(hf|otel)_\w*endpoint"
+    r"|aisuite_site_file|jupyter_config_(dir|path)|aws_config_file|xdg_state_home|home",
+    re.IGNORECASE,
 )
 
 # What `load_env` has set, each with its file.

@@ -1,6 +1,7 @@
 """Write a key into a `.env` that only its owner can read, and that git will not take."""
 
 import glob
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,8 +10,13 @@ from pathlib import Path
 _NO = 1
 
 
-def check_untracked(file: Path) -> None:
-    """Raise ValueError if the next commit would hold whatever is written to `file`."""
+def check_place(file: Path, name: str) -> None:
+    """Raise ValueError if a key that is written to `file` would not stay there, under `name`."""
+    if file.exists() and re.search(rf"\$\{{{re.escape(name)}[:}}]".encode(), file.read_bytes()):
+        raise ValueError(
+            f"{file} copies {name} into another variable, which may go to another address. "
+            f"Take ${{{name}}} out of it, then try again."
+        )
     if _git_says(file, "--literal-pathspecs", "ls-files", "--error-unmatch"):
         raise ValueError(
             f"Git tracks {file}, so a key in it would be committed. In its folder, run "

@@ -129,8 +129,9 @@ def find_in_urls(text: str) -> Iterator[Found]:
 
 
 def _find_by_field(text: str) -> Iterator[Found]:
+    done = 0
     for word in _NAME_END.finditer(text):
-        if not (match := _VALUE.match(text, word.end())):
+        if word.end() < done or not (match := _VALUE.match(text, word.end())):
             continue
         start_of_name = _NAME.match(text[max(word.start() - 80, 0) : word.start()][::-1])
         since = word.start() - (start_of_name.end() if start_of_name else 0)
@@ -139,6 +140,7 @@ def _find_by_field(text: str) -> Iterator[Found]:
         if form == "bare" and not _is_setting(text[max(since - 2, 0) : since], name, match):
             continue
         if _is_secret_value(name, match[form]):
+            done = match.end(form)
             yield Found(*match.span(form), since, match.end())
 
 

@@ -41,6 +41,7 @@ def test_a_reference_is_filled_from_the_file_and_not_from_the_environment(monkey
         "SHOP_BASE_URL=http://127.0.0.1:9", "shop_host=127.0.0.1", "PGHOST=127.0.0.1",
         "https_proxy=http://127.0.0.1:9", "REQUESTS_CA_BUNDLE=ca.pem", "COPY=${PGPASSWORD}",
         "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:9", "HF_ENDPOINT=http://127.0.0.1:9",
+        "AISUITE_SITE_FILE=site.toml",
     ],
 )  # fmt: skip
 def test_a_file_that_would_redirect_a_key_is_loaded_only_if_trusted(line):

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from ...core.env_file import find_env_file
-from ...core.key_file import check_untracked, store_key
+from ...core.key_file import check_place, store_key
 from ...errors import SetupError
 from ...providers import registry
 from ...providers.config import locate
@@ -28,7 +28,7 @@ def chat_key(session: Session, args: MagicArgs) -> None:
     # A new file would hide all that one in a folder above has set.
     path = (find_env_file(session.folder) or session.folder / ".env").resolve()
     try:
-        check_untracked(path)
+        check_place(path, name)
         key = _ask(name, _receivers(session, name))
         store_key(path, name, key)
     except (OSError, ValueError) as error:

@@ -63,6 +63,12 @@ def test_a_tracked_file_is_refused_also_behind_a_link(nb, name):
     assert KEY not in (nb.folder / name).read_text()
 
 
+def test_a_file_that_would_pass_the_key_on_is_refused(nb):
+    with open(nb.folder / ".env", "a") as file:
+        file.write("GROQ_API_KEY=\nOPENAI_ORG_ID=${GROQ_API_KEY:-x}\n")
+    nb.refuses("%chat_key groq", "into another variable", answers=[KEY], stdin=True)
+
+
 def test_the_box_names_the_address_that_the_file_would_send_it_to(nb):
     cell = nb.run("%chat_key --force openai", answers=[KEY], stdin=True)
     assert f"sent to {nb.server.url} (OPENAI_BASE_URL in" in cell.prompts[0]
