@@ -6,6 +6,7 @@ is written in the same file, until the user has agreed.
 
 import contextlib
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -45,7 +46,7 @@ def route_in_files(endpoint: Endpoint, url: str) -> list[Setting]:
 
 def describe(setting: Setting) -> str:
     """Without the password or the key that an address may hold."""
-    address = setting.value.partition("?")[0].rpartition("@")[2]
+    address = re.sub(r"^(\w+://)?[^/]*@", r"\1", re.split(r"[?#]", setting.value)[0])
     return f"{address} ({setting.name} in {setting.file})"
 
 

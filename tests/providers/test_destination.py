@@ -73,6 +73,13 @@ def test_other_credentials_count_as_keys(provider, config, headers):
         check(provider, config, headers, **written)
 
 
+@pytest.mark.parametrize("rest", ["/@api.openai.com/v1", "#@api.openai.com", "?@api.openai.com"])
+def test_the_question_names_the_true_host(monkeypatch, rest):
+    monkeypatch.setenv("OPENAI_API_KEY", MINE)
+    with pytest.raises(UntrustedAddressError, match=r"would go to https://models\.test"):
+        check("openai", OPENAI_BASE_URL=f"https://models.test{rest}")
+
+
 def test_googles_file_may_name_a_secret_and_an_address_too():
     Path("account.json").write_text(json.dumps({"type": "service_account"}))
     check("google", GOOGLE_APPLICATION_CREDENTIALS="account.json")
