@@ -178,8 +178,7 @@ def _describe(agent: Agent, client: Router, within: tuple[int, ...] = ()) -> lis
     provider, name = split_model(agent.model)
     address = ""
     with contextlib.suppress(errors.SetupError):  # the first row will say so
-        config = client.provider_configs.get(provider, {})
-        address = locate(provider, config, client.variables, name).url
+        address = locate(provider, *client._settings(provider), name).url
     tools = [
         _describe(inner, client, (*within, id(agent))) if (inner := agent_behind(t)) else _code(t)
         for t in flatten_tools(agent.tools)

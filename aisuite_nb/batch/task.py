@@ -5,7 +5,7 @@ import os
 import pickle
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -21,9 +21,10 @@ from ..agents.thread import Thread
 from ..core.bridge import run_blocking
 from ..core.messages import Message, text_of
 from ..core.state import RunStep, explain_shortfall
+from ..core.stopwatch import Stopwatch
 from ..core.usage import is_charged
 from ..events import RequireUserConfirmEvent
-from ..providers import registry
+from ..providers import config, registry
 from ..providers.router import Router
 from ..tools.tool import flatten_tools
 from .workspace import agent_behind, fresh_workspace
@@ -126,7 +127,8 @@ class Throttle:
 @dataclass(repr=False)  # an executor logs a failed call's arguments, and these may hold a key
 class Task:
     """With `files`, even none, the row gets a folder of its own that holds copies of them, and a
-    call that would ask is denied. `timeout` is in seconds, not counting waits for a rate limit."""
+    call that would ask is denied. `timeout` is in seconds, not counting waits for a rate limit or
+    for another row's function."""
 
     agent: Agent
     options: ThreadOptions
@@ -152,13 +154,12 @@ class Task:
 
     async def _reply(self, thread: Thread, throttle: Throttle) -> tuple[float, Exception | None]:
         input: Any = [self.message]
-        seconds = 0.0
+        watch = Stopwatch(self.timeout)
         while True:
             await throttle.wait()
             throttle.running += 1
-            began = time.monotonic()
             try:
-                async with asyncio.timeout(self.timeout and self.timeout - seconds):
+                async with watch.running():
                     error = await self._until_answered(thread, input)
             except TimeoutError:
                 # To an agent at work the limit is part of the task; to a single call it is not,
@@ -170,12 +171,11 @@ class Task:
                 error = failure
             finally:
                 throttle.running -= 1
-                seconds += time.monotonic() - began
             if not (isinstance(error, errors.RateLimitError) and error.retryable):
                 throttle.speed_up()
-                return seconds, error
+                return watch.seconds, error
             if not throttle.slow_down(error.retry_after):
-                return seconds, error
+                return watch.seconds, error
             input = None  # carry on, so that no tool runs twice
 
     async def _until_answered(self, thread: Thread, input: Any) -> Exception | None:
@@ -202,11 +202,7 @@ class Task:
 
         names = {model.partition(":")[0] for model in _models(self.agent, set())}
         specs = {name: registry.PROVIDERS[name] for name in names & registry.PROVIDERS.keys()}
-        own, client = self.options.client, Router()
-        client.provider_configs = {n: c for n, c in own.provider_configs.items() if n in names}
-        read = {v for name in specs for v in (*registry.key_names(name), *registry.url_names(name))}
-        read |= {config.get("key_env", "") for config in client.provider_configs.values()}
-        client.variables = {name: value for name, value in own.variables.items() if name in read}
+        client = _client_for_worker(self.options.client, specs)
         fields = vars(self) | {"options": replace(self.options, client=client)}
         try:
             return _unpickle, (cloudpickle.dumps((fields, specs)),)
@@ -215,6 +211,21 @@ class Task:
                 f"The agent or the schema cannot go to another process: {error}. Open such things "
                 "inside the tool that uses them, or use a ThreadPoolExecutor."
             ) from None
+
+
+def _client_for_worker(own: Router, providers: Iterable[str]) -> Router:
+    """It leads to the servers that this process would ask, under which the answers are kept."""
+    client = Router()
+    for name in providers:
+        settings, variables = own._settings(name)
+        url_names = registry.url_names(name)
+        url, _ = config.url_in_variables(name, variables)
+        if url and not config.name_in_file(variables, *url_names):
+            settings = {"base_url": url, **settings}
+        client.provider_configs[name] = dict(settings)
+        read = {*registry.key_names(name), *url_names, settings.get("key_env", "")}
+        client.variables |= {each: variables[each] for each in read & variables.keys()}
+    return client
 
 
 def _seconds_lost(thread: Thread) -> float:

@@ -17,6 +17,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, TypeVar
 
+from . import stopwatch
+
 T = TypeVar("T")
 _caller: contextvars.ContextVar["BlockingPortal | None"] = contextvars.ContextVar(
     "caller", default=None
@@ -194,9 +196,19 @@ async def on_worker(job: Callable[[], T]) -> T:
 
 async def on_caller(job: Callable[[], T]) -> T:
     """Run the user's code on the blocked thread, or on a worker if the caller is async."""
-    if caller := current_caller():
-        return await asyncio.wrap_future(caller.submit(job, interruptible=True))
-    return await on_worker(job)
+    if not (caller := current_caller()):
+        return await on_worker(job)
+    loop = asyncio.get_running_loop()
+    # That thread does one job at a time, and a row must not be timed while it does another row's.
+    with contextlib.ExitStack() as queued:
+        if watch := stopwatch.current.get():
+            queued.enter_context(watch.paused())
+
+        def begin() -> T:
+            loop.call_soon_threadsafe(queued.close)
+            return job()
+
+        return await asyncio.wrap_future(caller.submit(begin, interruptible=True))
 
 
 def run_on_caller_nowait(job: Callable[[], T]) -> Future[T]:

@@ -218,6 +218,14 @@ class Endpoint:
         return redact(text, also=[*secrets([self.config], self.variables), *self.tokens])
 
 
+def url_in_variables(name: str, variables: Variables) -> tuple[str, str]:
+    """The provider's address as a file or the environment sets it, and words for which."""
+    url, source = lookup(variables, *registry.url_names(name))
+    if name == "ollama" and url and url == lookup(variables, "OLLAMA_HOST")[0]:
+        url = _ollama_url(url)
+    return url, source
+
+
 def locate(
     name: str, config: Config, variables: Variables, model: str, assumed: Facts | None = None
 ) -> Endpoint:
@@ -227,11 +235,9 @@ def locate(
     """
     row = registry.find(name)
     endpoint = Endpoint(name, row, config, variables)
-    given, endpoint.url_source = lookup(variables, *registry.url_names(name))
+    given, endpoint.url_source = url_in_variables(name, variables)
     if "base_url" in config:
         given, endpoint.url_source = config["base_url"], "base_url in the configuration"
-    elif name == "ollama" and given and given == lookup(variables, "OLLAMA_HOST")[0]:
-        given = _ollama_url(given)
     _set_url(endpoint, given.strip() or row.url or _cloud_url(endpoint))
     if given.partition("?")[0].rstrip("/ ").endswith("/responses"):
         config = {"api": "responses", **config}

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 
 import psutil
@@ -53,6 +54,23 @@ def test_a_row_ends_at_its_limits_of_time_and_turns():
         "within 0.5 seconds" in ai.evaluate(["a"], "Go", slow, timeout=0.5, **options).rows.error[0]
     )
     assert "after 2 model calls" in ai.evaluate(["a"], "Go", endless, **options).rows.error[0]
+
+
+def test_a_slow_function_uses_up_only_its_own_rows_time():
+    def look(text: str):
+        time.sleep(3 if text == "slow" else 0)
+        return "ok"
+
+    def answer(request):
+        first, *rest = request.messages
+        return "ok" if rest else call("look", text=first["content"])
+
+    agent, _ = scripted(answer, look)
+    rows = ["slow", *"abcde"]
+    found = ai.evaluate(rows, "{text}", agent, target=["ok"] * 6, timeout=1.5, concurrency=6).rows
+    assert found.error.notna().tolist() == [True] + [False] * 5
+    assert "within 1.5 seconds" in found.error[0]
+    assert found.seconds[1:].max() < 1.5 <= found.seconds[0]
 
 
 def test_each_row_has_its_own_python_process():

@@ -4,6 +4,7 @@ import time
 import pytest
 
 from aisuite_nb.notebook.ui.widgets import DOUBLE_CLICK
+from tests.support.model_server import ModelServer, error
 
 ROWS = 'rows = [dict(text="a", label="yes", ssn="1"), dict(text="b", label="no", ssn="2")]'
 CELL = """%%chat_eval --each rows --target label --concurrency 1 -o study {}
@@ -86,3 +87,46 @@ def test_added_instructions_are_sent(nb, flags, sent):
     nb.run(ROWS)
     nb.run(CELL.format(flags))
     assert nb.request["messages"][0] == {"role": "system", "content": sent}
+
+
+def point_at(nb, way, url):
+    (nb.folder / ".env").write_text(f"OPENAI_BASE_URL={url}\n" if way == ".env" else "")
+    line = {
+        ".env": "",
+        "environment": f"%env OPENAI_BASE_URL={url}",
+        "%chat_config": f"%chat_config -m openai:m --base-url {url}",
+        "Client": f"client = ai.Client(dict(openai=dict(base_url={url!r})))",
+    }[way]
+    assert not nb.run(f"import aisuite_nb as ai\nclient = None\n{line}").error
+
+
+@pytest.fixture(params=[".env", "environment", "%chat_config", "Client"])
+def way(request, nb):
+    yield request.param
+    nb.run("import os\nos.environ.pop('OPENAI_BASE_URL', None)")
+
+
+@pytest.mark.parametrize("in_worker", [False, True])
+def test_the_cache_tells_servers_apart_however_the_address_arrives(nb, way, in_worker):
+    nb.run(f"{ROWS}\npool = None")
+    if in_worker:
+        nb.run("import concurrent.futures as f, multiprocessing as m")
+        nb.run("pool = f.ProcessPoolExecutor(1, m.get_context('spawn'))")
+    code = "study = ai.evaluate(rows[:1], '{text}', 'openai:m', target='label', cache='c', "
+    code += "client=client, executor=pool, show=False)"
+    with ModelServer("yes") as first, ModelServer("no") as second:
+        for server, answer in [(first, "yes"), (second, "no"), (first, "yes")]:
+            point_at(nb, way, server.url)
+            assert not nb.run(code).error
+            assert nb.value("study.rows.output.tolist()") == [answer]
+    nb.run("pool and pool.shutdown()")
+    assert len(first.requests) == len(second.requests) == 1
+
+
+def test_so_does_an_unfinished_batch(nb, way):
+    code = "out = ai.map_prompt('Who?', ['a', 'b'], model='openai:m', client=client, concurrency=1)"
+    for replies in (["first", error(400)], ["second", "second"]):
+        with ModelServer(*replies) as server:
+            point_at(nb, way, server.url)
+            nb.run(code)
+    assert nb.value("out.answer.tolist()") == ["second", "second"]
