@@ -160,9 +160,6 @@ class ProcessSpending:
         with self._lock:
             return {key: account.total() for key, account in self._accounts.items()}
 
-    def set_cap(self, cap: Budget | None) -> None:
-        self.cap = cap
-
     def check(self, model: str) -> None:
         if self.site_cap and not _is_scripted(model):
             cap, file = self.site_cap

@@ -8,7 +8,7 @@ from aisuite_nb.core.state import RunState
 from aisuite_nb.mock import Turn, call
 from aisuite_nb.render import bundle
 from aisuite_nb.render.from_state import thread_of
-from tests.support.model_server import ModelServer, chunk, sse
+from tests.support.model_server import ModelServer, Reply, chunk, sse
 from tests.support.scripted import results, scripted, states
 
 CUT, FILTERED = Turn("It is 4", finish_reason="length"), Turn("It", finish_reason="content_filter")
@@ -48,6 +48,23 @@ def test_a_refusal_is_no_answer():
         out = ai.map_prompt("go", ["a", "b"], model="openai:m", client=client, concurrency=1)
     assert (result.status, str(result)) == ("refused", "Not that.")
     assert out.error[0] == "The model refused to answer. Not that."
+
+
+@pytest.mark.parametrize("reason", ["length", "model_length", "max_tokens", "token_limit"])
+def test_servers_name_a_cut_in_several_ways(reason):
+    with ModelServer(Reply("It is 4", finish_reason=reason)) as server:
+        client = ai.Client({"openai": {"base_url": server.url}})
+        result = ai.Runner.run_sync(ai.Agent(name="a", model="openai:m"), "go", client=client)
+    assert result.status == "max_tokens_exceeded"
+
+
+@pytest.mark.parametrize(("turn", "words"), SHORT)
+def test_a_pipeline_verifies_no_half_report(turn, words):
+    judge, asked = scripted([], name="judge")
+    goal = ai.GoalPipeline(scripted(lambda _: turn, name="doer")[0], judge, max_retries=1)
+    with pytest.raises(ai.errors.StructuredOutputError, match=words):
+        goal.thread().reply_sync("go")
+    assert not asked.requests
 
 
 def test_a_whole_object_counts_though_the_limit_fell_just_after_it():

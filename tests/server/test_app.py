@@ -11,7 +11,7 @@ import pytest
 import aisuite_nb as ai
 from aisuite_nb.core.messages import OUTPUT_TOOL, image_part, text_part
 from aisuite_nb.events import UserInterruptEvent
-from aisuite_nb.mock import call
+from aisuite_nb.mock import Turn, call
 from tests.support.scripted import check_pairs, kinds, scripted
 from tests.support.served import TOKEN, agent, send, serving, text_in, through
 from tests.support.servers import mcp_config
@@ -303,3 +303,12 @@ def test_slow_tools_block_no_route(serve):
         assert text_in(client.say("hi")) == "You said hi"
     finally:
         release.set()
+
+
+def test_a_cut_answer_says_so_to_every_worker_and_can_be_carried_on(serve):
+    cut, _ = scripted([Turn("It is 4", finish_reason="length"), "2."])
+    first, second = serve(cut), serve(cut)
+    assert first.say("go")[-1].finished_reason == "exceed_max_tokens"
+    assert second.replay()[-1].finished_reason == "exceed_max_tokens"
+    assert second.status()["status"] == "max_tokens_exceeded"
+    assert first.say(None)[-1].finished_reason == "completed"

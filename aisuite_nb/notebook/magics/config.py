@@ -107,7 +107,7 @@ def _apply(session: Session, args: MagicArgs) -> None:
         session.threads.mark_used(None)
     if given.cap or "cap" in unset:
         cap = given.cap and settings.defaults.cap
-        process_spending.set_cap(budget_of(cap) if cap else None)
+        process_spending.cap = budget_of(cap) if cap else None
     if "mcp" in unset:
         session.servers.close()
 

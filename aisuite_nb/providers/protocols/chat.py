@@ -28,6 +28,8 @@ _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validat
 _FINISHES: dict[str, FinishReason] = {
     "length": "length",
     "model_length": "length",
+    "max_tokens": "length",
+    "token_limit": "length",
     "content_filter": "content_filter",
     "sensitive": "content_filter",
 }

@@ -49,3 +49,8 @@ def test_any_other_gets_a_transcript_which_is_made_once(nb):
 def test_what_cannot_be_attached(nb):
     nb.refuses("%chat -a tlak.mp3 Summarise", "There is no file")
     nb.refuses("%chat -a Talk.WAV --rows 0 Summarise", "Nothing can be hidden")
+
+
+def test_a_spent_cap_pays_for_no_transcript(nb):
+    nb.run("%chat_config --cap 1\n%chat Hi")
+    nb.refuses("%chat -a Talk.WAV --transcriber openai:ears Summarise", "this kernel's cap")
