@@ -195,7 +195,9 @@ def test_a_recording_replays_with_no_key_server_or_download(nb):
 def test_a_second_column_after_one_hide_is_not_sent_as_the_prompt(nb):
     nb.run("staff = [{'name': 'Ann', 'pay': 1, 'SSN': '7731'}]")
     nb.refuses("%chat --hide pay ssn what is odd in @staff?", "Add --hide ssn")
-    nb.refuses("%chat --each staff --hide pay, ssn greet them", "Add --hide ssn")
+    nb.refuses("%chat --each staff --hide pay ssn greet them", "Add --hide ssn")
+    nb.run("%chat --each staff --hide pay, ssn greet them")
+    assert "Ann" in nb.said[0] and "7731" not in nb.said[0]
     nb.run("%chat --hide pay --hide ssn ssn is hidden in @staff")
     assert "Ann" in nb.said[0] and "7731" not in nb.said[0]
 
