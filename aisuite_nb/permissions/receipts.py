@@ -7,9 +7,9 @@ in the user's home folder. A receipt is a hash, and tells nothing of the thread.
 import contextlib
 import hashlib
 import json
-import os
 from pathlib import Path
 
+from ..core.trust import state_folder
 from ..stores.disk import make_folder, private
 
 
@@ -28,8 +28,7 @@ def has(grant: object) -> bool:
 
 
 def _file() -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(state, "aisuite-nb", "receipts")
+    return state_folder() / "receipts"
 
 
 def _digest(grant: object) -> str:
