@@ -22,6 +22,7 @@ from ..core.messages import (
 from ..core.state import explain_shortfall
 from ..core.text import clip
 from ..core.tokens import all_text, request_size, size_of, tokens_in
+from ..core.wording import own
 from ..errors import AuthenticationError, ProviderError, SetupError
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Parameter, Tool, ToolMetadata, simple_tool
@@ -29,6 +30,7 @@ from .agent import ContextConfig
 from .model_call import ModelCall
 from .run_context import RunContext
 
+_LATEST = own("The user's latest request:")
 # These belong to the agent's own answers, and would spoil a summary.
 NOT_FOR_SUMMARIES = ("tool_choice", "parallel_tool_calls", "response_format", "stop")
 
@@ -289,7 +291,7 @@ def _request(reply: RunContext, boundary: int) -> str:
             if index >= boundary:
                 break
             words = "\n".join(part.get("text", "") for part in parts_of(messages[index]))
-            return f"\n\nThe user's latest request:\n{clip_to_tokens(words, reply.window // 12)}"
+            return f"\n\n{_LATEST}\n{clip_to_tokens(words, reply.window // 12)}"
     return ""
 
 
