@@ -12,10 +12,10 @@ import time
 from aisuite_nb.data.privacy import AttachmentLimits
 from aisuite_nb.notebook.document.cells import read_page
 from aisuite_nb.notebook.document.editor import CellEditor
-from aisuite_nb.notebook.document.execution import QueuedCells
+from aisuite_nb.notebook.kernel.execution import QueuedCells
 from aisuite_nb.notebook.document.outline import outline
-from aisuite_nb.notebook.namespace.undo import Undo
-from aisuite_nb.notebook.ui.page import Page
+from aisuite_nb.notebook.undo.turn import Undo
+from aisuite_nb.notebook.kernel.page import Page
 times = {}
 def timed(name, job):
     start = time.perf_counter()

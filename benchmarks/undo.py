@@ -9,7 +9,7 @@ from statistics import median
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from aisuite_nb.notebook.namespace.undo import Undo
+from aisuite_nb.notebook.undo.turn import Undo
 
 LOOKS = ["X.shape", "# X is the design matrix\n1", "print(len(X), X[:2].mean())", "locked.dot"]
 SETUP = "import numpy as np; X = np.ones(112_500_000); locked = X[:]; locked.flags.writeable = 0"

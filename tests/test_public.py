@@ -12,7 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import aisuite_nb as ai
-from aisuite_nb.notebook.magics.flags import MAGICS, flags_of
+from aisuite_nb.notebook.syntax.flags import MAGICS, flags_of
 
 MODULES = ["", ".errors", ".events", ".mcp", ".mock", ".notebook", ".providers", ".toolkits"]
 MODULES += [".scorers", ".tracing"]

@@ -5,13 +5,13 @@ from typing import Any
 
 from . import git_tools, shell_tool
 from .ask_tool import ask
-from .edit_tools import writers
-from .file_access import IGNORED, Folder, Roots, with_in_folder
-from .file_tools import MAX_READ_BYTES, MAX_SEARCH_BYTES, files, readers
+from .code.python_process import PythonProcess
+from .code.python_tool import python
+from .filesystem.access import IGNORED, Folder, Roots, with_in_folder
+from .filesystem.edit_tools import writers
+from .filesystem.read_tools import MAX_READ_BYTES, MAX_SEARCH_BYTES, files, readers
+from .filesystem.seen_files import SeenFiles
 from .git_tools import git
-from .python_process import PythonProcess
-from .python_tool import python
-from .seen_files import SeenFiles
 from .shell_tool import shell
 from .task_tools import tasks
 

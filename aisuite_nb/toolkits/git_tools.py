@@ -14,7 +14,7 @@ from ..core.options import require_positive
 from ..core.secrets import child_environment
 from ..tools.context import current_call
 from ..tools.tool import ToolMetadata, set_tool_fields
-from .file_access import Folder, Roots, movable, withheld_under
+from .filesystem.access import Folder, Roots, movable, withheld_under
 from .process import Finished, run
 
 _TIMEOUT_SECONDS = 30

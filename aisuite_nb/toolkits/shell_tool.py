@@ -10,7 +10,7 @@ from ..core.secrets import child_environment
 from ..permissions.shell_parser import Script, parse
 from ..tools.context import current_call, returning
 from ..tools.tool import Access, Arguments, ToolMetadata, set_tool_fields
-from .file_access import Folder, existing_folder, movable
+from .filesystem.access import Folder, existing_folder, movable
 from .process import run
 
 # What is kept of each stream for an artifact store. Both must fit in one call's result.

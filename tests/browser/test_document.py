@@ -370,7 +370,7 @@ def test_notebook_7_on_an_older_kernel_through_a_reload_to_a_closed_tab(lab, ser
     wait = "import os, time\nwhile not os.path.exists('closed'): time.sleep(0.05)"
     ask = f"{FREE}\nopen('ended', 'w').close()"
     doc.notebook.execute(
-        "__import__('aisuite_nb.notebook.ui.page', fromlist='_').PATIENCE.update(drawing=2)"
+        "__import__('aisuite_nb.notebook.kernel.page', fromlist='_').PATIENCE.update(drawing=2)"
     )
     doc.begin(ask=ask, replies=[insert(f"print('begun')\n{wait}"), insert("lost = 1")])
     before = len(server.requests)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from aisuite_nb.notebook.magics.flags import MAGICS
+from aisuite_nb.notebook.syntax.flags import MAGICS
 from tests.support.lab import Lab
 from tests.test_docs import PAGES, examples
 

@@ -15,7 +15,7 @@ from ...core.secrets import redact
 from ...core.text import plain, shorten
 
 if TYPE_CHECKING:
-    from ..ui.page import Page
+    from ..kernel.page import Page
 
 CELL_TOOLS = ("read_cells", "insert_cell", "edit_cell", "delete_cell", "run_cell")
 # In place of a cell's id, for code that a replayed call ran with no page.

@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Callable, Collection
 from typing import Any
 
-from ..namespace.undo import ChangedSinceError, Undo
-from ..ui.page import Page
+from ..kernel.execution import QueuedCells, run_in_page
+from ..kernel.page import Page
+from ..undo.turn import ChangedSinceError, Undo
 from .cells import MARK, Cell, Document, digest, read_page
-from .execution import QueuedCells, run_in_page
 
 
 class CellEditor:

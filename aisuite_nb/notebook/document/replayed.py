@@ -10,10 +10,10 @@ from typing import Any
 from ...data.privacy import AttachmentLimits
 from ...tools.context import ToolError, current_call
 from ...tools.tool import Tool
+from ..kernel.execution import QueuedCells
 from ..namespace.run_python import run_captured
-from ..namespace.undo import Undo
+from ..undo.turn import Undo
 from .cells import CELL_TOOLS, REPLAYED, Cell
-from .execution import QueuedCells
 from .tools import declare, report_run, runs_code
 
 _NO_PAGE = "There is no page here, so no cell was read or changed."

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..ui.page import NoPageError, Page, PageError
+from ..kernel.execution import QueuedCells
+from ..kernel.page import NoPageError, Page, PageError
 from .cells import Document, read_page, read_without_page, saved_path
-from .execution import QueuedCells
 
 
 @dataclass

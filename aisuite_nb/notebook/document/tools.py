@@ -9,13 +9,13 @@ from ...core.secrets import redact, restore
 from ...core.text import clip, fenced, plain
 from ...data.privacy import AttachmentLimits
 from ...render.to_markdown import sanitize_markdown
-from ...toolkits.python_code import format_error
+from ...toolkits.code.execute import format_error
 from ...tools.context import Media, ToolError, current_call
 from ...tools.tool import Arguments, Parameter, Tool, ToolMetadata, simple_tool
-from ..namespace.display_text import noting_plots
+from ..kernel.display_text import noting_plots
+from ..kernel.page import NoPageError, PageError
 from ..namespace.run_python import as_agent_code, stopping_after_magics
-from ..namespace.undo import Undo
-from ..ui.page import NoPageError, PageError
+from ..undo.turn import Undo
 from .cells import Cell, Document, is_prompt_source, read_page
 from .editor import CellEditor
 from .outline import (

@@ -1,1 +1,1 @@
-"""`%chat`, `%%agent` and the magics around them: from a typed line to a reply."""
+"""`%chat`, `%%agent` and the magics around them, as thin commands."""

@@ -22,20 +22,20 @@ from ...providers.capabilities import is_told_values
 from ..namespace.cell_log import FIX_PROMPT
 from ..namespace.variable_list import sample_frames
 from ..reports.request import RequestLog, request_report
+from ..session.first_run import choose_model
+from ..session.paused import keep_paused
+from ..session.session import Comparison, Session
+from ..session.thread_registry import NotebookThread
+from ..session.turn_order import notes_on, turns_above, turns_before
+from ..session.turns import Turn, is_unanswered, last_turn, prompt_in, split_turns
+from ..syntax.errors import UsageError
+from ..syntax.flags import short_help
+from ..syntax.parser import MagicArgs, next_magic
+from ..turns.audio import attach_audio, is_audio
+from ..turns.code_cells import CODE_REQUEST, code_of, fix_in
+from ..turns.options import RunOptions, remember_flags
 from ..ui import compare, run_reply
 from ..ui.followup import remark
-from .audio import attach_audio, is_audio
-from .code_cells import CODE_REQUEST, code_of, fix_in
-from .errors import UsageError
-from .first_run import choose_model
-from .flags import short_help
-from .options import RunOptions, remember_flags
-from .parser import MagicArgs, next_magic
-from .paused import keep_paused
-from .session import Comparison, Session
-from .thread_registry import NotebookThread
-from .turn_order import notes_on, turns_above, turns_before
-from .turns import Turn, is_unanswered, last_turn, prompt_in, split_turns
 from .unattended import thread_for_run
 
 
@@ -383,7 +383,7 @@ def compare_models(
 
 def ask_each(session: Session, args: MagicArgs, name: str) -> Any:
     """`%chat --each`: one question for each row, outside any thread."""
-    from . import each
+    from ..turns import each
 
     args.reject_flags("cannot go with --each, whose rows are in no thread.", "thread", "append")
     args.reject_flags("cannot go with --each.", "step", "code")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...core import plugins
 from ...core.messages import PYTHON_TOOL
 from ...errors import AisuiteError
-from .flags import (
+from ..syntax.flags import (
     BUILT_IN_TOOLS,
     MAGICS,
     PROMPTING,
@@ -20,7 +20,7 @@ from .flags import (
 )
 
 if TYPE_CHECKING:
-    from .session import Session
+    from ..session.session import Session
 
 _LINE = re.compile(rf"%%?({'|'.join(MAGICS)})[ \t](.*)\Z")
 
@@ -60,7 +60,7 @@ def _choices(session: "Session", magic: str, before: list[str], word: str) -> It
 
 
 def _values(session: "Session", flag: Flag, word: str) -> Iterable[str]:
-    from .tools import built_in, is_tools, tool_names
+    from ..turns.tools import built_in, is_tools, tool_names
 
     variables = _variables(session)
     match flag.completes:

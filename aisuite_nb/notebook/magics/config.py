@@ -17,13 +17,13 @@ from ...providers.config import locate, resolve
 from ...providers.router import Router, split_model
 from ...stores import FileStateStore
 from ..reports.report import table_report
-from .errors import UsageError
-from .flags import FLAGS, SPELLINGS, Flags, budget_of
-from .parser import MagicArgs
-from .session import BUILT_IN, CONFIGURED, Session, Settings
-from .site import PER_PROVIDER
-from .thread_registry import NotebookThread, ThreadRegistry
-from .tools import unknown_tools
+from ..session.session import BUILT_IN, CONFIGURED, Session, Settings
+from ..session.site import PER_PROVIDER
+from ..session.thread_registry import NotebookThread, ThreadRegistry
+from ..syntax.errors import UsageError
+from ..syntax.flags import FLAGS, SPELLINGS, Flags, budget_of
+from ..syntax.parser import MagicArgs
+from ..turns.tools import unknown_tools
 
 _SECRET_SETTING = re.compile(r"key|token\b|secret|password|auth|header|query", re.I)
 

@@ -11,13 +11,13 @@ from ...data.privacy import HiddenColumns
 from ...evaluation.experiment import Experiment
 from ...evaluation.inputs import Inputs
 from ...evaluation.scoring import BY_NAME, read_scorers
+from ..session.session import Session
 from ..study.evaluate import require_libraries, run
+from ..syntax.errors import UsageError
+from ..syntax.parser import MagicArgs
+from ..turns.each import row_options
+from ..turns.options import RunOptions
 from .chat import attachment_options, set_output
-from .each import row_options
-from .errors import UsageError
-from .options import RunOptions
-from .parser import MagicArgs
-from .session import Session
 
 _PROMPT_NAME = re.compile(r"^---[ \t]+(\S.*?)[ \t-]*\r?$", re.MULTILINE)
 

@@ -10,10 +10,10 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 
 from ...core import kernel_settings, secrets
 from ...errors import SetupError
-from .errors import UsageError, explain
-from .flags import MAGICS, PROMPTING, full_help
-from .parser import is_too_late_for, protect_prompts
-from .session import Session, read_dotenv
+from ..session.session import Session, read_dotenv
+from ..syntax.errors import UsageError, explain
+from ..syntax.flags import MAGICS, PROMPTING, full_help
+from ..syntax.parser import is_too_late_for, protect_prompts
 
 # The module that holds each magic, as a function of the magic's name.
 _MODULES = {

@@ -10,11 +10,11 @@ from ...core.state import shortfall_of
 from ...render.code_names import undefined_names
 from ..document.cells import Cell, Document, digest, is_prompt_source
 from ..document.keep import Kept, cells_of, failed_cells
-from .errors import UsageError
-from .parser import MagicArgs, parse
-from .session import Session
-from .turn_order import turns_by_cell
-from .turns import Turn, mark_of, prompt_in, split_turns
+from ..session.session import Session
+from ..session.turn_order import turns_by_cell
+from ..session.turns import Turn, mark_of, prompt_in, split_turns
+from ..syntax.errors import UsageError
+from ..syntax.parser import MagicArgs, parse
 
 _MAGIC = re.compile(r"(?m)^(%%?)(chat|agent|chat_fix)(?!\w)(.*)\n?")
 

@@ -9,10 +9,10 @@ from ...core.key_file import check_place, store_key
 from ...errors import SetupError
 from ...providers import registry
 from ...providers.config import locate
-from ..ui.kernel import current_kernel, front_end_listens
-from .errors import UsageError
-from .parser import MagicArgs
-from .session import Session
+from ..kernel.pump import current_kernel, front_end_listens
+from ..session.session import Session
+from ..syntax.errors import UsageError
+from ..syntax.parser import MagicArgs
 
 _USAGE = "Name a provider or a variable, as in %chat_key openai. The key itself is asked for."
 

@@ -11,10 +11,10 @@ from ...data.attachments import MemoryFile
 from ...data.mentions import look_up
 from ...mcp import MCPClient, MCPToolError
 from ..reports.report import excerpt, table_report
+from ..session.session import Session
+from ..syntax.errors import UsageError
+from ..syntax.parser import MagicArgs
 from ..ui.progress import with_status
-from .errors import UsageError
-from .parser import MagicArgs
-from .session import Session
 
 _SIGN_OUT = "sign-out"
 

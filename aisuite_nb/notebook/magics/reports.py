@@ -5,8 +5,8 @@ from typing import Any
 from IPython.display import display
 
 from ...core.text import count
-from .parser import MagicArgs
-from .session import BUILT_IN, Session
+from ..session.session import BUILT_IN, Session
+from ..syntax.parser import MagicArgs
 
 
 def chat_usage(session: Session, args: MagicArgs) -> Any:

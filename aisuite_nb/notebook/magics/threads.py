@@ -18,16 +18,11 @@ from ...render.export import export
 from ...render.from_state import thread_of
 from ..document.keep import code_that_ran
 from ..reports.report import excerpt, table_report
-from .chat import run_turn
-from .errors import UsageError
-from .flags import FLAGS
-from .options import RunOptions, recall_flags, within_limits
-from .parser import MagicArgs, parse, take_word
-from .paused import keep_paused, load_paused
-from .session import Session
-from .thread_registry import NotebookThread
-from .turn_order import dropped_turns
-from .turns import (
+from ..session.paused import keep_paused, load_paused
+from ..session.session import Session
+from ..session.thread_registry import NotebookThread
+from ..session.turn_order import dropped_turns
+from ..session.turns import (
     count_turns,
     is_same_cell,
     is_unanswered,
@@ -38,6 +33,11 @@ from .turns import (
     split_turns,
     start_of_turn,
 )
+from ..syntax.errors import UsageError
+from ..syntax.flags import FLAGS
+from ..syntax.parser import MagicArgs, parse, take_word
+from ..turns.options import RunOptions, recall_flags, within_limits
+from .chat import run_turn
 
 _STATES = {
     "requires_input": "waiting for you",

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 
 from ...core.state import RunState
 from ...errors import StateError, ThreadBusyError
-from .thread_registry import NotebookThread, ThreadRegistry
-from .turns import Mark, Turn, mark_of, split_turns
+from ..session.thread_registry import NotebookThread, ThreadRegistry
+from ..session.turns import Mark, Turn, mark_of, split_turns
 
 
 def thread_for_run(

@@ -1,1 +1,1 @@
-"""The agent's contact with the user's variables: running code, and taking it back."""
+"""The agent's contact with the user's variables: running code, and telling a model of them."""

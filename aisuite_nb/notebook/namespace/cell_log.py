@@ -154,7 +154,7 @@ class CellLog:
         error = result and (result.error_before_exec or result.error_in_exec)
         if not isinstance(error, Exception):
             return ""
-        from ...toolkits.python_code import PACKAGE, format_error  # it would slow %load_ext
+        from ...toolkits.code.execute import PACKAGE, format_error  # it would slow %load_ext
 
         source = result.info.raw_cell
         files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]

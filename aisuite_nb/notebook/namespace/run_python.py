@@ -15,13 +15,13 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from ...core.messages import NO_OUTPUT
-from ...toolkits.python_code import execute, failure_of
-from ...toolkits.python_tool import run_python_tool
+from ...toolkits.code.execute import execute, failure_of
+from ...toolkits.code.python_tool import run_python_tool
 from ...tools.context import ToolError, current_call
 from ...tools.tool import Tool
 from ..instructions import RUN_PYTHON_DESCRIPTION
-from .capture import OutputCapture, running_cell
-from .undo import Undo
+from ..kernel.capture import OutputCapture, running_cell
+from ..undo.turn import Undo
 
 _inside: ContextVar[bool] = ContextVar("inside_run_python", default=False)
 

@@ -1,10 +1,10 @@
 """The running cell: it draws a reply as it comes, and takes answers while it still blocks."""
 
+from ..kernel.pump import on_kernel_loop
 from .cell import buttons_work, confirm
 from .compare import compare
 from .forms import NobodyToAskError, Stopped
 from .inline import approve_inline
-from .kernel import on_kernel_loop
 from .progress import progress
 from .reply import run_reply
 

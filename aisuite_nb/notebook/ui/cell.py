@@ -18,10 +18,10 @@ from ...core.bridge import BlockingPortal, background_loop, on_caller
 from ...core.questions import Answer, ServerQuestion, ask_user
 from ...events import Event
 from ...render import Transcript, media
-from ..namespace.capture import Display, running_cell
+from ..kernel.capture import Display, running_cell
+from ..kernel.pump import KernelPump, ShellSocket, current_kernel, front_end_listens
 from . import followup
 from .forms import STOP, Action, Form, NobodyToAskError, Stopped, ask_typed
-from .kernel import KernelPump, ShellSocket, current_kernel, front_end_listens
 from .outputs import CellOutputs
 from .running import RunningReply
 from .views import Renderable, StaticView, TerminalView, WidgetView, side_by_side

@@ -8,7 +8,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from ...render import Transcript, bundle
-from ..namespace.capture import BLANK, Display
+from ..kernel.capture import BLANK, Display
 
 Bundle = dict[str, Any]
 MARK = "aisuite_nb"

@@ -13,8 +13,8 @@ from ...render import Transcript, bundle, elements
 from ...render.items import Item, ToolCard
 from ...render.painter import Painter
 from ...render.text import Printer
+from ..kernel.pump import ShellSocket
 from .forms import Action, Form
-from .kernel import ShellSocket
 from .outputs import Bundle, Output
 from .widgets import STYLESHEET, Controls, Stack, WidgetPool
 

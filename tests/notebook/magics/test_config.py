@@ -190,7 +190,7 @@ def test_a_cap_in_dollars_does_not_lift_one_in_tokens(nb):
 def test_a_limit_holds_for_a_magic_that_has_no_such_flag(nb):
     nb.run("%chat_config --deny run_python --mode bypass")
     flags = "get_ipython().meta['aisuite_nb'].settings.with_defaults('chat_fix', Flags())"
-    nb.run("from aisuite_nb.notebook.magics.flags import Flags")
+    nb.run("from aisuite_nb.notebook.syntax.flags import Flags")
     assert nb.value(f"{flags}.to_dict()") == {"deny": ["run_python"]}
 
 

@@ -63,7 +63,9 @@ def test_replies_leave_nothing_behind_but_their_threads(nb):
         "    gc.collect()\n"
         "    kinds = (type(each) for each in gc.get_objects())\n"
         "    ours = [k.__name__ for k in kinds if str(k.__module__).startswith("
-        "('aisuite_nb', 'ipywidgets')) and k.__name__ not in ('RunStep', '_Cell', 'HeadAndTail')]\n"
+        "('aisuite_nb', 'ipywidgets'))\n"
+        # The ledgers and the log of cells grow by an entry for each call or cell.
+        "        and k.__name__ not in ('RunStep', 'Usage', '_Cell', 'HeadAndTail')]\n"
         "    return dict(collections.Counter(ours)), psutil.Process().num_fds()"
     )
     line = "for _ in range({}):\n    %agent -m mock:loop -t long --allow run_python go"

@@ -1,0 +1,134 @@
+"""Requests to the extension in the browser tab that ran the current cell.
+
+They go out on one comm, which every tab on the kernel hears. Each names the connection that sent
+the running cell, and only the tab that owns it answers, about that connection's notebook.
+"""
+
+import functools
+import threading
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import zmq
+
+from ...core.bridge import run_on_caller_nowait
+from .pump import ShellSocket, current_kernel, front_end_listens
+
+TARGET = "aisuite_nb"
+PROTOCOL = 1
+# Seconds to wait for a page. Some front ends say nothing about a comm that they do not know.
+# Drawing a cell's output can hold a page up for long, as the first plotly chart does.
+PATIENCE = {"first": 5.0, "later": 8.0, "drawing": 20.0}
+NO_EXTENSION = (
+    "this page lacks the extension. Install aisuite-nb where the Jupyter server runs, and reload"
+)
+NO_ANSWER = "the notebook's page does not answer. Its tab may be closed or asleep"
+NOT_JUPYTERLAB = "this is not a cell of JupyterLab or Notebook 7"
+
+
+class PageError(RuntimeError):
+    """The page refused a request, or gave no answer."""
+
+
+class NoPageError(PageError):
+    """No extension is there to ask. The message is a clause that says why."""
+
+
+class _Channel:
+    def __init__(self) -> None:
+        self.comm: Any = None
+        # By request. An answer that nobody waits for is not kept.
+        self.answers: dict[str, dict[str, Any] | None] = {}
+        # Whether each client answered when it was last asked.
+        self.answering: dict[str, bool] = {}
+
+    def send(self, client: str, operation: str, args: dict[str, Any], id: str = "") -> None:
+        if self.comm is None:
+            from ipykernel.comm import Comm
+
+            self.comm = Comm(TARGET)
+            self.comm.on_msg(self._receive)
+            self.comm.on_close(self._closed)
+        request = {"client": client, "operation": operation, "args": args}
+        self.comm.send({TARGET: request | {"protocol": PROTOCOL, "id": f"{client} {id}"}})
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        answer = message["content"]["data"]
+        client, _, id = str(answer.get("id")).rpartition(" ")
+        self.answering[client] = True
+        if id in self.answers:
+            self.answers[id] = answer | {"header": message["header"]}
+
+    def _closed(self, _: object) -> None:
+        self.comm = None
+
+
+_channel = functools.cache(_Channel)
+
+
+@dataclass
+class Page:
+    """The tab `client`, and the id of the cell that it is running."""
+
+    client: str
+    cell: str
+    # By the page's own clock, which also dates the cells that it sends to be run.
+    answered_at: Any = None
+    answered_by: str = ""  # a reload changes it
+    _drawing: bool = False
+
+    @classmethod
+    def current(cls) -> "Page":
+        """Sends nothing yet. Raises NoPageError where there can be no extension."""
+        kernel = current_kernel()
+        request = kernel.get_parent("shell") if hasattr(kernel, "get_parent") else {}
+        cell = (request.get("metadata") or {}).get("cellId")
+        on_main = threading.current_thread() is threading.main_thread()
+        # VS Code's ids are URIs. A notebook's own have no colon.
+        if not (cell and on_main and front_end_listens(kernel)) or ":" in cell:
+            raise NoPageError(NOT_JUPYTERLAB)
+        return cls(request["header"]["session"], cell)
+
+    def tell(self, operation: str, **args: Any) -> None:
+        """Send a request and wait for nothing. Safe after the cell has ended, as in a callback."""
+        _channel().send(self.client, operation, args | {"cell": self.cell})
+
+    def ask(self, operation: str, **args: Any) -> Any:
+        """What the operation returns in the page. Only the main thread can hear it, so a reply's
+        loop hands the request over."""
+        if threading.current_thread() is not threading.main_thread():
+            return run_on_caller_nowait(lambda: self.exchange(operation, args)[0]).result()
+        return self.exchange(operation, args)[0]
+
+    def exchange(self, operation: str, args: dict[str, Any]) -> tuple[Any, ShellSocket]:
+        """As `ask`. The socket holds the request that the page sent under `args["token"]`."""
+        channel, id = _channel(), uuid.uuid4().hex
+        if channel.answering.get(self.client) is False:
+            self.tell("ping")  # so that a page which wakes up is asked again
+            raise NoPageError(NO_ANSWER)
+        if not (shell := ShellSocket.take()):
+            raise NoPageError("this kernel cannot hear its page while a cell runs")
+        usual = "later" if self.client in channel.answering else "first"
+        patience = PATIENCE["drawing" if self._drawing else usual]
+        self._drawing = operation == "run"
+        deadline = time.monotonic() + patience
+        channel.answers[id], shell.token = None, args.get("token")
+        try:
+            channel.send(self.client, operation, args | {"cell": self.cell}, id)
+            while not channel.answers[id] and channel.comm and time.monotonic() < deadline:
+                zmq.select([shell.socket], [], [], 0.01)
+                shell.serve()
+        finally:
+            answer = channel.answers.pop(id)
+            shell.give_back()
+        if answer is None and channel.comm is None:
+            raise NoPageError(NO_EXTENSION)
+        if answer is None:
+            channel.answering[self.client] = False
+            raise NoPageError(NO_ANSWER)
+        if "error" in answer:
+            raise PageError(answer["error"])
+        self.answered_at, self.answered_by = answer["header"]["date"], answer["header"]["session"]
+        return answer["value"], shell

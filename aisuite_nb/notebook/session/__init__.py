@@ -1,0 +1,1 @@
+"""What the magics keep between cells: settings, threads and servers."""

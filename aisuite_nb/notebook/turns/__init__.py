@@ -1,0 +1,1 @@
+"""From a magic's flags and prompt to a finished turn."""

@@ -1,0 +1,146 @@
+"""The undo of each turn since the kernel started, within one limit of memory."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...agents.agent import Agent
+from ...core.messages import OUTPUT_TOOL, PLAN_TOOL, READ_RESULT, Message, meta_of
+from ...core.text import listing
+from ...tools.tool import Tool, flatten_tools
+from .turn import MEMORY_CAP, Undo
+
+MAX_TURNS = 200
+_TOOLKITS, _NOTEBOOK = (
+    "aisuite_nb.toolkits.",
+    ("aisuite_nb.notebook.namespace.", "aisuite_nb.notebook.document."),
+)
+# The loop adds these itself, and they touch only the thread.
+_LOOP_TOOLS = {
+    OUTPUT_TOOL,
+    PLAN_TOOL,
+    READ_RESULT,
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskUpdate",
+}
+_NOT_KEPT = (
+    f"What its tools changed remains: copies are kept only for the last {MAX_TURNS} turns, until "
+    "a restart or an undo."
+)
+
+
+@dataclass
+class _Turn:
+    undo: Undo
+    thread: str
+    cell: str | None
+    # The tools that ran, and whose changes no undo can know.
+    unknown: list[str]
+
+
+class UndoHistory:
+    """Keeps the turns in the order in which they last ran."""
+
+    def __init__(self, memory_cap: int = MEMORY_CAP) -> None:
+        self._cap = memory_cap
+        self._turns: dict[str, _Turn] = {}
+        # What the last undo left alone, newest first. None once another turn has run.
+        self._left: list[Undo] | None = None
+
+    def get(self, turn: str) -> Undo | None:
+        """The undo of a turn that is to be resumed."""
+        return kept.undo if (kept := self._turns.get(turn)) else None
+
+    def keep(
+        self, turn: str, undo: Undo, messages: Sequence[Message], thread: str, cell: str | None
+    ) -> None:
+        """Add a turn that has ended or paused. The oldest give up their copies to make room."""
+        self._left = None
+        unknown = list(dict.fromkeys(n for n in _tools_run(messages) if n not in undo.covered))
+        if before := self._turns.pop(turn, None):  # it was resumed, from another cell
+            cell = before.cell
+        for old in list(self._turns)[: -MAX_TURNS + 1]:
+            del self._turns[old]
+        room = self._cap - undo.size
+        for earlier in reversed(self._turns.values()):
+            if earlier.undo.size > max(room, 0):
+                earlier.undo.drop_copies()
+            room -= earlier.undo.size
+        self._turns[turn] = _Turn(undo, thread, cell, unknown)
+
+    def restore(
+        self,
+        shell: Any,
+        turn: str,
+        messages: Sequence[Message] = (),
+        kept_turns: Collection[str | None] = (),
+        *,
+        force: bool = False,
+    ) -> str:
+        """Take back what the turn with these `messages` did, and say how that went.
+
+        Earlier runs of its cell go back too, unless they are in the thread's `kept_turns`:
+        no other undo would lead to them.
+        """
+        if not (last := self._turns.pop(turn, None)):
+            self._left = None
+            return _NOT_KEPT if any(_tools_run(messages)) else ""
+        replaced = [
+            id
+            for id, other in reversed(self._turns.items())
+            if last.cell and (other.thread, other.cell) == (last.thread, last.cell)
+            if id not in kept_turns
+        ]
+        runs, lines = [last, *map(self._turns.pop, replaced)], []
+        for run in runs:
+            said = run.undo.restore(shell, force=force).splitlines()
+            if run.unknown:
+                said.append(f"Whatever {listing(run.unknown)} changed is unknown, and remains.")
+            if news := [line for line in said if line not in lines]:
+                lines += ["From an earlier run of its cell:"] * (run is not last) + news
+        self._left = [run.undo for run in runs if not run.undo.is_done]
+        return "\n".join(lines)
+
+    def restore_what_was_left(self, shell: Any) -> str:
+        """Finish the last undo by force. Empty if there is none to finish."""
+        left, self._left = self._left, None
+        if left is None:
+            return ""
+        said = "\n".join(undo.restore(shell, force=True) for undo in left)
+        return said or "The last undo left nothing alone."
+
+
+def covered_tools(tools: Sequence[Any]) -> set[str]:
+    """The names of those that change nothing, or that keep their changes in the turn's undo.
+
+    Sub-agents' tools count too, and a name that two share is covered only if both are.
+    """
+    covered: dict[str, bool] = {}
+    pending, agents = flatten_tools(tools), set()
+    for tool in pending:
+        agent = tool.subagent.agent if isinstance(tool, Tool) and tool.subagent else tool
+        if not isinstance(agent, Agent):
+            name = tool.name if isinstance(tool, Tool) else getattr(tool, "__name__", "")
+            covered[name] = covered.get(name, True) and isinstance(tool, Tool) and _is_covered(tool)
+        elif id(agent) not in agents:
+            agents.add(id(agent))
+            pending += flatten_tools(agent.tools)
+    return {name for name in covered if covered[name]} | _LOOP_TOOLS
+
+
+def _is_covered(tool: Tool) -> bool:
+    module = getattr(tool.function, "__module__", "") or ""
+    writes_files = tool.metadata.category == "filesystem" and module.startswith(_TOOLKITS)
+    return tool.metadata.read_only or writes_files or module.startswith(_NOTEBOOK)
+
+
+def _tools_run(messages: Sequence[Message]) -> Iterator[str]:
+    for message in messages:
+        meta = meta_of(message)
+        if "subagent" in meta:
+            yield from _tools_run(meta["subagent"]["messages"])
+        elif message["role"] == "tool" and meta.get("state") != "denied":
+            refused = meta.get("state") == "error" and "by" not in meta
+            yield from [] if refused else [message.get("name", "a tool")]

@@ -1,0 +1,1 @@
+"""Running a model's Python, in this process or in one of its own."""

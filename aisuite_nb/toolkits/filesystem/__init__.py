@@ -1,0 +1,1 @@
+"""The tools that read and change files, within the folders that they were given."""
