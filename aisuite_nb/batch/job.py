@@ -1,8 +1,6 @@
 """A batch: its rows, and the answers that outlive a stop."""
 
 import contextlib
-import hashlib
-import inspect
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,17 +10,16 @@ from .. import errors
 from ..agents.agent import Agent
 from ..agents.builtin_tools import output_tool
 from ..agents.run_context import ThreadOptions
+from ..agents.walk import models_within
 from ..core.messages import Message, Part, text_part
 from ..data.privacy import HiddenColumns
 from ..providers.config import locate
 from ..providers.router import Router, split_model
-from ..tools.tool import Tool, flatten_tools
+from .identity import describe, key_of, variant_of
 from .rows import frame_like, row_texts
 from .task import RowError, Task
-from .workers import CONCURRENCY, Workers
-from .workspace import agent_behind
+from .workers import CONCURRENCY, Unfinished, Workers
 
-MAX_UNFINISHED = 8
 _FOR_THIS_ROW = (RowError, errors.InvalidRequestError, errors.StructuredOutputError)
 
 Answer = dict[str, Any]
@@ -36,8 +33,7 @@ class _Progress:
     failures: Counter[RowKey] = field(default_factory=Counter)
 
 
-# The batches that have rows left to do, by what was asked, oldest first.
-_unfinished: dict[bytes, _Progress] = {}
+_unfinished = Unfinished[_Progress]()
 
 
 class Batch:
@@ -95,17 +91,14 @@ class Batch:
             await self._ask(row)
             on_row()
 
-        _unfinished.pop(self._id, None)
-        _unfinished[self._id] = progress = self._progress
+        progress = self._progress
         # Rows that failed before go last, or they could stop every run before the rest are asked.
         waiting = (row for row in self._rows if row and row not in self._answers)
         try:
             await self.workers.run(sorted(waiting, key=progress.failures.__getitem__), work)
         finally:
-            if not (progress.answers or progress.failures):
-                _unfinished.pop(self._id, None)
-            for id in list(_unfinished)[:-MAX_UNFINISHED]:
-                del _unfinished[id]
+            if progress.answers or progress.failures:
+                _unfinished.remember(self._id, progress)
         if self._last_error and not self.answered:
             raise self._last_error
 
@@ -165,30 +158,11 @@ def _keys(texts: list[str | None]) -> list[RowKey | None]:
     return keys
 
 
-def _identity(agent: Agent, client: Router, prompt: list[Part], schema: Any) -> bytes:
+def _identity(agent: Agent, client: Router, prompt: list[Part], schema: Any) -> str:
     """The same after a cell has defined its agent and its schema anew."""
+    addresses = []
+    for provider, name in map(split_model, models_within(agent)):
+        with contextlib.suppress(errors.SetupError):  # the first row will say so
+            addresses.append(locate(provider, *client._settings(provider), name).url)
     fields = schema and output_tool(schema).schema
-    return hashlib.sha256(ascii([_describe(agent, client), prompt, fields]).encode()).digest()
-
-
-def _describe(agent: Agent, client: Router, within: tuple[int, ...] = ()) -> list[Any]:
-    """What decides an agent's answers: its model and that model's server, its words, its tools."""
-    if id(agent) in within:
-        return [agent.name]
-    provider, name = split_model(agent.model)
-    address = ""
-    with contextlib.suppress(errors.SetupError):  # the first row will say so
-        address = locate(provider, *client._settings(provider), name).url
-    tools = [
-        _describe(inner, client, (*within, id(agent))) if (inner := agent_behind(t)) else _code(t)
-        for t in flatten_tools(agent.tools)
-    ]
-    return [agent.model, address, agent.instructions, agent.model_settings, tools]
-
-
-def _code(tool: Any) -> tuple[str, str]:
-    name = getattr(tool, "__name__", getattr(tool, "name", type(tool).__name__))
-    try:
-        return name, inspect.getsource(tool.function if isinstance(tool, Tool) else tool)
-    except (OSError, TypeError):
-        return name, ""
+    return key_of(describe(agent), variant_of(agent), addresses, prompt, fields)

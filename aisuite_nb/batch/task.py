@@ -5,7 +5,7 @@ import os
 import pickle
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -18,6 +18,7 @@ from ..agents.agent import Agent
 from ..agents.budget import activity
 from ..agents.run_context import ThreadOptions
 from ..agents.thread import Thread
+from ..agents.walk import models_within
 from ..core.bridge import run_blocking
 from ..core.messages import Message, text_of
 from ..core.state import RunStep, explain_shortfall
@@ -26,8 +27,7 @@ from ..core.usage import is_charged
 from ..events import RequireUserConfirmEvent
 from ..providers import config, registry
 from ..providers.router import Router
-from ..tools.tool import flatten_tools
-from .workspace import agent_behind, fresh_workspace
+from .workspace import fresh_workspace
 
 FIRST_PAUSE = 2.0
 LONGEST_PAUSE = 60.0
@@ -200,7 +200,7 @@ class Task:
         client only what reaches this agent's and its sub-agents' providers."""
         import cloudpickle
 
-        names = {model.partition(":")[0] for model in _models(self.agent, set())}
+        names = {model.partition(":")[0] for model in models_within(self.agent)}
         specs = {name: registry.PROVIDERS[name] for name in names & registry.PROVIDERS.keys()}
         client = _client_for_worker(self.options.client, specs)
         fields = vars(self) | {"options": replace(self.options, client=client)}
@@ -236,14 +236,6 @@ def _seconds_lost(thread: Thread) -> float:
         for call in calls
         if "error" in call.data and (end := call.ended_at)
     )
-
-
-def _models(agent: Agent, seen: set[int]) -> Iterator[str]:
-    seen.add(id(agent))
-    yield from filter(None, [agent.model, agent.model_config.fallback_model])
-    for inner in map(agent_behind, flatten_tools(agent.tools)):
-        if inner and id(inner) not in seen:
-            yield from _models(inner, seen)
 
 
 def _unpickle(data: bytes) -> Task:

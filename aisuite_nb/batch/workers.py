@@ -20,6 +20,7 @@ from .task import Attempt, LostRowError, Outcome, Task, Throttle, run_in_worker,
 T = TypeVar("T")
 CONCURRENCY = 4
 MAX_FAILURES_IN_A_ROW = 10
+MAX_UNFINISHED = 8
 _FOR_EVERY_ROW = (
     errors.BudgetExceededError,
     errors.SetupError,
@@ -31,6 +32,16 @@ _ELSEWHERE = (
     "This was in a worker, which reads keys from its own environment or from client=, and has "
     "none of your mock: scripts."
 )
+
+
+class Unfinished(dict[str, T]):
+    """What the latest runs that have rows left to do had done, by what they asked."""
+
+    def remember(self, id: str, progress: T) -> None:
+        self.pop(id, None)
+        self[id] = progress
+        for oldest in list(self)[:-MAX_UNFINISHED]:
+            del self[oldest]
 
 
 @dataclass

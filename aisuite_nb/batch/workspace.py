@@ -14,6 +14,7 @@ from typing import Any
 
 from ..agents.agent import Agent
 from ..agents.run_context import ThreadOptions
+from ..agents.walk import agent_behind
 from ..core.bridge import on_worker, shielded
 from ..tools.tool import Tool, as_tool, flatten_tools
 
@@ -32,14 +33,6 @@ async def fresh_workspace(
         yield _moved(agent, folder, stack, {}), replace(options, permissions=engine)
     finally:
         await shielded(on_worker(stack.close))
-
-
-def agent_behind(tool: Any) -> Agent | None:
-    """The agent that an entry of `Agent.tools` is, or that `agent_tool` made it from."""
-    if isinstance(tool, Agent):
-        return tool
-    fields = vars(tool) if isinstance(tool, Tool) else getattr(tool, "__tool__", {})
-    return getattr(fields.get("subagent"), "agent", None)
 
 
 def _with_agent(tool: Tool, agent: Agent) -> Tool:

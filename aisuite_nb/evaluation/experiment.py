@@ -12,24 +12,24 @@ from .. import errors
 from ..agents.agent import Agent
 from ..agents.run_context import ThreadOptions
 from ..batch import as_agent
+from ..batch.identity import describe, key_of
 from ..batch.task import Outcome, Task
-from ..batch.workers import Workers
+from ..batch.workers import Unfinished, Workers
 from ..core.messages import Message
 from ..core.text import count, shorten
 from ..scorers import Judge
-from .cache import Cache, CacheError, Entry, key_of
+from .cache import Cache, CacheError, Entry
 from .inputs import Inputs, Template
-from .plan import Trial, describe, digest, make_arms, make_trials
+from .plan import Trial, digest, make_arms, make_trials
 from .scoring import FunctionScorer, check_comparable, compared_field, outage_in_tools, tool_calls
 from .shelf import Shelf
 
-MAX_UNFINISHED = 8
 ACTIVITY = "studies"
 AGENT_TIMEOUT = 300.0
 _EMPTY = Entry(Outcome(error="The row is empty, so it was not sent."))
 _REDACTED = "The answer held a secret, which the cache does not keep, so it cannot be scored again."
-# The answers of studies that have no file, and were stopped or met an outage. Oldest first.
-_unfinished: dict[str, Cache] = {}
+# The answers of studies that have no file, and were stopped or met an outage.
+_unfinished = Unfinished[Cache]()
 
 
 @dataclass
@@ -154,9 +154,7 @@ class Experiment:
             self.running = False
             unfinished = self.done < len(self.trials) or any(t.outage for t in self.trials)
             if unfinished and not self.path and self.cache.answers:
-                _unfinished[self._id] = self.cache
-                for id in list(_unfinished)[:-MAX_UNFINISHED]:
-                    del _unfinished[id]
+                _unfinished.remember(self._id, self.cache)
 
     def what_is_kept(self) -> str:
         place = f"in {self.cache.path.name}" if self.cache.path else "in memory"

@@ -8,11 +8,12 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from ..agents.agent import Agent
+from ..agents.walk import models_within
+from ..batch.identity import key_of, variant_of
 from ..errors import SetupError
 from ..providers import config, registry
 from ..providers.router import Router, split_model
-from .cache import Cache, Entry, key_of
-from .plan import agents_within, variant_of
+from .cache import Cache, Entry
 
 
 @dataclass
@@ -53,8 +54,7 @@ class Shelf:
         strict: bool,
         remote: bool,
     ) -> None:
-        models = [(a.model, a.model_config.fallback_model) for a in agents_within(agent)]
-        self._servers = [_server(model, client) for pair in models for model in pair if model]
+        self._servers = [_server(model, client) for model in models_within(agent)]
         self._cache, self._strict, self._remote = cache, strict, remote
         addresses, code = [server.address for server in self._servers], variant_of(agent)
         self._code = f"~{code[:12]}" if code else ""

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
+from ..core import jsonl
 from ..errors import StateFormatError
 from ..stores.disk import absolute_path, make_folder, private, wrap_os_errors
 from .records import DEFAULT_PATH, TRACE_SCHEMA_VERSION, Record, TraceEvent, to_json
@@ -106,11 +107,8 @@ class JsonlTraceStore(_Records):
         with wrap_os_errors("write a trace", self.path):
             refuse_other_file(self.path)
             make_folder(self.path.parent)
-            with open(self.path, "a+b", opener=private) as file:
-                file.seek(max(file.tell() - 1, 0))
-                torn = file.read(1) not in (b"", b"\n")
-                # One write in append mode, so that processes do not mix their lines.
-                file.write(b"\n" * torn + b"".join(line + b"\n" for line in lines))
+            with jsonl.lock(self.path):
+                jsonl.append(self.path, lines, opener=private)
 
     def _records(self) -> list[Record]:
         with wrap_os_errors("read traces", self.path):
@@ -141,7 +139,7 @@ def _parse(lines: Iterable[bytes], name: str) -> list[Record]:
         try:
             record = json.loads(line)
         except ValueError:
-            continue  # a line that a crash cut short must not hide the other runs
+            continue  # each line stands by itself, so damage to one must not hide the other runs
         if isinstance(record, dict) and record.get("trace_id"):
             if str(record.get("schema_version", "")) > TRACE_SCHEMA_VERSION:
                 raise StateFormatError(

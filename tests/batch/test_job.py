@@ -141,9 +141,9 @@ def test_kept_answers_follow_their_rows_and_belong_to_their_prompt():
 
 
 def test_only_the_newest_unfinished_batches_are_kept():
-    for _ in range(job.MAX_UNFINISHED + 3):
+    for _ in range(workers.MAX_UNFINISHED + 3):
         asyncio.run(interrupt_after(1, model()[0], ROWS))
-    assert len(job._unfinished) == job.MAX_UNFINISHED
+    assert len(job._unfinished) == workers.MAX_UNFINISHED
 
 
 def test_a_refused_key_stops_the_batch_and_keeps_what_is_done():

@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from ...batch.identity import key_of
 from ...errors import AisuiteError
-from ...evaluation.cache import key_of
 from ...evaluation.results import Results
 from ...render import elements
 from ..reports.report import heading, remark

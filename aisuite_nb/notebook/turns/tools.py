@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.agent import Agent, ContextConfig
+from ...agents.walk import walk_tools
 from ...core import plugins
 from ...core.text import did_you_mean, listing
 from ...data.mentions import look_up
@@ -104,23 +105,17 @@ def _flat(tools: Iterable[Any]) -> Iterator[Any]:
         yield from _flat(tool) if isinstance(tool, list | tuple) else [tool]
 
 
-def tool_names(tools: Iterable[Any], within: Sequence[Agent] = ()) -> Iterator[str | None]:
+def tool_names(tools: Iterable[Any]) -> Iterator[str | None]:
     """Sub-agents' tools too. None stands for those of a server that has yet to be started."""
-    for tool in _flat(tools):
+    for tool in walk_tools(list(tools)):
         if isinstance(tool, Agent):
             yield legal_name(tool.name)
-            if not any(tool is outer for outer in within):
-                yield from tool_names(tool.tools, [*within, tool])
         elif isinstance(tool, dict):
             yield None
         elif hasattr(tool, "get_callable_tools"):
             yield from tool_names(tool.get_callable_tools())
-        elif isinstance(getattr(tool, "tools", None), list):
-            yield from tool_names(tool.tools)
         else:
-            yield (made := as_tool(tool)).name
-            if made.subagent:
-                yield from tool_names([made.subagent.agent], within)
+            yield as_tool(tool).name
 
 
 def permissions(args: MagicArgs, tools: list[Any], folder: Path) -> PermissionEngine:

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...agents.agent import Agent
+from ...agents.walk import agent_behind, walk_tools
 from ...core.messages import OUTPUT_TOOL, PLAN_TOOL, READ_RESULT, Message, meta_of
 from ...core.text import listing
-from ...tools.tool import Tool, flatten_tools
+from ...tools.tool import Tool
 from .turn import MEMORY_CAP, Undo
 
 MAX_TURNS = 200
@@ -118,15 +118,10 @@ def covered_tools(tools: Sequence[Any]) -> set[str]:
     Sub-agents' tools count too, and a name that two share is covered only if both are.
     """
     covered: dict[str, bool] = {}
-    pending, agents = flatten_tools(tools), set()
-    for tool in pending:
-        agent = tool.subagent.agent if isinstance(tool, Tool) and tool.subagent else tool
-        if not isinstance(agent, Agent):
+    for tool in walk_tools(tools):
+        if not agent_behind(tool):
             name = tool.name if isinstance(tool, Tool) else getattr(tool, "__name__", "")
             covered[name] = covered.get(name, True) and isinstance(tool, Tool) and _is_covered(tool)
-        elif id(agent) not in agents:
-            agents.add(id(agent))
-            pending += flatten_tools(agent.tools)
     return {name for name in covered if covered[name]} | _LOOP_TOOLS
 
 
