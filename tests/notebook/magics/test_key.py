@@ -80,6 +80,9 @@ def test_the_box_names_the_address_that_the_file_would_send_it_to(nb):
         "ai.evaluate([{'a': 'x', 'b': 'y'}], '{a}', 'openai:m', target='b', show=False)",
         "ai.map_prompt('Say it', ['x'], model='openai:m')",
         "ai.Runner.run_sync(ai.Agent(name='a', model='openai:m'), 'hi')",
+        "import concurrent.futures as cf, multiprocessing as mp\n"
+        "with cf.ProcessPoolExecutor(1, mp.get_context('spawn')) as pool:\n"
+        "    ai.map_prompt('Say it', ['x'], model='openai:m', executor=pool)",
         "earlier.chat.completions.create('openai:m', 'hi')",
     ],
 )
