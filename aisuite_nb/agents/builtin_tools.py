@@ -99,6 +99,8 @@ def plan_tool(reply: RunContext) -> Tool:
         metadata=ToolMetadata(category="plan"),
         title="Plan",
         view="plan",
+        toolkit="plan",
+        undoable=True,
         always_asks=lambda: edit_rules(reply),
     )
 

@@ -148,6 +148,7 @@ def read_result_tool(reply: RunContext) -> Tool:
         read,
         {"call_id": Parameter(str), "offset": Parameter(int)},
         metadata=ToolMetadata(read_only=True),
+        toolkit="reading",
         gated=False,
     )
 

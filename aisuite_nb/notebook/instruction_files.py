@@ -110,7 +110,13 @@ def skill_tool(skills: list[Skill]) -> Tool:
     description = "Read a skill's instructions, or a file that they refer to."
     metadata = ToolMetadata(category="filesystem", read_only=True)
     return simple_tool(
-        "read_skill", description, read_skill, parameters, metadata=metadata, access=access
+        "read_skill",
+        description,
+        read_skill,
+        parameters,
+        metadata=metadata,
+        access=access,
+        toolkit="skills",
     )
 
 

@@ -28,4 +28,4 @@ def ask() -> list[Callable[..., Any]]:
         """Ask the user to choose, when the decision is theirs. They can also answer in words."""
         raise RuntimeError("AskUser is answered by the user. Give it to an agent as a tool.")
 
-    return [set_tool_fields(ask_user, title="Question", view="questions")]
+    return [set_tool_fields(ask_user, title="Question", view="questions", toolkit="ask")]

@@ -138,11 +138,15 @@ def git(*, root: Folder, max_output_chars: int = 20_000) -> list[Callable[..., A
 
     return [
         set_tool_fields(
-            git_status, metadata=describe(git_status), access=lambda _: roots.access(["."])
+            git_status,
+            metadata=describe(git_status),
+            access=lambda _: roots.access(["."]),
+            toolkit="git",
         ),
         set_tool_fields(
             git_diff,
             metadata=describe(git_diff),
             access=lambda arguments: roots.access([arguments.get("path") or "."]),
+            toolkit="git",
         ),
     ]

@@ -110,7 +110,9 @@ def shell(
     metadata = ToolMetadata(
         category="shell", risk_level="high", capabilities=["run_command"], requires_approval=True
     )
-    return [set_tool_fields(run_shell, metadata=metadata, access=access, view="shell")]
+    return [
+        set_tool_fields(run_shell, metadata=metadata, access=access, view="shell", toolkit="shell")
+    ]
 
 
 def _check_allowlist(script: Script, allowed: list[list[str]], folder: Path) -> None:

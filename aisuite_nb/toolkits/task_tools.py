@@ -55,7 +55,7 @@ def _link(found: dict[str, Task], first: Task, then: Task) -> None:
 
 def _task_tool(name: str) -> Callable[[F], F]:
     mark = tool(name=name, category="tasks", read_only=True)
-    return lambda fn: set_tool_fields(mark(fn), view="checklist")
+    return lambda fn: set_tool_fields(mark(fn), view="checklist", toolkit="tasks")
 
 
 @_task_tool("TaskCreate")

@@ -120,6 +120,13 @@ class Tool:
     preview: Callable[[Arguments], str] | None = None
     title: str | None = field(default=None, kw_only=True)
     view: ToolView | None = field(default=None, kw_only=True)
+    # The built-in toolkit that it belongs to, such as "files". Empty for a user's or a server's.
+    toolkit: str = field(default="", kw_only=True)
+    # Takes the validated arguments and returns the Python that the call runs, or None. Rules,
+    # policies and checks treat that code alike, whichever tool carries it.
+    code: Callable[[Arguments], str | None] | None = field(default=None, kw_only=True)
+    # Whether a notebook's undo takes back all that a call changes.
+    undoable: bool = field(default=False, kw_only=True)
     # Where the tool comes from, such as "mcp:SERVER". Empty for this process's own.
     source: str = field(default="", kw_only=True)
     # False for the runtime's own bookkeeping, which no policy should be able to break.
@@ -135,6 +142,10 @@ class Tool:
         parameters = object_schema(self.schema)
         function = {"name": self.name, "description": self.description, "parameters": parameters}
         return {"type": "function", "function": function}
+
+    def code_in(self, arguments: Arguments) -> str | None:
+        """The Python that a call with these validated arguments runs, or None if it runs none."""
+        return self.code(arguments) if self.code else None
 
     @property
     def display(self) -> ToolDisplay:

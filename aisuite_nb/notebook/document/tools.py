@@ -69,8 +69,19 @@ DECLARATIONS: dict[str, tuple[str, str, dict[str, Parameter]]] = {
 }
 
 
-def declare(name: str, function: Callable[..., Any], preview: Any = None) -> Tool:
-    """The tool `name`, whose work `function` does."""
+def declare(
+    name: str,
+    function: Callable[..., Any],
+    preview: Any = None,
+    source_of: Callable[[str], str] = lambda id: "",
+) -> Tool:
+    """The tool `name`, whose work `function` does. `source_of` gives a cell's code by its id."""
+
+    def code(arguments: Arguments) -> str | None:
+        if not runs_code(name, arguments):
+            return None
+        return arguments.get("source") or source_of(arguments["id"])
+
     title, description, parameters = DECLARATIONS[name]
     reads = name == "read_cells"
     metadata = ToolMetadata(
@@ -86,6 +97,9 @@ def declare(name: str, function: Callable[..., Any], preview: Any = None) -> Too
         preview=preview and _with_plain_errors(lambda arguments: preview(**arguments)),
         title=title,
         view=view,
+        toolkit="notebook",
+        code=_with_plain_errors(code),
+        undoable=True,
     )
 
 
@@ -210,7 +224,9 @@ class CellTools:
         self._shown: dict[str, str] = {}
 
     def tool(self, name: str) -> Tool:
-        return declare(name, getattr(self, name), getattr(self, f"_preview_{name}"))
+        return declare(
+            name, getattr(self, name), getattr(self, f"_preview_{name}"), self._preview_run_cell
+        )
 
     def _preview_insert_cell(
         self, source: str, after: str | None = None, type: str = "code", run: bool = True

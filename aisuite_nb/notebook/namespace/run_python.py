@@ -57,7 +57,7 @@ def python_tool(shell: Any, undo: Undo | None = None) -> Tool:
         if (outputs := capture.outputs_to_keep) is not None:
             call.notes["outputs"] = outputs
 
-    return run_python_tool(RUN_PYTHON_DESCRIPTION, run_python)
+    return run_python_tool(RUN_PYTHON_DESCRIPTION, run_python, undoable=True)
 
 
 def run_captured(shell: Any, code: str) -> tuple[list[dict[str, Any]], str | None]:

@@ -11,10 +11,6 @@ from ...tools.tool import Tool
 from .turn import MEMORY_CAP, Undo
 
 MAX_TURNS = 200
-_TOOLKITS, _NOTEBOOK = (
-    "aisuite_nb.toolkits.",
-    ("aisuite_nb.notebook.namespace.", "aisuite_nb.notebook.document."),
-)
 # The loop adds these itself, and they touch only the thread.
 _LOOP_TOOLS = {
     OUTPUT_TOOL,
@@ -126,9 +122,7 @@ def covered_tools(tools: Sequence[Any]) -> set[str]:
 
 
 def _is_covered(tool: Tool) -> bool:
-    module = getattr(tool.function, "__module__", "") or ""
-    writes_files = tool.metadata.category == "filesystem" and module.startswith(_TOOLKITS)
-    return tool.metadata.read_only or writes_files or module.startswith(_NOTEBOOK)
+    return tool.metadata.read_only or tool.undoable
 
 
 def _tools_run(messages: Sequence[Message]) -> Iterator[str]:

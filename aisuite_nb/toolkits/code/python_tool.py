@@ -63,12 +63,22 @@ def python(namespace: dict[str, Any] | None = None) -> list[Callable[..., Any]]:
     return [set_tool_fields(run_python, **vars(run_python_tool(_DESCRIPTION, run)))]
 
 
-def run_python_tool(description: str, function: Callable[[str], Any]) -> Tool:
+def run_python_tool(
+    description: str, function: Callable[[str], Any], *, undoable: bool = False
+) -> Tool:
     """`function` writes its output to the current call."""
     parameters = {"code": Parameter(str, "The Python code to run.", blank=True)}
     metadata = ToolMetadata(category="python", risk_level="high")
     return simple_tool(
-        PYTHON_TOOL, description, function, parameters, metadata=metadata, view="python"
+        PYTHON_TOOL,
+        description,
+        function,
+        parameters,
+        metadata=metadata,
+        view="python",
+        toolkit="python",
+        code=lambda arguments: arguments["code"],
+        undoable=undoable,
     )
 
 

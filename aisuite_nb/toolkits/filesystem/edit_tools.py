@@ -162,6 +162,8 @@ def _writer(method: Callable[..., Any], roots: Roots, seen: SeenFiles | None) ->
         access=lambda arguments: roots.access(_names(arguments), write=True),
         preview=preview,
         view="edit",
+        toolkit="edit",
+        undoable=True,
     )
 
 

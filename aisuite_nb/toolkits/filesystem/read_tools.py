@@ -197,6 +197,7 @@ def readers(
                 category="filesystem", capabilities=[fn.__name__], read_only=True, concurrent=True
             ),
             access=lambda arguments: roots.access([arguments.get("path", ".")]),
+            toolkit="files",
         )
         for fn in tools
     ]
