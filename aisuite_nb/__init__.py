@@ -31,13 +31,13 @@ if TYPE_CHECKING:
     from .batch import amap_prompt as amap_prompt, map_prompt as map_prompt
     from .client import Client as Client
     from .framework.message import Message as Message
-    from .core.env_file import load_env as load_env
+    from .privacy.env_file import load_env as load_env
     from .core.plugins import register_store as register_store, register_toolkit as register_toolkit
     from .core.state import RunState as RunState, RunStep as RunStep
     from .core.usage import Usage as Usage
     from .data.attachments import attach as attach
     from .data.describe import register_describer as register_describer
-    from .data.privacy import AttachmentLimits as AttachmentLimits
+    from .privacy.policy import AttachmentLimits as AttachmentLimits
     from .errors import (
         AisuiteError as AisuiteError,
         ProviderError as ProviderError,

@@ -14,11 +14,11 @@ from .agents.thread import Thread
 from .core.bridge import run_blocking
 from .core.messages import as_messages, has_instructions
 from .core.options import check_options
-from .core.secrets import redact
 from .core.state import RunState
 from .core.text import did_you_mean
 from .errors import StateConflictError, StateNotFoundError, ThreadAlreadyExistsError
 from .permissions.policies import ToolPolicy
+from .privacy.secrets import redact
 from .providers.router import Router
 from .tools.tool import set_tool_fields
 

@@ -9,7 +9,7 @@ from .notebook import ROUND_TRIP
 
 SETUP = """
 import time
-from aisuite_nb.data.privacy import AttachmentLimits
+from aisuite_nb.privacy.policy import AttachmentLimits
 from aisuite_nb.notebook.document.cells import read_page
 from aisuite_nb.notebook.document.editor import CellEditor
 from aisuite_nb.notebook.kernel.execution import QueuedCells

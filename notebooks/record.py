@@ -20,7 +20,7 @@ import nbformat
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from aisuite_nb.core.env_file import find_env_file
+from aisuite_nb.privacy.env_file import find_env_file
 from tests.support import kernel
 from tests.support.lessons import NOTEBOOKS, Reader, copy_notebooks
 

@@ -31,4 +31,4 @@ def scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_secrets_of_earlier_tests(monkeypatch):
-    monkeypatch.setattr("aisuite_nb.core.secrets._remembered", ())
+    monkeypatch.setattr("aisuite_nb.privacy.secrets._remembered", ())

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..core.messages import NO_SUCH_TOOL, PLAN_TOOL, meta_of
-from ..core.secrets import REDACTED, stands_for_secret
 from ..core.state import RunState
 from ..events import (
     ConfirmResult,
@@ -19,6 +18,7 @@ from ..events import (
 )
 from ..permissions import receipts
 from ..permissions.policies import AllowToolsPolicy, ToolPolicyContext, consult
+from ..privacy.secrets import REDACTED, stands_for_secret
 from ..providers.history import parse_json
 from ..tools.context import CallContext, ToolError, running
 from ..tools.tool import Arguments, Tool

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 from ..core.ids import new_id
 from ..core.messages import RESUME_HINT, Message, as_messages, unanswered_calls
-from ..core.secrets import REDACTED
 from ..core.state import PendingReply, RunState, shortfall_of
 from ..errors import ThreadPausedError
 from ..events import (
@@ -20,6 +19,7 @@ from ..events import (
     UserConfirmResultEvent,
     UserInterruptEvent,
 )
+from ..privacy.secrets import REDACTED
 from ..providers.router import split_model
 from . import builtin_tools
 from .run_context import RunContext

@@ -14,7 +14,6 @@ from typing import Any
 
 from ..core.ids import new_id, now
 from ..core.messages import IMAGE_TYPES, Part, image_part, text_part
-from ..core.secrets import redact_so_far
 from ..core.terminal import overprint
 from ..core.text import HeadAndTail, json_preview
 from ..core.tokens import tokens_in
@@ -25,6 +24,7 @@ from ..events import (
     ToolResultStartEvent,
     ToolResultTextDeltaEvent,
 )
+from ..privacy.secrets import redact_so_far
 from ..tools.context import Media
 from ..tools.tool import ToolMetadata
 from .context import result_limit

@@ -12,7 +12,7 @@ from ..agents.builtin_tools import output_tool
 from ..agents.run_context import ThreadOptions
 from ..agents.walk import models_within
 from ..core.messages import Message, Part, text_part
-from ..data.privacy import HiddenColumns
+from ..privacy.columns import HiddenColumns
 from ..providers.config import locate
 from ..providers.router import Router, split_model
 from .identity import describe, key_of, variant_of

@@ -17,8 +17,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..data.frames import is_irregular
-from ..data.kinds import column_name, fields_of, is_a, is_frame, is_pandas, is_polars
-from ..data.privacy import HiddenColumns
+from ..data.kinds import fields_of, is_a, is_frame, is_pandas, is_polars
+from ..privacy.columns import HiddenColumns, column_name
 
 MAX_ROWS = 1_000_000
 _AS_TEXT = (

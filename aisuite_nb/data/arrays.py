@@ -5,10 +5,10 @@ import warnings
 from typing import Any
 
 from ..core.text import clip, count, listing
+from ..privacy.policy import AttachmentLimits
 from .charts import describe_matplotlib
 from .describe import Description
 from .kinds import is_a
-from .privacy import AttachmentLimits
 from .values import cell_text, has_stray_name, preview
 
 VARIABLES = 100

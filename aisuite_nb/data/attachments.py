@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.messages import Message, Part, image_part, text_part
-from ..core.secrets import redact
 from ..core.text import clip, plain
+from ..privacy.columns import HiddenColumns
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
+from ..privacy.secrets import redact
 from . import images
 from .describe import Description, describe
 from .kinds import is_frame, is_pandas, is_polars
 from .mentions import Mention, Namespaces, mentions
-from .privacy import MAX_CHARACTERS, AttachmentLimits, HiddenColumns
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.text import count, listing, shorten
+from ..privacy.policy import AttachmentLimits
 from .describe import Description
 from .frames import is_irregular
 from .images import MAX_BYTES, MAX_SIDE, figure_png, is_figure, media_type_of
 from .kinds import is_a, is_frame
-from .privacy import AttachmentLimits
 from .values import cell_text
 
 MARKS = 30  # traces or layers

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.text import count, listing, shorten
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from .describe import Description
 from .kinds import is_a
-from .privacy import MAX_CHARACTERS, AttachmentLimits
 from .tables import first_rows, withheld_in
 from .values import cell_text
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..core.text import count
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from .describe import Description
 from .headers import TOP, Row, could_be_header, find_header, seems_to_be_data
-from .privacy import MAX_CHARACTERS, AttachmentLimits
 from .tables import NO_HEADER, table_lines, with_numbered_columns
 from .values import check_text, describe_text
 

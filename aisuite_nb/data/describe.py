@@ -9,9 +9,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ..core import plugins
-from ..core.secrets import redact
 from ..core.text import clip, plain, shorten
-from .privacy import MAX_CHARACTERS, AttachmentLimits, HiddenColumns
+from ..privacy.columns import HiddenColumns
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
+from ..privacy.secrets import redact
 
 MAX_LINE = 6000  # in the list of variables
 Describer = Callable[[Any, AttachmentLimits], Any]

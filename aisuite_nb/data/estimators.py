@@ -4,9 +4,9 @@ import numbers
 from typing import Any
 
 from ..core.text import clip, listing
+from ..privacy.policy import AttachmentLimits
 from .describe import Description
 from .kinds import is_a
-from .privacy import AttachmentLimits
 from .values import cell_text
 
 _SMALL = 50  # a fitted array of more values is given by its shape

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.decoding import decode
-from ..core.secrets import redact
 from ..core.text import clip, count, fenced, plain
+from ..privacy.policy import AttachmentLimits
+from ..privacy.secrets import redact
 from .charts import describe_image
 from .delimited import describe_delimited
 from .describe import Description, describe
 from .images import media_type_of
 from .outputs import output_text
-from .privacy import AttachmentLimits
 from .values import describe_text
 
 MAX_BYTES = 20_000_000  # Parquet and SQLite files have no limit, since little of them is read

@@ -11,11 +11,12 @@ from functools import partial
 from typing import Any
 
 from ..core.text import count, shorten
+from ..privacy.columns import HiddenColumns, column_name
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from .describe import Description
 from .headers import TOP, Row, is_transposed
-from .kinds import column_name, is_a, is_frame, is_pandas, is_polars
+from .kinds import is_a, is_frame, is_pandas, is_polars
 from .printing import printed
-from .privacy import MAX_CHARACTERS, AttachmentLimits, HiddenColumns
 from .tables import Withheld, first_rows, label_length, withhold
 from .values import cell_text, has_stray_name
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from .privacy import HiddenColumns
+from ..privacy.columns import HiddenColumns
 
 TOP = 30  # rows among which the header is looked for
 Row = Sequence[Any]

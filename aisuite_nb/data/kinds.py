@@ -39,10 +39,3 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     if own or kind is types.SimpleNamespace or is_a(value, "pydantic", "BaseModel"):
         return {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
     return None
-
-
-def column_name(label: Any) -> str:
-    """A label as text. One from a MultiIndex has its levels joined by dots."""
-    if isinstance(label, tuple):
-        return ".".join(str(level) for level in label if str(level))
-    return str(label)

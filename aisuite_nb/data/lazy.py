@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..core.text import count, listing
+from ..privacy.columns import column_name
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from .describe import Description
 from .frames import LISTED_COLUMNS, ROWS, polars_type
-from .kinds import column_name
-from .privacy import MAX_CHARACTERS, AttachmentLimits
 from .tables import first_rows, withheld_in
 from .values import cell_text
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.text import listing, nearest
-from .kinds import column_name, is_frame
-from .privacy import UNSPACED
+from ..privacy.columns import UNSPACED, column_name
+from .kinds import is_frame
 
 Namespaces = Sequence[Mapping[str, Any]]
 _CODE = re.compile(

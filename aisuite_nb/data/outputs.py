@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from typing import Any
 
 from ..core.text import count
-from .privacy import MAX_CHARACTERS, AttachmentLimits
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from .tables import table_lines
 
 WITHHELD = "[Output withheld, as it may show values that the user keeps out.]"

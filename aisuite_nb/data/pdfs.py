@@ -8,10 +8,10 @@ from typing import Any
 
 import pypdf
 
-from ..core.secrets import redact
 from ..core.text import count, listing
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
+from ..privacy.secrets import redact
 from .describe import Description
-from .privacy import MAX_CHARACTERS, AttachmentLimits
 from .values import check_text
 
 MAX_PAGES = 100  # the lowest limit among the providers; a longer PDF goes as text

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.text import count, shorten
+from ..privacy.columns import HiddenColumns
+from ..privacy.policy import AttachmentLimits
 from .headers import TOP, Row, could_be_header, filled_cells, header_fault, is_nameless, stripped
-from .privacy import AttachmentLimits, HiddenColumns
 from .values import cell_text
 
 NO_HEADER = (

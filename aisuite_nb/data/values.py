@@ -14,11 +14,12 @@ from collections import deque
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from ..core.secrets import redact
 from ..core.text import clip, count, fenced, shorten
+from ..privacy.columns import HiddenColumns
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
+from ..privacy.secrets import redact
 from .describe import Description, describe_registered
 from .kinds import fields_of, is_a
-from .privacy import MAX_CHARACTERS, AttachmentLimits, HiddenColumns
 
 ITEMS = 50
 UNSURE = "Its values are withheld, because a hidden column cannot be told apart from the rest."

@@ -13,6 +13,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError
 
 from ..core.text import count, listing
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from .describe import Description
 from .headers import (
     TOP,
@@ -23,7 +24,6 @@ from .headers import (
     is_nameless,
     seems_to_be_data,
 )
-from .privacy import MAX_CHARACTERS, AttachmentLimits
 from .tables import NO_HEADER, table_lines, with_numbered_columns
 from .workbook_markup import CellError, Markup, read_markup
 

@@ -16,8 +16,8 @@ from typing import Any
 from ..batch.task import Outcome
 from ..core import jsonl
 from ..core.messages import Message, meta_of, text_of
-from ..core.secrets import redact_keys
 from ..errors import AisuiteError
+from ..privacy.secrets import redact_keys
 
 # Seconds to wait for another kernel's answer, after which that kernel may have been suspended.
 PATIENCE = 600.0

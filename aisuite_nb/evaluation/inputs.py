@@ -10,8 +10,8 @@ from typing import Any
 
 from ..batch.rows import count_rows, json_value, rows_of
 from ..core.text import did_you_mean, listing
-from ..data.kinds import column_name, fields_of, is_a, is_frame, is_pandas
-from ..data.privacy import HiddenColumns
+from ..data.kinds import fields_of, is_a, is_frame, is_pandas
+from ..privacy.columns import HiddenColumns, column_name
 
 # What a row is called in a prompt when it is a bare value.
 VALUE = "text"

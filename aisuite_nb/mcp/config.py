@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from ..core.secrets import secret_values
+from ..privacy.secrets import secret_values
 
 OAUTH_KEYS = ("client_id", "client_secret", "scopes", "redirect_uri")
 

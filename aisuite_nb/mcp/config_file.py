@@ -11,10 +11,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..core.decoding import decode
-from ..core.env_file import loaded_variables, read_env_file
-from ..core.secrets import holds_secret, redact, remember, secret_values
 from ..core.trust import Setting, is_trusted, trust
 from ..permissions import paths
+from ..privacy.env_file import loaded_variables, read_env_file
+from ..privacy.secrets import holds_secret, redact, remember, secret_values
 from .config import OAUTH_KEYS, Config
 
 MAX_FILE_BYTES = 10_000_000  # Claude Code keeps its history in the same file

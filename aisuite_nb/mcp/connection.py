@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core.questions import ServerQuestion, UnattendedError
-from ..core.secrets import remember
+from ..privacy.secrets import remember
 from .config import Config
 from .errors import MCPConnectionError, MCPToolError, too_large
 from .waiting import Wait, Waiters

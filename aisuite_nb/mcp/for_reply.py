@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.bridge import shielded
-from ..core.secrets import redact
 from ..core.text import clip
 from ..core.wording import own
+from ..privacy.secrets import redact
 from ..tools.tool import Tool, as_tool
 from .client import MCPClient, in_background
 

@@ -11,7 +11,7 @@ import httpx2
 from mcp.client import oauth
 
 from ..core.questions import Answer, ServerQuestion, UnattendedError
-from ..core.secrets import remember
+from ..privacy.secrets import remember
 from .config import Config
 from .waiting import Waiters
 

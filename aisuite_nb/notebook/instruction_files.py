@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.decoding import Decoded, decode
-from ..core.secrets import redact
 from ..core.text import did_you_mean, listing, plain, shorten
 from ..permissions.paths import protect
+from ..privacy.secrets import redact
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Access, Arguments, Parameter, Tool, ToolMetadata, simple_tool
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from ..core.env_file import check_filled
-from ..core.secrets import redact, secret_values
 from ..core.text import did_you_mean
 from ..errors import SetupError
+from ..privacy.env_file import check_filled
+from ..privacy.secrets import redact, secret_values
 from . import registry
 from .capabilities import Capabilities, Facts, capabilities_of
 from .registry import Api, ProviderSpec

@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..core.secret_patterns import is_ordinary
-from ..core.secrets import is_secret
 from ..core.trust import Setting, UntrustedAddressError, is_trusted
+from ..privacy.secret_patterns import is_ordinary
+from ..privacy.secrets import is_secret
 from . import http, registry
 from .config import Endpoint, name_in_file
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from ..core import plugins, secrets
+from ..core import plugins
 from ..core.text import did_you_mean
 from ..errors import SetupError
+from ..privacy import secrets
 from .base import Provider
 
 Api = Literal["chat", "responses", "anthropic", "gemini", "bedrock"]

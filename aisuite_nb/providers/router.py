@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
-from ..core import kernel_settings, secrets
-from ..core.env_file import loaded_variables
+from ..core import kernel_settings
 from ..core.messages import Message
 from ..errors import SetupError
+from ..privacy import secrets
+from ..privacy.env_file import loaded_variables
 from . import capabilities, config, fitting, prices, registry
 from .base import Piece, Provider, Request
 from .capabilities import Capabilities

@@ -13,8 +13,8 @@ from typing import Any
 
 from ..agents.middleware import MiddlewareBase
 from ..core.messages import parts_of, text_of
-from ..core.secrets import redact_keys
 from ..errors import SetupError
+from ..privacy.secrets import redact_keys
 from ..providers.base import Piece, Response, pieces_of
 from .entries import Entry, entries_of, map_strings
 from .misses import explain

@@ -6,9 +6,9 @@ The words below are those that these versions were written with, and never chang
 import json
 import re
 
-from ..core.secrets import redact
 from ..core.terminal import overprint
 from ..core.wording import own, split_own
+from ..privacy.secrets import redact
 from .entries import TOOLKITS, Entry, head_entry, map_strings, summarise_entry
 
 _PHRASES = (

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.options import require_positive
-from ..core.secrets import child_environment
+from ..privacy.secrets import child_environment
 from ..tools.context import current_call
 from ..tools.tool import ToolMetadata, set_tool_fields
 from .filesystem.access import Folder, Roots, movable, withheld_under

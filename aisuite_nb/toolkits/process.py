@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..core.secrets import redact, redact_so_far
 from ..core.text import HeadAndTail
+from ..privacy.secrets import redact, redact_so_far
 from ..tools.context import current_call
 
 _GRACE_SECONDS = 0.5

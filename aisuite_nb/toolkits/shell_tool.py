@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.options import require_positive
-from ..core.secrets import child_environment
 from ..permissions.shell_parser import Script, parse
+from ..privacy.secrets import child_environment
 from ..tools.context import current_call, returning
 from ..tools.tool import Access, Arguments, ToolMetadata, set_tool_fields
 from .filesystem.access import Folder, existing_folder, movable

@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..core.secrets import redact
 from ..core.text import count, shorten
+from ..privacy.secrets import redact
 from ..render import elements, labels
 from ..render.elements import div, escape, muted
 from ..render.items import Tone

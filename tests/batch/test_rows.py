@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from aisuite_nb.batch.rows import row_texts
-from aisuite_nb.data.privacy import HiddenColumns
+from aisuite_nb.privacy.columns import HiddenColumns
 
 DATA = {"id": [2**53 + 1, 2], "price": [1.5, None], "day": [datetime.date(2024, 1, 31), None]}
 

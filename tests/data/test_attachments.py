@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from aisuite_nb.data.attachments import collect_attachments, user_message
-from aisuite_nb.data.privacy import MAX_CHARACTERS
+from aisuite_nb.privacy.policy import MAX_CHARACTERS
 from tests.support.attachments import described
 
 

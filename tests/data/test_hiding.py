@@ -15,7 +15,8 @@ import pytest
 from aisuite_nb.batch.rows import row_texts
 from aisuite_nb.data.describe import one_line
 from aisuite_nb.data.outputs import output_text
-from aisuite_nb.data.privacy import AttachmentLimits, HiddenColumns
+from aisuite_nb.privacy.columns import HiddenColumns
+from aisuite_nb.privacy.policy import AttachmentLimits
 from tests.support.attachments import attached, described, sent, write_workbook
 
 MARK = "7731"  # in every hidden value, and in no other

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 from aisuite_nb.data.outputs import WITHHELD, output_text
-from aisuite_nb.data.privacy import AttachmentLimits, HiddenColumns
+from aisuite_nb.privacy.columns import HiddenColumns
+from aisuite_nb.privacy.policy import AttachmentLimits
 
 DATA = {"name": ["Ann", "Bob"], "pay": [52, 61], "ssn": ["MARKER1", "MARKER2"]}
 STAFF = pd.DataFrame(DATA)

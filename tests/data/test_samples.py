@@ -4,9 +4,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from aisuite_nb.core.secrets import redact
 from aisuite_nb.data import samples
 from aisuite_nb.data.samples import sample_columns
+from aisuite_nb.privacy.secrets import redact
 
 COLUMNS = {
     "kind": ["a", "b", None] * 4,

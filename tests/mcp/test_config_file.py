@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from aisuite_nb.core.secrets import redact
 from aisuite_nb.mcp import read_servers
+from aisuite_nb.privacy.secrets import redact
 
 URL = "http://127.0.0.1/mcp"
 SERVERS = {

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from aisuite_nb.core import secrets
+from aisuite_nb.privacy import secrets
 from aisuite_nb.providers import capabilities, discovery, prices, registry
 
 

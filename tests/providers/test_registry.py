@@ -5,7 +5,7 @@ import pytest
 
 import aisuite_nb as ai
 from aisuite_nb import errors
-from aisuite_nb.core.secrets import child_environment, is_secret
+from aisuite_nb.privacy.secrets import child_environment, is_secret
 from aisuite_nb.providers import CallStart, Response, Text, Usage, registry
 from tests.support.dialects import KEY, answer, collect, stream
 from tests.support.model_server import ModelServer

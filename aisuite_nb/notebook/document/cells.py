@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Self
 
-from ...core.secrets import redact
 from ...core.text import plain, shorten
+from ...privacy.secrets import redact
 
 if TYPE_CHECKING:
     from ..kernel.page import Page

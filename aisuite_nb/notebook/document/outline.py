@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...core.secrets import redact
 from ...core.terminal import overprint
 from ...core.text import clip, count, fenced, listing, plain, shorten
 from ...data import images
 from ...data.outputs import output_text
-from ...data.privacy import AttachmentLimits
+from ...privacy.policy import AttachmentLimits
+from ...privacy.secrets import redact
 from .cells import Cell, Document, joined
 
 MAX_OUTLINE = 16_000  # characters

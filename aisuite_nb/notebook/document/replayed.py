@@ -7,7 +7,7 @@ reply's cells, each of those then shows the outputs of that run, and does not ru
 from collections.abc import Callable
 from typing import Any
 
-from ...data.privacy import AttachmentLimits
+from ...privacy.policy import AttachmentLimits
 from ...tools.context import ToolError, current_call
 from ...tools.tool import Tool
 from ..kernel.execution import QueuedCells

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...core.secrets import redact, restore
 from ...core.text import clip, fenced, plain
-from ...data.privacy import AttachmentLimits
+from ...privacy.policy import AttachmentLimits
+from ...privacy.secrets import redact, restore
 from ...render.to_markdown import sanitize_markdown
 from ...toolkits.code.execute import format_error
 from ...tools.context import Media, ToolError, current_call

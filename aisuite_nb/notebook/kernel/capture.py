@@ -17,12 +17,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
-from ...core.secrets import redact
 from ...core.terminal import as_printed
 from ...core.text import HeadAndTail
 from ...data.describe import Description
 from ...data.images import figure_png, image_in, is_figure
 from ...data.printing import wide_printing
+from ...privacy.secrets import redact
 from ...toolkits.code.child_output import child_output, write_to_descriptor
 from ...toolkits.code.execute import close_figures, is_drawn, open_figures
 from ...toolkits.code.python_tool import no_input

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ...core.secrets import redact
 from ...core.text import plain
 from ...core.wording import own
 from ...data.describe import Description, describe_result
 from ...data.images import image_in, is_figure, media_type_of, with_plotted
 from ...data.kinds import is_a
-from ...data.privacy import AttachmentLimits
+from ...privacy.policy import AttachmentLimits
+from ...privacy.secrets import redact
 from ...tools.context import Media
 
 Bundle = dict[str, Any]

@@ -7,10 +7,10 @@ from typing import Any
 from IPython.display import display
 
 from ...batch.workers import CONCURRENCY, Workers
-from ...data.privacy import HiddenColumns
 from ...evaluation.experiment import Experiment
 from ...evaluation.inputs import Inputs
 from ...evaluation.scoring import BY_NAME, read_scorers
+from ...privacy.columns import HiddenColumns
 from ..session.session import Session
 from ..study.evaluate import require_libraries, run
 from ..syntax.errors import UsageError

@@ -8,8 +8,9 @@ from typing import Any
 
 from IPython.core.magic import needs_local_scope, no_var_expand
 
-from ...core import kernel_settings, secrets
+from ...core import kernel_settings
 from ...errors import SetupError
+from ...privacy import secrets
 from ..session.session import Session, read_dotenv
 from ..syntax.errors import UsageError, explain
 from ..syntax.flags import MAGICS, PROMPTING, full_help

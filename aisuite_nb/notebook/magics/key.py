@@ -4,9 +4,9 @@ import getpass
 import re
 from contextlib import suppress
 
-from ...core.env_file import find_env_file
-from ...core.key_file import check_place, store_key
 from ...errors import SetupError
+from ...privacy.env_file import find_env_file
+from ...privacy.key_file import check_place, store_key
 from ...providers import registry
 from ...providers.config import locate
 from ..kernel.pump import current_kernel, front_end_listens

@@ -14,11 +14,11 @@ from IPython.core.error import UsageError
 
 from ...core.ids import now
 from ...core.messages import image_part
-from ...core.secrets import redact
 from ...core.terminal import as_printed, overprint
 from ...core.text import HeadAndTail, clip, count, fenced
 from ...core.wording import own
 from ...data import images
+from ...privacy.secrets import redact
 
 if TYPE_CHECKING:
     from ...data.attachments import Attachment

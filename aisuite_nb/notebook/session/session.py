@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from ...core.env_file import find_env_file, read_env_file
 from ...core.ids import now
 from ...core.messages import Message
+from ...privacy.env_file import find_env_file, read_env_file
 from ..namespace.cell_log import CellLog
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS, Flags, budget_of

@@ -10,13 +10,13 @@ from ...agents.budget import Budget
 from ...agents.middleware import MiddlewareBase
 from ...agents.run_context import ThreadOptions
 from ...batch.workers import CONCURRENCY, Workers
-from ...data.privacy import HiddenColumns
 from ...errors import SetupError
 from ...evaluation.estimate import estimate
 from ...evaluation.experiment import Experiment
 from ...evaluation.inputs import Inputs
 from ...evaluation.scoring import read_scorers
 from ...permissions.engine import PermissionEngine
+from ...privacy.columns import HiddenColumns
 from ...providers.router import Router
 
 

@@ -10,9 +10,10 @@ from ...agents.agent import Agent
 from ...agents.middleware import MiddlewareBase
 from ...core.messages import NOTEBOOK_HINT, PYTHON_TOOL, Message, meta_of
 from ...core.text import count
-from ...data.privacy import AttachmentLimits, HiddenColumns
 from ...events import PermissionRule
 from ...permissions.engine import PermissionEngine
+from ...privacy.columns import HiddenColumns
+from ...privacy.policy import AttachmentLimits
 from ...providers.capabilities import is_small
 from ...tools.tool import Tool
 from ..document.cells import CELL_TOOLS, HIDE_TAG, Cell, Document

@@ -13,10 +13,11 @@ from ...core.messages import text_part
 from ...core.text import count, listing
 from ...data.attachments import Attachment, File, attachments_of
 from ...data.frames import is_irregular
-from ...data.kinds import column_name, is_frame
+from ...data.kinds import is_frame
 from ...data.mentions import Namespaces, look_up, mentions
-from ...data.privacy import AttachmentLimits, HiddenColumns
 from ...errors import AisuiteError
+from ...privacy.columns import HiddenColumns, column_name
+from ...privacy.policy import AttachmentLimits
 from ..ui import Stopped, progress
 from .options import RunOptions
 

@@ -7,9 +7,9 @@ from ...agents.agent import Agent, ContextConfig
 from ...agents.middleware import MiddlewareBase
 from ...agents.run_context import ThreadOptions
 from ...agents.thread import Thread
-from ...core.secrets import redact
 from ...core.wording import own
 from ...data.kinds import is_a
+from ...privacy.secrets import redact
 from ..namespace.run_python import python_tool
 from ..namespace.variable_list import describe_variables
 from ..session.first_run import DownloadConsent

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import jsonschema
 
 from ...core.questions import Answer, ServerQuestion, UnattendedError
-from ...core.secrets import redact
+from ...privacy.secrets import redact
 from ...render import elements
 from .forms import Action, Ask, Field, Form, NobodyToAskError, Option
 

@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from ...core.secrets import redact
 from ...core.text import listing, shorten
-from ...data.kinds import column_name, is_a, is_frame, is_pandas, is_polars
+from ...data.kinds import is_a, is_frame, is_pandas, is_polars
+from ...privacy.columns import column_name
+from ...privacy.secrets import redact
 
 
 @dataclass(frozen=True)

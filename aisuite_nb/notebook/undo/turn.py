@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...core.secrets import redact
 from ...core.text import listing
+from ...privacy.secrets import redact
 from .changes import Outline, changed_columns, difference, outline
 from .code_analysis import Uses, uses_of
 from .copier import Copier, Copy, TooLargeError

@@ -13,11 +13,11 @@ from collections.abc import Callable, Collection, Coroutine, MutableMapping
 from pathlib import Path
 from typing import Any
 
-from ...core.secrets import redact
 from ...core.text import clip, plain
 from ...data.describe import describe_result
 from ...data.images import figure_png, is_figure, media_type_of
 from ...data.kinds import is_a
+from ...privacy.secrets import redact
 from ...tools.context import Media
 
 PACKAGE = str(Path(__file__).parents[2])

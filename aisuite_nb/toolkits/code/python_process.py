@@ -19,7 +19,7 @@ from typing import Any, Self
 
 from ...core.bridge import on_worker
 from ...core.options import require_positive
-from ...core.secrets import child_environment
+from ...privacy.secrets import child_environment
 from ...tools.context import Media, ToolError, current_call
 from ..filesystem.access import Folder, existing_folder
 from ..process import end_group, if_killed

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...core.ids import new_id
-from ...core.secrets import REDACTED, redact
+from ...privacy.secrets import REDACTED, redact
 from ...tools.context import current_call
 from ..process import if_killed
 from . import patch_journal

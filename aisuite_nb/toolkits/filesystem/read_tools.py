@@ -10,8 +10,8 @@ from typing import Any
 
 from ...core.decoding import Decoded
 from ...core.options import require_positive
-from ...core.secrets import redact
 from ...core.text import listing
+from ...privacy.secrets import redact
 from ...tools.context import current_call, returning
 from ...tools.tool import ToolMetadata, real_paths, set_tool_fields
 from .access import (

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aisuite_nb.data.privacy import AttachmentLimits
 from aisuite_nb.notebook.document.cells import Cell, Document, read_without_page
 from aisuite_nb.notebook.document.outline import outline, outputs_text
+from aisuite_nb.privacy.policy import AttachmentLimits
 
 ALL = AttachmentLimits()
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import trust as trusted
+from ..core import trust as trusted
 from .secrets import secret_values
 
 MAX_BYTES = 1_000_000

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from aisuite_nb.core.env_file import find_env_file, load_env, read_env_file
+from aisuite_nb.privacy.env_file import find_env_file, load_env, read_env_file
 
 
 def test_python_loads_the_file_that_the_magics_read():

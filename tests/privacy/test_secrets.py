@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aisuite_nb.core.secrets import is_secret, redact, redact_so_far
+from aisuite_nb.privacy.secrets import is_secret, redact, redact_so_far
 
 TOKEN = "ghx_4fT9qLm2Zr8Kv1Xw7Bn3Yc6Hd0Js5PaQe2Ru8Ti4Ow7Ml1Nk9Vb3"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from aisuite_nb.data.kinds import is_a
-from aisuite_nb.data.privacy import HiddenColumns
+from aisuite_nb.privacy.columns import HiddenColumns
 
 
 def test_a_library_that_is_not_loaded_has_no_instances():

@@ -1,19 +1,14 @@
-"""What the user withholds with `--hide` and `--rows`, and how a hidden name is recognised."""
+"""The columns that the user hides, and how their names are recognised."""
 
 import contextlib
-import dataclasses
 import difflib
 import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
 
 from ..core.text import shorten
-from .kinds import column_name
 
-MAX_CHARACTERS = 40_000  # in one attachment
 # Scripts that put no space between words: Thai, Lao, Tibetan, Burmese, Khmer, Japanese, Chinese,
 # and Korean, which joins its particles to the noun.
 UNSPACED = "\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -29,6 +24,13 @@ _SMALL_WORDS = frozenset((
     "the", "a", "an", "is", "are", "was", "to", "and", "by", "for", "we", "i", "me", "my", "you",
     "your", "it", "not", "never", "please",
 ))  # fmt: skip
+
+
+def column_name(label: object) -> str:
+    """A label as text. One from a MultiIndex has its levels joined by dots."""
+    if isinstance(label, tuple):
+        return ".".join(str(level) for level in label if str(level))
+    return str(label)
 
 
 def _words(name: str) -> list[str]:
@@ -71,7 +73,7 @@ class HiddenColumns:
     def __init__(self, names: Iterable[str] | str = (), default_hidden: Iterable[str] = ()) -> None:
         given = [names] if isinstance(names, str) else names
         self._names = {_key(column_name(name)): name for name in given}
-        self._standing = {_key(name) for name in default_hidden}
+        self._defaults = {_key(name) for name in default_hidden}
         self._matched: set[str] = set()
         self._others: dict[str, str] = {}
         spelt = ("[\\W_]*".join(map(re.escape, key)) for key in self._names)
@@ -182,8 +184,8 @@ class HiddenColumns:
         for key, name in self._names.items():
             if key in self._matched:
                 continue
-            near = self._near(key, 0.8 if key in self._standing else 0.75)
-            if key in self._standing and not near:
+            near = self._near(key, 0.8 if key in self._defaults else 0.75)
+            if key in self._defaults and not near:
                 continue
             columns = ", ".join(map(repr, [*self._others.values()][:20])) or "none"
             hint = f"Did you mean {near}?" if near else f"The columns are: {columns}."
@@ -196,37 +198,3 @@ class HiddenColumns:
         return ", ".join(
             repr(shorten(self._others[key], 100)) for key in [*dict.fromkeys(near)][:20]
         )
-
-
-@dataclass(frozen=True)
-class AttachmentLimits:
-    """What a describer may show.
-
-    Attributes:
-        rows: The most rows to show. None leaves it to the describer, and 0 allows no value.
-        hidden: `name in limits.hidden` is true of a column or field whose values must stay out.
-        use: "attachment" for `@name`, "list" for one line in the list of variables, which must be
-            quick, or "result" for what a tool returned.
-    """
-
-    rows: int | None = None
-    hidden: HiddenColumns = field(default_factory=HiddenColumns)
-    use: Literal["attachment", "list", "result"] = "attachment"
-
-    @property
-    def values(self) -> bool:
-        """Whether any value may be shown."""
-        return self.rows != 0
-
-    @property
-    def guarded(self) -> bool:
-        """Whether something must stay out, so that no text may be shown that we cannot vet."""
-        return not self.values or bool(self.hidden)
-
-    def first(self, default: int) -> int:
-        """How many rows to show, given the describer's own choice."""
-        return default if self.rows is None else self.rows
-
-    def _without_values(self) -> "AttachmentLimits":
-        """The limits for a value in which a hidden column cannot be told from the rest."""
-        return dataclasses.replace(self, rows=0)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aisuite_nb.core.secrets import (
+from aisuite_nb.privacy.secrets import (
     child_environment,
     redact,
     redact_so_far,

@@ -1,0 +1,1 @@
+"""What must not reach a model: secrets, hidden columns and rows."""

@@ -1,0 +1,59 @@
+"""What a model may be shown."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from .columns import HiddenColumns
+
+MAX_CHARACTERS = 40_000  # in one attachment
+
+Use = Literal["attachment", "list", "result"]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the user keeps from a thread's models. Secrets are kept from them under any policy.
+
+    Attributes:
+        rows: The most rows to show. None leaves it to the describer, and 0 allows no value.
+        hidden: `name in policy.hidden` is true of a column or field whose values must stay out.
+    """
+
+    rows: int | None = None
+    hidden: HiddenColumns = field(default_factory=HiddenColumns)
+
+    @property
+    def values(self) -> bool:
+        """Whether any value may be shown."""
+        return self.rows != 0
+
+    @property
+    def guarded(self) -> bool:
+        """Whether something must stay out, so that no text may be shown that we cannot vet."""
+        return not self.values or bool(self.hidden)
+
+    def first(self, default: int) -> int:
+        """How many rows to show, given the describer's own choice."""
+        return default if self.rows is None else self.rows
+
+    def limits(self, use: Use = "attachment") -> "AttachmentLimits":
+        """This policy, as a describer is given it."""
+        return AttachmentLimits(self.rows, self.hidden, use)
+
+    def _without_values(self) -> Self:
+        """The policy for a value in which a hidden column cannot be told from the rest."""
+        return replace(self, rows=0)
+
+
+@dataclass(frozen=True)
+class AttachmentLimits(Policy):
+    """What a describer may show.
+
+    Attributes:
+        rows: The most rows to show. None leaves it to the describer, and 0 allows no value.
+        hidden: `name in limits.hidden` is true of a column or field whose values must stay out.
+        use: "attachment" for `@name`, "list" for one line in the list of variables, which must be
+            quick, or "result" for what a tool returned.
+    """
+
+    use: Use = "attachment"
