@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ..core.state import RunState
+from ..privacy.policy import Policy
 
 T = TypeVar("T")
 
@@ -72,6 +73,8 @@ class CallContext:
     hidden: Callable[[Path], bool] = lambda _: False
     # An artifact store keeps long results, and no ContextConfig asks for short ones.
     wants_all: bool = False
+    # What the user keeps from the model that reads this call's result.
+    privacy: Policy = field(default_factory=Policy)
     _outcome: Outcome | None = None
 
 
