@@ -25,8 +25,8 @@ from ..pipeline import GoalPipeline
 from ..providers.router import split_model
 from ..stores import FileArtifactStore, FileStateStore
 from ..tools.signature import explain
+from .follow import frames
 from .sessions import Sessions
-from .sse import frames
 
 STATUS_CODES: dict[type[Exception], int] = {
     StateConflictError: 409,

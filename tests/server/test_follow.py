@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import aisuite_nb as ai
-from aisuite_nb.server import sessions, sse
+from aisuite_nb.server import follow, sessions
 from tests.support.scripted import check_pairs, kinds
 from tests.support.served import text_in, through
 from tests.support.servers import until
@@ -18,7 +18,7 @@ PAUSES = "REQUIRE_USER_CONFIRM", "REQUIRE_EXTERNAL_EXECUTION"
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(sse, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(follow, "POLL_SECONDS", 0.02)
 
 
 def test_a_follower_that_came_first_gets_every_token_of_every_reply(client):
@@ -104,7 +104,7 @@ def test_an_answer_is_taken_as_soon_as_another_worker_shows_the_question(serve, 
 
 
 def test_a_quiet_stream_has_heartbeats(client, monkeypatch):
-    monkeypatch.setattr(sse, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(follow, "HEARTBEAT_SECONDS", 0.01)
     for session in "idle", "s":
         client.send_input("wait")
         with client.stream("GET", f"/sessions/{session}/stream") as response:
@@ -115,7 +115,7 @@ def test_a_quiet_stream_has_heartbeats(client, monkeypatch):
 def test_finished_sessions_leave_memory_and_are_replayed_from_the_store(client, monkeypatch):
     def held():
         gc.collect()
-        kinds = ai.Thread, ai.RunState, sessions.Notifier, sessions.Run, sse._Follower
+        kinds = ai.Thread, ai.RunState, sessions.Notifier, sessions.Run, follow._Follower
         return sum(type(each) in kinds for each in gc.get_objects())
 
     def talk(names):
