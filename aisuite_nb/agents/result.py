@@ -1,11 +1,11 @@
 """What a reply came to."""
 
-import json
 import sys
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
+from ..core import jsonl
 from ..core.completion import ChatCompletion, Record, as_record, completion_of
 from ..core.messages import Message, answer_text
 from ..core.state import RunState, RunStep, Status
@@ -125,8 +125,8 @@ class RunResult:
 
         refuse_other_file(Path(path))
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "a", encoding="utf-8") as file:
-            file.write(json.dumps(self.trace_to_dict(), default=str) + "\n")
+        with jsonl.lock(Path(path)):
+            jsonl.append(Path(path), [jsonl.encode(self.trace_to_dict(), default=str)])
 
     def print_trace(self, file: TextIO | None = None) -> None:
         """Print one line for each step. `tracing.timeline(result)` draws them."""

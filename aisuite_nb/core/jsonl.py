@@ -30,7 +30,7 @@ def lock(path: Path, key: str = "") -> "BaseFileLock":
     """On the file, or on one `key` of it, among one user's processes on one machine."""
     from filelock import FileLock
 
-    name = hashlib.sha256(ascii([Path.home(), path, key]).encode()).hexdigest()[:24]
+    name = hashlib.sha256(ascii([Path.home(), path.resolve(), key]).encode()).hexdigest()[:24]
     # Not beside the file, where it would litter the user's folder.
     place = Path(tempfile.gettempdir(), f"aisuite_nb-{name}.lock")
     return FileLock(place, timeout=30, thread_local=False)

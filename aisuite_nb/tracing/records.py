@@ -1,9 +1,9 @@
 """One line of a trace."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..core import jsonl
 from ..core.ids import new_id, now
 
 TRACE_SCHEMA_VERSION = "2026-05-15"
@@ -36,4 +36,4 @@ class TraceEvent:
 
 def to_json(record: dict[str, Any]) -> bytes:
     """A trace is for reading, so a value with no JSON form appears as its text."""
-    return json.dumps(record, ensure_ascii=False, default=str).encode(errors="backslashreplace")
+    return jsonl.encode(record, default=str)

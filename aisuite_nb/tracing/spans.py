@@ -1,10 +1,11 @@
 """Trace records, folded into a tree of runs, model calls and tool calls with their times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from ..core.state import RunStep
 from ..core.usage import Usage
 from .records import Record
 
@@ -132,13 +133,27 @@ class SpanTree:
             _add_step(owner, step, start, end, data)
 
 
+def span_of_reply(steps: Sequence[RunStep]) -> Span:
+    """From a reply's steps in a thread's ledger, the last being the one for the whole reply."""
+    whole, tree = steps[-1], SpanTree()
+    trace_id = whole.trace_id or whole.id  # a run that was not traced has none
+    records = [step.to_dict() | {"trace_id": step.trace_id or trace_id} for step in steps]
+    about = {"agent_name": whole.name, "status": whole.data.get("status")}
+    tree.add({"trace_id": trace_id, "steps": records, "input": whole.data.get("prompt"), **about})
+    return tree.runs[trace_id]
+
+
 def _add_step(run: Span, step: Record, start: float, end: float, data: Record) -> None:
     status = "failed" if "error" in data else "completed"
     if step["type"] == "model_response":
+        data = data | {"step_id": step.get("id")}
         run.children.append(Span("model", step["name"] or "model", start, end, status, data))
     elif step["type"] in ("tool_call", "tool_result"):
         span = _open(run, "tool", data.get("tool_call_id"))
         if span is None:
+            if data.get("by") == "user":  # the decision took all the time since the step before
+                asked = min(run.children[-1].end if run.children else run.start, start)
+                run.children.append(Span("wait", step["name"] or "tool", asked, start, "completed"))
             run.children.append(span := Span("tool", step["name"] or "tool", start, end))
         if step["type"] == "tool_call":
             status = "denied" if data.get("allowed") is False else "running"

@@ -99,8 +99,9 @@ class Timeline:
     def _remark(self) -> str:
         if not self.runs:
             return "No runs have been traced here yet."
-        more = self._total > len(self.runs)
-        return f"The latest {len(self.runs)} of {self._total:,} runs; last= shows more." * more
+        if self._total > len(self.runs):
+            return f"The latest {len(self.runs)} of {self._total:,} runs; last= shows more."
+        return ""
 
     def __repr__(self) -> str:
         lines = []
@@ -110,9 +111,10 @@ class Timeline:
             for depth, span in rows:
                 state = "" if span.status == "completed" else _status(span)[0]
                 name = shorten("  " * depth + _name(span), 44)
-                figures = f"{labels.duration(span.seconds):>10}  {_tokens(span)}"
-                lines.append(f"{name:<44}{figures}  {state}".rstrip())
-            lines += [f"  {_left_out(hidden)}"] * bool(hidden)
+                said = "  ".join(filter(None, [state, _outcome(span)]))
+                lines.append(f"{name:<44}{labels.duration(span.seconds):>10}  {said}".rstrip())
+            if hidden:
+                lines.append(f"  {_left_out(hidden)}")
         return labels.clean("\n".join(filter(None, [*lines, self._remark])))
 
     def _repr_html_(self) -> str:
@@ -131,8 +133,12 @@ def _title(run: Span) -> str:
 
 
 def _name(span: Span) -> str:
-    name = f"waiting on {span.name}" if span.kind == "wait" else span.name
-    return f"{name} (summary)" if span.data.get("purpose") == "summary" else name
+    if span.kind == "wait":
+        return f"waiting on {span.name}"
+    name = labels.model_label(span.name) if span.kind == "model" else span.name
+    if span.data.get("purpose") == "summary":
+        name += " (summary)"
+    return f"{name} · kept" if span.data.get("kept") else name
 
 
 def _status(span: Span) -> tuple[str, Tone]:
@@ -144,6 +150,23 @@ def _tokens(span: Span) -> str:
     if not usage.total_tokens:
         return ""
     return labels.about(f"{usage.input_tokens:,} in, {usage.output_tokens:,} out", usage)
+
+
+def _outcome(span: Span) -> str:
+    """In a few words. The row opens to the rest."""
+    data = span.data
+    if span.kind == "run" or (span.kind == "model" and "error" not in data):
+        return ", ".join(filter(None, [_tokens(span), "recorded" if data.get("recorded") else ""]))
+    said = []
+    if span.status == "denied" and data.get("by"):
+        said.append(f"by {data['by']}")
+    elif data.get("by") == "user":
+        said.append("approved by user")
+    if error := data.get("error"):
+        said.append(str(error).strip().rpartition("\n")[2])  # a traceback ends with its cause
+    elif result := data.get("result_preview"):
+        said.append(str(result))
+    return shorten(" ".join(redact(" · ".join(said)).split()), 80)
 
 
 def _facts(run: Span) -> list[str]:
@@ -175,7 +198,7 @@ def _run(run: Span, *, unfolded: bool) -> str:
     summary = title + elements.coloured(*_status(run)) + elements.facts(_facts(run))
     style = f"border:{elements.LINE};border-radius:4px;padding:5px 10px;margin:0 0 8px"
     return (
-        f'<details{" open" * unfolded} style="{style};{elements.SMALL}">'
+        f'<details{" open" if unfolded else ""} style="{style};{elements.SMALL}">'
         f'<summary style="cursor:pointer">{summary}</summary>{"".join(drawn)}</details>'
     )
 
@@ -197,10 +220,10 @@ def _row(span: Span, depth: int, run: Span) -> str:
     if depth and span.status != "completed":
         name += f" {elements.coloured(*_status(span))}"
     cells = (
-        cell(name, 34)
-        + cell(bar, 38, f"background-color:{elements.TINT}")
+        cell(name, 30)
+        + cell(bar, 30, f"background-color:{elements.TINT}")
         + cell(escape(labels.duration(span.seconds)), 10, "text-align:right")
-        + cell(muted(_tokens(span)), 17, "text-align:right")
+        + cell(muted(_outcome(span)), 27, "margin-left:2%")
     )
     summary = f'<summary style="display:block;cursor:pointer;padding:1px 0">{cells}</summary>'
     details = "".join(

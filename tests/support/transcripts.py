@@ -35,7 +35,7 @@ _HARMLESS = (
     "a b blockquote br code details div em h1 h2 h3 h4 h5 h6 hr img li ol p pre s span strong "
     "summary table tbody td th thead tr ul"
 )
-_ATTRIBUTES = "role aria-level alt class href rel src start style target title"
+_ATTRIBUTES = "role aria-level alt class href open rel src start style target title"
 
 
 def lookup(city: str):

@@ -43,7 +43,7 @@ def test_every_source_gives_the_same_tree_and_tokens():
 def test_it_draws_text_as_text_and_bars_inside_their_track():
     timeline = tracing.timeline(team_run())
     html = timeline._repr_html_()
-    check_inert(html.replace("<details open", "<details"))
+    check_inert(html)
     assert HOSTILE in Page(html).text and "6 model calls · 4 tool calls" in repr(timeline)
     bars = re.findall(r"margin-left:([\d.]+)%;width:([\d.]+)%", html)
     assert len(bars) == len(SHAPE) and all(float(a) + float(b) <= 100.1 for a, b in bars)

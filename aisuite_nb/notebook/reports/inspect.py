@@ -2,9 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...agents.run_context import UNKNOWN_WINDOW
@@ -13,9 +12,10 @@ from ...core.messages import Message, meta_of, parts_of
 from ...core.state import RunState, RunStep, unsummarised
 from ...core.text import count
 from ...core.tokens import size_of, tokens_in
-from ...core.usage import charge_of
 from ...render import elements, labels
 from ...tools.tool import resolve_tools
+from ...tracing.spans import Span, span_of_reply
+from ...tracing.viewer import Timeline
 from .report import COLOURS, Report, excerpt, heading, remark, swatch, table, text_table
 from .request import (
     Exchange,
@@ -52,15 +52,17 @@ class InspectReport(Report):
 
 def inspect_report(thread: Thread, log: RequestLog | None = None) -> InspectReport:
     """What `%chat_inspect` shows. After a comparison, that is every model's reply."""
-    began, replies = _latest_replies(thread.state)
-    if not any(replies):
+    replies = _latest_replies(thread.state)
+    steps = [step for reply in replies for step in reply if step.parent_id]
+    if not steps:
         text = "This thread has no reply to inspect yet."
         return InspectReport(elements.div(remark(text)), text, [])
+    began = min(end.started_at for *_, end in replies)
     exchanges = [each for each in (log.exchanges if log else ()) if each.at >= began]
-    kept = _kept(thread.state, replies) if len(replies) > 1 else None
+    kept = _kept(thread.state, steps) if len(replies) > 1 else None
     of_kept = [each for each in exchanges if kept and each.model == kept.name]
     sections = [
-        _timeline(began, [step for steps in replies for step in steps], kept),
+        _timeline(list(map(span_of_reply, replies)), kept),
         _exchanges(exchanges, thread.client.redact, of_kept[-1] if of_kept else None),
         _window(thread, of_kept or exchanges),
     ]
@@ -68,76 +70,39 @@ def inspect_report(thread: Thread, log: RequestLog | None = None) -> InspectRepo
     return InspectReport(thread.client.redact(html), thread.client.redact(text), exchanges)
 
 
-def _latest_replies(state: RunState) -> tuple[str, list[list[RunStep]]]:
-    """When the latest reply began, and its steps, with those of the replies it was compared to."""
-    ended = [step for step in state.steps if step.type == "agent"]
-    comparison = ended[-1].data.get("comparison") if ended else None
-    latest = [s for s in ended if comparison and s.data.get("comparison") == comparison]
-    replies: Sequence[Any] = [state.reply] if state.reply else latest or ended[-1:]
-    began = min((reply.started_at for reply in replies), default="")
-    return began, [[s for s in state.steps if s.parent_id == reply.id] for reply in replies]
+def _latest_replies(state: RunState) -> list[list[RunStep]]:
+    """The steps of the latest reply, and of each that it was compared to. The last step of a reply
+    is the one for the whole of it."""
+    ends = [step for step in state.steps if step.type == "agent"]
+    if reply := state.reply:  # it has not ended, so it has no such step yet
+        whole = RunStep("agent", state.agent_name, state.trace_id, reply.id)
+        ends = [replace(whole, started_at=reply.started_at, data={"status": state.status})]
+    comparison = ends[-1].data.get("comparison") if ends else None
+    compared = [end for end in ends if comparison and end.data.get("comparison") == comparison]
+    return [
+        [*(step for step in state.steps if step.parent_id == end.id), end]
+        for end in compared or ends[-1:]
+    ]
 
 
-def _kept(state: RunState, replies: list[list[RunStep]]) -> RunStep | None:
+def _kept(state: RunState, steps: list[RunStep]) -> RunStep | None:
     """The model call of a comparison whose answer the thread took, if it took one."""
     ends = (step for step in reversed(state.steps) if step.type == "agent")
     taken = [m for m in state.messages[next(ends).data["first_message"] :] if "usage" in meta_of(m)]
     meta = meta_of(taken[-1]) if taken else {}
     made = meta.get("model"), meta.get("usage")
-    calls = (step for steps in replies for step in steps if step.type == "model_response")
+    calls = (step for step in steps if step.type == "model_response")
     return next((step for step in calls if (step.name, step.data.get("usage")) == made), None)
 
 
-def _describe(step: RunStep) -> tuple[str, str, str] | None:
-    """A step's label, its outcome and its colour."""
-    data, failed = step.data, f"rgb({elements.RGB['bad']})"
-    if step.type == "model_response":
-        purpose = data.get("purpose", "reply")
-        label = labels.model_label(step.name or "") + (
-            "" if purpose == "reply" else f" · {purpose}"
-        )
-        if "error" in data:
-            return label, excerpt(data["error"]), failed
-        outcome = labels.tokens(charge_of(step, None).usage)
-        return label, outcome + ", recorded" * bool(data.get("recorded")), COLOURS[0]
-    if step.type == "tool_result" and data.get("status") == "success":
-        return step.name or "", excerpt(data.get("result_preview", "")) or "done", COLOURS[2]
-    if step.type == "tool_result":
-        last_line = str(data.get("error", "")).strip().rpartition("\n")[2]
-        return step.name or "", excerpt(last_line) or "failed", failed
-    if step.type == "tool_call" and (not data.get("allowed") or data.get("by") == "user"):
-        verb = "approved" if data.get("allowed") else "denied"
-        return step.name or "", f"{verb} by {data.get('by')}", COLOURS[1]
-    return None
-
-
-def _timeline(began: str, steps: list[RunStep], kept: RunStep | None) -> tuple[str, str]:
-    def since(stamp: str) -> float:
-        return (datetime.fromisoformat(stamp) - datetime.fromisoformat(began)).total_seconds()
-
-    spans, end = [], 0.0
-    for step in sorted(steps, key=lambda step: step.started_at):
-        if described := _describe(step):
-            # A person's decision took all the time since whatever came before it.
-            waited = step.type == "tool_call" and step.data.get("by") == "user"
-            start = min(end, since(step.started_at)) if waited else since(step.started_at)
-            end = since(step.ended_at or step.started_at)
-            label, outcome, colour = described
-            spans.append((start, end, label + " · kept" * (step is kept), outcome, colour))
-    total = max([0.001, *(span[1] for span in spans)])
-    lines, rows = [], []
-    for start, end, label, outcome, colour in spans:
-        lines.append([label, labels.duration(end - start), outcome])
-        width = max((end - start) / total, 0.01)
-        shares = [(min(start / total, 1 - width), "transparent"), (width, colour)]
-        bar = elements.div(elements.bar(shares, 12, track=False), "width:240px")
-        rows.append(
-            [elements.escape(label), bar, elements.escape(lines[-1][1]), elements.muted(outcome)]
-        )
-    html = heading("Timeline", [labels.duration(total)])
-    html += table(["Step", "", "Time", "Outcome"], rows, "<<><")
-    text = text_table([["Step", "Time", "Outcome"], *lines], "<><")
-    return html, f"Timeline · {labels.duration(total)}\n{text}"
+def _timeline(runs: list[Span], kept: RunStep | None) -> tuple[str, str]:
+    for run in runs:
+        for span in run.children:
+            if kept and span.data.get("step_id") == kept.id:
+                span.data["kept"] = True
+    drawn = Timeline(runs, len(runs))
+    html = heading("Timeline") + elements.div(drawn._repr_html_(), "margin:0 0 8px")
+    return html, f"Timeline\n{drawn}"
 
 
 def _exchanges(
@@ -153,7 +118,8 @@ def _exchanges(
         response = exchange.response
         ending = response.finish_reason if response else exchange.error or "stopped"
         facts = [labels.model_label(exchange.model), count(len(before), "message"), ending]
-        facts += ["kept"] * (exchange is kept)
+        if exchange is kept:
+            facts.append("kept")
         repeated = f"The {count(same, 'message')} of call {number - 1}" if same else ""
         repeated += ", then:" if repeated and new else ""
         settings = without_headers(exchange.settings)

@@ -24,12 +24,22 @@ async def test_the_latest_reply_is_shown_step_by_step_with_its_exact_requests():
     report = inspect_report(thread, capture)
     assert [each.messages for each in report.exchanges] == [r.messages for r in script.requests[1:]]
     assert [each.error for each in report.exchanges] == ["StreamError: Dropped.", "", ""]
-    order = ["Timeline", "Dropped.", "tokens in", "approved by user", "Sunny in Oslo", "tokens in"]
+    order = ["Timeline", "Dropped.", r"\d in", "waiting on lookup", "approved by user"]
+    order += ["Sunny in Oslo", r"\d in"]
     order += ["Call 1", "Call 3", r"Context window · about \d+ of 8,000 tokens", "Instructions"]
     order += ["Tool definitions", "Prompts", "Answers", "Tool results"]
-    for text in (Page(report.html).seen, report.text):
+    for text in (Page(report.html).text, report.text):
         assert re.search(".*".join(order), text, re.DOTALL)
     assert "The 4 messages of call 2, then:" in report.text
+
+
+async def test_the_rows_are_those_of_the_trace_viewer_also_while_paused():
+    thread = thread_on([call("lookup", city="Oslo"), "Ok."], lookup, mode="default")
+    paused = await thread.reply("go")
+    assert "· paused ·" in inspect_report(thread).text
+    result = await thread.reply(paused.question.deny())
+    assert "denied  by user" in inspect_report(thread).text
+    assert repr(ai.tracing.timeline(result)) in inspect_report(thread).text
 
 
 async def test_after_a_restart_the_timeline_and_the_window_remain():
@@ -88,7 +98,7 @@ def test_what_a_server_does_not_say_is_marked_as_an_estimate():
         thread = ai.Thread(agent, client=client_for(server))
         result = thread.reply_sync("word " * 40_000)
     assert "(estimated)" in result._repr_mimebundle_()["text/html"]
-    assert re.search("estimated.*unknown size", inspect_report(thread).text, re.DOTALL)
+    assert re.search(r"about [\d,]+ in.*unknown size", inspect_report(thread).text, re.DOTALL)
     assert len(server.requests) == 1  # it was not summarised
 
 
