@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-QUICK := $(addprefix tests/,agents core data evaluation permissions providers render replay tools tracing) \
+QUICK := $(addprefix tests/,agents analysis core data evaluation permissions providers render replay tools tracing) \
 	$(addprefix tests/test_,client.py pipeline.py runner.py scorers.py) -m "not model" \
 	$(addprefix --ignore=tests/,agents/test_invariants.py core/test_plugins.py providers/local replay/test_upgrade.py)
 

@@ -103,7 +103,7 @@ class CallAccess:
     def may_read(self) -> Iterator[Path]:
         """The files that it may read, besides `touched`. Raises TooManyFilesError."""
         for command in filter(programs.walks, self._commands):
-            yield from indirect.files_under(self._given_to(command), command)
+            yield from indirect.files_under(self._given_to(command))
         yield from indirect.files_under(self._mentioned + [self.root] * self._has_xargs)
         if not (self.script or self._module.startswith(_OUR_TOOLKITS)):  # ours obey `hidden`
             yield from indirect.files_under(self.touched)
@@ -115,7 +115,7 @@ class CallAccess:
     def _read_in_bulk(self) -> Iterator[Path]:
         for command in self._commands:
             if programs.reads_in_bulk(command, feeds_xargs=self._has_xargs):
-                yield from indirect.files_under(self._given_to(command), command)
+                yield from indirect.files_under(self._given_to(command))
 
     @property
     def _commands(self) -> list[Command]:

@@ -3,7 +3,6 @@
 This errs toward finding too much, so what it finds is asked about and never simply denied.
 """
 
-import fnmatch
 import glob
 import itertools
 import os
@@ -13,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..analysis import facts_of
 from ..tools.tool import real_paths
 from . import programs
 from .shell_parser import Command, Script, Word
@@ -25,22 +25,17 @@ _NOT_ENTERED = {
 }  # fmt: skip
 _QUOTED = re.compile(r"""(?=(["'])([^"'\n]{1,500})\1)""")
 _FILE_NAME = re.compile(r"(^|/)[\w .-]*\.[A-Za-z]\w*$")
-# In Python, and in the commands that it starts.
-_WALKS_IN_CODE = re.compile(r"\b(rglob|walk)\(|grep( -\S+){0,9} -\w*[rR]|!rg |\w \.( |$)", re.M)
-_DOT_AS_TEXT = re.compile(
-    r"""(\b(r?split|[lr]?strip|r?partition|r?find|count|contains|(start|end)swith)\("""
-    r"""|\breplace\((["'][^"']{0,9}["'], ?)?|\b(decimal|thousands|sep|marker) ?= ?)["']\.["']"""
-    r"""|["']\.["']\.join"""
-)
+# Code or a command that goes through the working folder.
+_WALKS = re.compile(r"\b(rglob|walk)\(|grep( -\S+){0,9} -\w*[rR]|!rg |\w \.( |$)", re.MULTILINE)
 
 
 class TooManyFilesError(Exception):
     """A folder is too large to look through."""
 
 
-def files_under(paths: Iterable[Path], command: Command = ()) -> Iterator[Path]:
-    """The paths, and all in those that are folders, less what the command's options leave out."""
-    filters, left = programs.filters(command), MAX_FILES
+def files_under(paths: Iterable[Path]) -> Iterator[Path]:
+    """The paths, and all in those that are folders."""
+    left = MAX_FILES
     given = list(dict.fromkeys(paths))
     yield from given
     pending = deque(filter(os.path.isdir, given))
@@ -51,24 +46,14 @@ def files_under(paths: Iterable[Path], command: Command = ()) -> Iterator[Path]:
         except OSError:
             continue
         for entry in entries[:left]:
-            is_folder = os.path.isdir(entry)
-            if entry.name in _NOT_ENTERED or _is_left_out(entry.name, is_folder, filters):
+            if entry.name in _NOT_ENTERED:
                 continue
             path = Path(entry.path)
             yield from real_paths(path) if entry.is_symlink() else (path,)
-            if is_folder and not entry.is_symlink():
+            if entry.is_dir(follow_symlinks=False):
                 pending.append(path)
         if (left := left - len(entries)) < 0:
             raise TooManyFilesError
-
-
-def _is_left_out(name: str, is_folder: bool, filters: list[tuple[str, str]]) -> bool:
-    """As grep decides: the last filter that matches, or else the opposite of the first."""
-    own = [(kind, form) for kind, form in filters if (kind == "--exclude-dir") == is_folder]
-    matching = [kind for kind, form in own if fnmatch.fnmatchcase(name, form.rstrip("/"))]
-    if matching:
-        return matching[-1] != "--include"
-    return bool(own) and own[0][0] == "--include"
 
 
 def given_to(command: Command, script: Script, root: Path) -> list[Path]:
@@ -83,15 +68,9 @@ def given_to(command: Command, script: Script, root: Path) -> list[Path]:
 
 def mentioned_in(arguments: Any, root: Path) -> list[Path]:
     """The paths that a call's arguments seem to name: whole values, and strings within code."""
-    pieces: dict[str, None] = {}
-    for text in _strings(arguments):
-        found = [text, *(quoted for _, quoted in _QUOTED.findall(_DOT_AS_TEXT.sub("", text)))]
-        found += [word for word in re.findall(r"[\w./~*-]+", text) if re.search(r"\w/|^\.\w", word)]
-        found += ["."] * bool(_WALKS_IN_CODE.search(text))
-        # A lone slash or tilde is far more often a separator than a folder.
-        pieces |= dict.fromkeys(
-            p for p in found if p.strip("/~") and len(p) < 500 and p.isprintable()
-        )
+    given = (piece for text in _strings(arguments) for piece in _pieces(text))
+    # A lone slash or tilde is far more often a separator than a folder.
+    pieces = dict.fromkeys(p for p in given if p.strip("/~") and len(p) < 500 and p.isprintable())
     paths: list[Path] = []
     for piece in pieces:
         name = os.path.expanduser(piece.removeprefix("file://"))
@@ -102,6 +81,18 @@ def mentioned_in(arguments: Any, root: Path) -> list[Path]:
             found = [name] if is_path else []
         paths += [real for each in found for real in real_paths(root / each)]
     return paths
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """The text, the strings of its code if it is Python, and what those quote, as SQL does."""
+    facts = facts_of(text)
+    yield text
+    yield from (word for word in re.findall(r"[\w./~*-]+", text) if re.search(r"\w/|^\.\w", word))
+    for each in facts.texts if facts.is_python else [text]:
+        yield each
+        yield from (quoted for _, quoted in _QUOTED.findall(each))
+    if _WALKS.search(text):
+        yield "."
 
 
 def _matches(pattern: str, root: Path) -> list[str]:

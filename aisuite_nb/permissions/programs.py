@@ -113,7 +113,6 @@ _GIT_SHORT_FORMS = {"stash": "stash push", "reflog": "reflog show"}
 # These take in every file under a folder, whether or not git ignores it.
 _BULK_READERS = {"grep", "egrep", "fgrep", "rg", "ag", "ack", "diff", "tar", "zip", "rsync", "scp"}
 _SEARCHERS = {"grep", "egrep", "fgrep", "rg", "ag", "ack"}
-_FILTERS = ("--include", "--exclude", "--exclude-dir")
 _PATTERN_OPTIONS = "-e -f --regexp --file"
 _PLAIN_SWITCHES = re.compile(r"-[cEFhHiIlLnoqrRsvwx]+")
 _TAKES_A_VALUE = re.compile(r"-\w*[efABCmgtTdD]|--(regexp|file|glob|type|context|max-count)")
@@ -253,23 +252,6 @@ def targets(command: Command) -> list[Word]:
         and not (searches and _TAKES_A_VALUE.fullmatch(before.text))
     ]
     return operands[1:] if searches and not _has_option(texts, _PATTERN_OPTIONS) else operands
-
-
-def filters(command: Command) -> list[tuple[str, str]]:
-    """A search's options that choose files by name, as (option, pattern)."""
-    texts = _texts(command)
-    if texts[:1] == ["rg"] and not _has_option(
-        texts, "-u -g --hidden --unrestricted --glob --iglob"
-    ):
-        return [] if "-." in texts else [("--exclude", ".*"), ("--exclude-dir", ".*")]
-    if not (texts and texts[0].endswith("grep")):
-        return []
-    texts = list(itertools.takewhile(lambda text: text != "--", texts))
-    pairs = [
-        (text, following) if text in _FILTERS else (text.partition("=")[0], text.partition("=")[2])
-        for text, following in itertools.pairwise([*texts, ""])
-    ]
-    return [(option, pattern) for option, pattern in pairs if option in _FILTERS]
 
 
 def without_filters(command: Command) -> Command:

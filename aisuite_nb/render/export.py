@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..analysis import undefined_names
 from ..core.state import RunState, RunStep
 from ..core.usage import Price
 from . import elements, html, labels, to_markdown
-from .code_names import undefined_names
 from .from_state import thread_of
 from .items import Item, Prompt, TextItem, ToolCard
 from .transcript import Transcript

@@ -155,7 +155,7 @@ def test_a_command_that_may_reach_a_denied_file_asks(command):
 
 @pytest.mark.parametrize(
     "command",
-    ["grep -r alice notes", "grep -r --exclude-dir=hr --exclude=.env alice .", "ls .", "make"],
+    ["grep -r alice notes", "grep -r --exclude=.env alice notes", "ls .", "make"],
 )
 def test_a_command_that_keeps_away_runs(command):
     put("hr/pay.csv"), put("notes/a.md"), put(".env")
@@ -183,7 +183,8 @@ def test_a_search_that_would_read_a_sensitive_file_asks(monkeypatch):
     put("app/.env"), put("app/a.py")
     assert "app/.env" in check("grep -r KEY .", ["run_shell"]).reason
     assert check("find . -type f | xargs cat", ["run_shell"]).behavior == "ask"
-    for command in "grep -r --include='*.py' KEY .", "rg KEY", "git diff", "find .":
+    assert check("grep -r --include='*.py' KEY .", ["run_shell"]).behavior == "ask"
+    for command in "grep KEY app/a.py", "git diff", "find .":
         assert check(command, ["run_shell"]).behavior == "allow"
     monkeypatch.setattr(indirect, "MAX_FILES", 1)
     assert "more files" in check("rg KEY", ["run_shell"]).reason

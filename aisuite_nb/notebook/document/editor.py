@@ -7,7 +7,8 @@ from typing import Any
 
 from ..kernel.execution import QueuedCells, run_in_page
 from ..kernel.page import Page
-from ..undo.turn import ChangedSinceError, Undo
+from ..undo.account import ChangedSinceError
+from ..undo.turn import Undo
 from .cells import MARK, Cell, Document, digest, read_page
 
 

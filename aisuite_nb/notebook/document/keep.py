@@ -1,12 +1,12 @@
 """A reply as ordinary cells: notes for what was said, and code for what worked."""
 
-import ast
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...analysis import facts_of, statements, undefined_names
 from ...core.messages import (
     ASK_TOOL,
     PLAN_TOOL,
@@ -20,7 +20,6 @@ from ...core.messages import (
     text_of,
 )
 from ...core.text import listing
-from ...render.code_names import bound_names, read_names, statements, undefined_names
 from ...render.to_markdown import literal, sanitize_markdown
 from .cells import CELL_TOOLS, REPLAYED, Cell, Document
 
@@ -134,9 +133,8 @@ def _part_that_ran(code: str, result: Message) -> str:
 
 
 def _is_needed(step: _Step, later: Sequence[str]) -> bool:
-    touched = set[str]()
-    for statement in statements(step.cell.source):
-        touched |= bound_names(statement) | (read_names(statement) if step.changed else set())
+    facts = facts_of(step.cell.source)
+    touched = facts.binds | facts.reads if step.changed else facts.binds
     return bool(touched & undefined_names(later))
 
 
@@ -144,12 +142,7 @@ def _is_probe(step: _Step) -> bool:
     """It only looks: it may import, but sets nothing and shows the result of all it calls."""
     if not all(output.get("table", True) for output in step.cell.outputs):
         return False  # a chart is a result
-    *first, _ = found = statements(step.cell.source) or [ast.Pass()]
-    harmless = ("print(", "display(", "import ", "from ")
-    shows = all(ast.unparse(each).startswith(harmless) for each in first)
-    return (
-        shows and isinstance(found[-1], ast.Expr) and bool(step.cell.outputs) and not step.changed
-    )
+    return facts_of(step.cell.source).only_shows and bool(step.cell.outputs) and not step.changed
 
 
 def _outputs(result: Message) -> list[dict[str, Any]]:

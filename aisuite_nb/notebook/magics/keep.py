@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from ...analysis import undefined_names
 from ...core.messages import meta_of, unanswered_calls
 from ...core.state import shortfall_of
-from ...render.code_names import undefined_names
 from ..document.cells import Cell, Document, digest, is_prompt_source
 from ..document.keep import Kept, cells_of, failed_cells
 from ..session.session import Session

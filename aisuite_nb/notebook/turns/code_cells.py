@@ -1,12 +1,11 @@
 """The code in an answer, put into a new cell for the user to read and run."""
 
 import ast
-import contextlib
 from difflib import SequenceMatcher
 
+from ...analysis import facts_of, statements
 from ...core.messages import text_part
 from ...data.attachments import Attachment
-from ...render.code_names import bound_names, statements
 
 CODE_REQUEST = Attachment(
     "asked for code",
@@ -42,8 +41,8 @@ def _likeness(one: str, other: str) -> float:
 
 
 def _corrects(later: str, block: str) -> bool:
-    sets = [{n for each in statements(code) for n in bound_names(each)} for code in (later, block)]
-    return sets[0] == sets[1] and _likeness(later, block) > _NEARLY_THE_SAME
+    binds_the_same = facts_of(later).binds == facts_of(block).binds
+    return binds_the_same and _likeness(later, block) > _NEARLY_THE_SAME
 
 
 def _blocks(answer: str) -> list[str]:
@@ -60,10 +59,6 @@ def _blocks(answer: str) -> list[str]:
 
 
 def _is_code(text: str) -> bool:
-    with contextlib.suppress(SyntaxError, ValueError):
-        # "Yes" and "Answer: no" parse too.
-        doing = (
-            ast.Call | ast.Assign | ast.Import | ast.ImportFrom | ast.FunctionDef | ast.Subscript
-        )
-        return any(isinstance(node, doing) for node in ast.walk(ast.parse(text)))
-    return False
+    # "Yes" and "Answer: no" parse too.
+    doing = ast.Call | ast.Assign | ast.Import | ast.ImportFrom | ast.FunctionDef | ast.Subscript
+    return any(isinstance(node, doing) for each in statements(text) for node in ast.walk(each))

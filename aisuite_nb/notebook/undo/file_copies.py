@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Any
 
+from .account import CHANGED, CHANGED_MEANWHILE, ChangedSinceError
+
 TOO_LARGE = "too large to keep a copy"
 # Code names a file far more often to read it, so these copies must cost little.
 MAX_NAMED_BYTES = 20_000_000
@@ -35,6 +37,7 @@ class FileCopy:
         self._mode = 0
         self._new_folders: list[Path] = []
         self._outcome: bytes | None = None
+        self._changed_meanwhile = False
         if not existed:
             return
         try:
@@ -64,11 +67,15 @@ class FileCopy:
         """Remember how the turn left the file."""
         self._outcome = self._digest()
 
-    def changed_since_outcome(self) -> bool:
-        return self._digest() != self._outcome
+    def note_resumed(self) -> None:
+        self._changed_meanwhile |= self._digest() != self._outcome
 
-    def put_back(self) -> None:
-        """Raises OSError."""
+    def restore(self, force: bool) -> None:
+        """Raises OSError, and without `force` ChangedSinceError."""
+        if not force and self._digest() != self._outcome:
+            raise ChangedSinceError(CHANGED)
+        if not force and self._changed_meanwhile:
+            raise ChangedSinceError(CHANGED_MEANWHILE)
         if self.content is None:
             self.path.unlink(missing_ok=True)
             with contextlib.suppress(OSError):  # a folder that holds something else stays
@@ -154,7 +161,8 @@ def _survey(root: Path) -> tuple[dict[str, tuple[int, ...]], set[str]]:
             for entry in entries:
                 if not (_NOT_SURVEYED.search(entry.name) or entry.is_symlink()):
                     stamps[entry.path] = _stamp(entry.path)
-                    folders += [entry.path] * entry.is_dir()
+                    if entry.is_dir():
+                        folders.append(entry.path)
             listed.add(folder)
     return stamps, listed
 

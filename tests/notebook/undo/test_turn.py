@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aisuite_nb as ai
+from aisuite_nb.notebook.undo.account import ChangedSinceError
 from aisuite_nb.notebook.undo.history import UndoHistory
-from aisuite_nb.notebook.undo.turn import ChangedSinceError, Undo
+from aisuite_nb.notebook.undo.turn import Undo
 from tests.support.scripted import scripted
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword", "ignore:A value is being set")

@@ -13,7 +13,7 @@ from ...privacy.secrets import redact
 
 
 @dataclass(frozen=True)
-class Outline:
+class Shape:
     """The shape of a value, which holds on to none of its data."""
 
     kind: str
@@ -22,26 +22,26 @@ class Outline:
     columns: tuple[tuple[str, str], ...] = ()
 
 
-def outline(value: Any) -> Outline:
+def shape_of(value: Any) -> Shape:
     kind = type(value).__name__
     if is_frame(value):
         types = (str(dtype).partition("(")[0] for dtype in value.dtypes)
         columns = tuple(zip(map(column_name, value.columns), types, strict=True))
-        return Outline(kind, f"{len(value):,}", " rows", columns)
+        return Shape(kind, f"{len(value):,}", " rows", columns)
     if is_pandas(value) or is_polars(value):
-        return Outline(kind, f"{len(value):,}", " rows")
+        return Shape(kind, f"{len(value):,}", " rows")
     if is_a(value, "numpy", "ndarray"):
-        return Outline(kind, " × ".join(f"{side:,}" for side in value.shape))
+        return Shape(kind, " × ".join(f"{side:,}" for side in value.shape))
     if issubclass(type(value), list | tuple | dict | set):
-        return Outline(kind, f"{len(value):,}", " items")
+        return Shape(kind, f"{len(value):,}", " items")
     if type(value) in (bool, float) or (type(value) is int and value.bit_length() < 64):
-        return Outline("number", repr(value))
+        return Shape("number", repr(value))
     if type(value) is str:
-        return Outline(kind, repr(shorten(redact(value[:10_000]), 30)))
-    return Outline(kind)
+        return Shape(kind, repr(shorten(redact(value[:10_000]), 30)))
+    return Shape(kind)
 
 
-def difference(old: Outline, new: Outline, changed: list[str]) -> str:
+def difference(old: Shape, new: Shape, changed: list[str]) -> str:
     """Empty if the two have the same shape, and no column is `changed`."""
     if old.kind != new.kind:
         return f"{old.kind} → {new.kind}"

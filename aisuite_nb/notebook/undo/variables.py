@@ -1,0 +1,230 @@
+"""The variables that one turn rebound, made, deleted or edited in place."""
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...analysis import Facts
+from ...core.text import listing
+from .account import CHANGED, CHANGED_MEANWHILE, Account
+from .copier import Copier, Copy, TooLargeError
+from .file_copies import TOO_LARGE
+from .shapes import Shape, changed_columns, difference, shape_of
+from .snapshots import Snapshot, holds_containers, is_bulk, is_constant, size_of
+
+_ABSENT: Any = object()
+
+
+@dataclass
+class _Variable:
+    before: Any
+    edited: set[int] = field(default_factory=set)
+    # The first value, once it has lost its name. Later calls may still change it, through a view.
+    displaced: Copy = field(default_factory=Copy)
+    # As the reply left it. With no copy, we cannot tell whether the user has changed it since.
+    after: Any = _ABSENT
+    after_copy: Copy | None = None
+    changed_meanwhile: bool = False
+
+    def changed_since(self, now: Any) -> bool:
+        """False where there is no copy to tell by."""
+        return bool(self.after_copy and (now is not self.after or self.after_copy.changed()))
+
+
+def _namespace(shell: Any) -> dict[str, Any]:
+    """The namespace, without what IPython and Python keep there."""
+    own = shell.user_ns_hidden
+    return {
+        name: value
+        for name, value in list(shell.user_ns.items())
+        if own.get(name, _ABSENT) is not value
+        and isinstance(name, str)
+        and not name.startswith("__")
+        and name not in ("_", "_exit_code")
+    }
+
+
+@dataclass
+class Watch:
+    """The values that some code uses, and once it has run, words for what it changed."""
+
+    used: list[Any]
+    changes: str = ""
+
+
+class ChangedVariables:
+    """They are put back together, since they may share objects and be views of one another."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._changed: dict[str, _Variable] = {}
+        # Each edited object as it first was, oldest first.
+        self._originals: dict[int, Snapshot] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._changed)
+
+    @contextlib.contextmanager
+    def watching(self, shell: Any, facts: Facts) -> Iterator[Watch]:
+        before, unwatched = _namespace(shell), self._account.unwatched
+        copies, read = self._copy_used(facts, before)
+        shapes = {name: shape_of(before[name]) for name in copies}
+        watch = Watch([before[name] for name in copies])
+        try:
+            yield watch
+        finally:
+            for name, copy in copies.items():
+                if name in facts.assigns_into and inspect.ismodule(before[name]):
+                    unwatched[name] = "a module"
+                elif name in facts.assigns_into and is_constant(before[name]):
+                    unwatched[name] = type(before[name]).__name__
+                elif name not in read and (copy is None or copy.opaque):
+                    unwatched[name] = f"holds a {copy.opaque}" if copy else TOO_LARGE
+            watch.changes = self._keep(before, _namespace(shell), copies, shapes)
+
+    def _copy_used(
+        self, facts: Facts, variables: dict[str, Any]
+    ) -> tuple[dict[str, Copy | None], set[str]]:
+        """Copy what the code uses, itself or through the user's functions. None is too large.
+        Also gives the names that are only read."""
+        copier = Copier(self._account.room, unlocks=facts.unlocks_arrays)
+        copies: dict[str, Copy | None] = {}
+        pending = [name for name in facts.names if name in facts.may_change]
+        if facts.reaches_everything:
+            pending += variables
+        read = set(facts.names).difference(pending)
+        pending += [name for name in facts.names if name in read]
+        for name in pending:
+            if name in copies or name not in variables:
+                continue
+            value = variables[name]
+            shared = facts.shares_arrays and (not is_bulk(value) or holds_containers(value))
+            copies[name] = copy = _copy(copier, [value], only_read=name in read and not shared)
+            for used in copy.names if copy else ():
+                if used in read:  # a function may do more with it
+                    read.remove(used)
+                    copies.pop(used, None)
+                pending.append(used)
+        return copies, read
+
+    def _keep(
+        self,
+        before: dict[str, Any],
+        after: dict[str, Any],
+        copies: dict[str, Copy | None],
+        shapes: dict[str, Shape],
+    ) -> str:
+        said, new, deleted = [], [], []
+        for name in before | after:
+            old, now = before.get(name, _ABSENT), after.get(name, _ABSENT)
+            if (old is now and name not in copies) or (old is _ABSENT and inspect.ismodule(now)):
+                continue  # an import stays: later cells may have repeated it
+            copy = copies.get(name, Copy())
+            edits = copy.changed() if copy else {}
+            was = getattr(edits.get(id(old)), "saved", old)
+            columns = changed_columns(was, now) if was is not now else []
+            shape = difference(shapes.get(name) or shape_of(old), shape_of(now), columns)
+            if old is now and not edits and not shape:
+                continue
+            self._keep_variable(name, old, now, copy, edits)
+            if name.startswith("_"):
+                continue
+            if old is _ABSENT:
+                new.append(name)
+            elif now is _ABSENT:
+                deleted.append(name)
+            else:
+                how = shape or ("changed in place" if old is now else "replaced")
+                if name in self._account.lost:
+                    how += " (too large to undo)"
+                said.append(f"{name}: {how}")
+        if len(said) > 8:
+            said[8:] = [f"{len(said) - 8:,} more changed"]
+        said += [f"{k}: {listing(v, 8)}" for k, v in (("new", new), ("deleted", deleted)) if v]
+        return "; ".join(said)
+
+    def _keep_variable(
+        self, name: str, old: Any, now: Any, copy: Copy | None, edits: dict[int, Snapshot]
+    ) -> None:
+        first = name not in self._changed
+        uncopied = first and copy and id(old) not in copy.snapshots and old is not _ABSENT
+        size = size_of(old) if uncopied else 0
+        if name in self._account.lost or (first and (copy is None or size > self._account.room)):
+            self._account.lost[name] = TOO_LARGE
+            return
+        if copy is None:
+            self._account.unwatched[name] = TOO_LARGE
+            return
+        variable = self._changed.setdefault(name, _Variable(old))
+        variable.edited |= edits.keys()
+        # A value that lost its name is kept alive by us alone, so it counts whole.
+        held = edits
+        if first and old is not now:
+            variable.displaced, held = copy, copy.snapshots
+        self._account.room -= size + sum(
+            s.size for key, s in held.items() if key not in self._originals
+        )
+        for key, snapshot in edits.items():
+            self._originals.setdefault(key, snapshot)
+
+    def note_outcome(self, shell: Any, room: int) -> int:
+        """Copy them as the reply left them, within `room` bytes. Returns how many that took."""
+        copier = Copier(room)
+        for name, variable in self._changed.items():
+            for key, snapshot in variable.displaced.changed().items():
+                variable.edited.add(key)
+                # It is older than all that was kept since, and so is put back last.
+                self._originals = {key: self._originals.pop(key, snapshot)} | self._originals
+            variable.displaced = Copy()
+            value = shell.user_ns.get(name, _ABSENT)
+            edited = [self._originals[key].target for key in variable.edited]
+            variable.after_copy = _copy(copier, [value, *edited])
+            variable.after = value if variable.after_copy else _ABSENT
+        return room - copier.room
+
+    def note_resumed(self, shell: Any) -> None:
+        for name, variable in self._changed.items():
+            variable.changed_meanwhile |= variable.changed_since(shell.user_ns.get(name, _ABSENT))
+
+    def restore(self, shell: Any, *, force: bool) -> tuple[dict[str, bool], dict[str, str]]:
+        """Gives those that were put back, with whether each was new, and why others were left."""
+        done, left = {}, {}
+        for name, variable in () if force else self._changed.items():
+            if variable.after_copy is None:
+                left[name] = "it is too large to tell whether you changed it after the reply"
+            elif variable.changed_since(shell.user_ns.get(name, _ABSENT)):
+                left[name] = CHANGED
+            elif variable.changed_meanwhile:
+                left[name] = CHANGED_MEANWHILE
+        chosen = {n: self._changed.pop(n) for n in list(self._changed) if n not in left}
+        edited = {key for variable in chosen.values() for key in variable.edited}
+        failed = {}
+        # Newest first, because arrays can be views of one another.
+        for key in [key for key in reversed(self._originals) if key in edited]:
+            try:
+                self._originals.pop(key).put_back()
+            except Exception as error:
+                failed[key] = str(error)
+        for variable in self._changed.values():
+            variable.edited -= edited
+        for name, variable in chosen.items():
+            if variable.before is _ABSENT:
+                if shell.user_ns.pop(name, _ABSENT) is not _ABSENT:
+                    done[name] = True
+                continue
+            shell.user_ns[name] = variable.before
+            if broken := variable.edited & failed.keys():
+                self._account.lost[name] = failed[broken.pop()]
+            else:
+                done[name] = False
+        return done, left
+
+
+def _copy(copier: Copier, values: list[Any], *, only_read: bool = False) -> Copy | None:
+    try:
+        return copier.copy((each for each in values if each is not _ABSENT), only_read=only_read)
+    except (TooLargeError, MemoryError):
+        return None
