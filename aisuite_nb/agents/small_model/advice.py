@@ -11,6 +11,7 @@ from ...core.messages import (
     NO_OUTPUT,
     VARIABLES_HINT,
     Message,
+    is_image,
     is_prompt,
     meta_of,
     parts_of,
@@ -85,6 +86,7 @@ CLUES = {
 }
 
 _EMPTY = re.compile(r"\bnan\b|Series\(\[\]|Empty DataFrame")
+_REPR = re.compile(r"(?m)^\[?<.*>\]?$")  # such as <Figure size 640x480 with 1 Axes>
 _COMPARED_TEXT = re.compile(
     r"""(?P<column>\b\w+\[['"][^\]\n]+['"]\]) == (?P<value>'[^'\n]+'|"[^"\n]+")"""
 )
@@ -102,7 +104,8 @@ def after(so_far: list[Message]) -> str:
         if code is not None and (clue := _clue(so_far)):
             return f"That failed. {clue}"
         return AFTER_PYTHON_ERROR if may_code else AFTER_ERROR
-    only_drew = bool(parts_of(result)) and not text
+    # Told to copy the numbers of a result that has none, it makes some up.
+    only_drew = any(map(is_image, parts_of(result))) and not _REPR.sub("", text).strip()
     silent = text in ("", "null", NO_OUTPUT) and not only_drew
     if may_code and (doubt := correction(so_far)):
         return doubt

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from aisuite_nb.agents.small_model import advice
+from aisuite_nb.core.messages import image_part, text_part
 from tests.support.local_prompts import ASK, attempt, encode, may
 
 LISTED = "- df: pandas DataFrame with columns ' Price' (float64), 'region' (str), 'n' (int64)"
@@ -104,6 +105,19 @@ def test_a_mistake_that_raises_nothing_must_be_mended_and_is_said_once(code, wor
 )
 def test_other_results_may_be_answered(code):
     assert not must_code(thread(code))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", advice.AFTER_DRAWING),
+        ("<Axes: xlabel='city'>\n<Figure size 640x480 with 1 Axes>", advice.AFTER_DRAWING),
+        ("mean 31.4\n<Figure size 640x480 with 1 Axes>", advice.AFTER_SUCCESS),
+    ],
+)
+def test_it_is_not_told_to_copy_numbers_from_a_chart(text, words):
+    drawn = attempt("df.plot()", "success", [text_part(text), image_part("image/png", "QUJD")])
+    assert sent([ASK, *drawn])[-1]["content"].endswith(words)
 
 
 def test_mending_one_line_does_not_end_the_work():
