@@ -54,8 +54,8 @@ def exercise(check):
     return report
 
 
-def near(answer, right):
-    return pd.api.types.is_number(answer) and abs(answer - right) < 0.006
+def near(answer, right, within=0.006):
+    return pd.api.types.is_number(answer) and abs(answer - right) <= within
 
 
 def results_of(reply):
@@ -68,7 +68,11 @@ def results_of(reply):
 def history(without, with_history):
     """Lesson 2."""
     need(without == 2, "Even with no history, your prompt does not go alone. Try --dry-run.")
-    need(with_history == 6, "Answers are messages too. Which prompts above are in the history?")
+    need(
+        with_history == 6,
+        "Answers are messages too. Which prompts above are in the history? Count as if you had "
+        "run each cell above, and no other.",
+    )
 
 
 @exercise
@@ -114,8 +118,8 @@ def missed(amount):
     york = raw[raw["city"].str.title() == "York"]
     true = york.drop_duplicates()["amount"].sum()
     seen = york[york["city"] == "York"]["amount"].sum()
-    need(not near(amount, seen - true), "The size is right. Which of the two totals is larger?")
-    need(near(amount, true - seen), 'Total the rows whose city is "York" in each of the tables.')
+    need(not near(amount, seen - true, 0.5), "The size is right. Which total is the larger?")
+    need(near(amount, true - seen, 0.5), 'Total the rows whose city is "York" in each table.')
 
 
 @exercise

@@ -22,7 +22,7 @@ SHOWS = {
     TOUR: ["recorded"],
     "03_tool_loop.ipynb": ["1763302"],
     "04_approvals.ipynb": ["denied", "Restored marks", "scripted"],
-    "06_analysing_data.ipynb": ["image/png"],
+    "06_analysing_data.ipynb": ["image/png", "is 64.", "60 → 56 rows", "holds 31.25"],
     "07_mcp.ipynb": ["C4"],
     "09_your_own_loop.ipynb": ["The tool says: 1763302", "recorded"],
     "11_retrieval.ipynb": ["search: done", "recorded"],
@@ -153,6 +153,16 @@ def test_the_check_of_refunds_takes_any_right_answer_and_no_wrong_one(folder):
             body = body.replace("pay()", "paid.append((order, amount))")
             answer = f"left = dict(prices)\ndef safe_refund(order, amount):\n    {body}\n"
             assert verdict in reader.run(f"{answer}checks.refund(safe_refund, paid)").text, body
+
+
+def test_a_students_own_instructions_do_not_spoil_a_recording(folder):
+    (folder / "AGENTS.md").write_text("Answer in French.")
+    with Reader(folder / "03_tool_loop.ipynb", strict=True) as reader:
+        reader.run_all()
+    for name in NAMES:
+        code = "\n".join(cell.source for cell in nbformat.read(folder / name, 4).cells)
+        if "%agent" in code:
+            assert not re.search(r"%chat_config (?!.*--no-agents-md).*--replay", code), name
 
 
 def test_a_right_rule_passes_though_the_marks_were_lost_earlier(folder):
