@@ -22,11 +22,11 @@ from ..events import (
     ReplyEndEvent,
     UserInterruptEvent,
 )
+from ..gate.decide import describe_error
 from ..tools.tool import Tool, as_tool, flatten_tools, resolve_tools
 from . import builtin_tools
 from .agent import Agent
 from .context import build_context, compress, compress_if_full, read_result_tool
-from .gate import describe_error
 from .inputs import check_input, take_input
 from .model_call import ModelCall
 from .numbers import unsupported_numbers

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ..core.ids import new_id, now
 from ..core.options import Expected, check_options, having, list_of, of, optional
 from ..core.state import PendingReply, RunState, RunStep, StepType
-from ..events import Answer, CustomEvent, Emit, HintBlockEvent, PermissionRule, Question
+from ..events import Answer, CustomEvent, Emit, HintBlockEvent, Question
+from ..gate.context import Approvals
 from ..permissions.policies import ToolPolicy
 from ..providers.router import Router
 from ..tools.tool import Tool
@@ -61,17 +62,6 @@ class ThreadOptions:
 
     def __post_init__(self) -> None:
         check_options(vars(self), OPTIONS)
-
-
-@dataclass
-class Approvals:
-    """What has been allowed on a thread in this process. It is never stored."""
-
-    grants: list[PermissionRule] = field(default_factory=list)
-    # The policy that passed a call before the user was asked, and that call's id and input.
-    cleared: tuple[ToolPolicy | None, str, str] | None = None
-    # The tool that the latest question was about, be it a sub-agent's or an MCP server's.
-    asking: Tool | None = None
 
 
 @dataclass

@@ -14,12 +14,13 @@ from ..core.text import clip, shorten
 from ..core.wording import own
 from ..errors import ProviderError, StructuredOutputError
 from ..events import Event, ModelCallEndEvent, ModelCallStartEvent, Question, UserInterruptEvent
+from ..gate.output import ReturnedText
+from ..gate.result import PARTLY_RUN, ToolResultBuilder
 from ..tools.context import ToolError
 from ..tools.tool import Parameter, Tool, ToolMetadata, legal_name, simple_tool
 from . import builtin_tools
 from .agent import Agent
 from .run_context import RunContext
-from .tool_output import PARTLY_RUN, ReturnedText, ToolResultBuilder
 
 MAX_DEPTH = 8
 _MAX_LISTED_CALLS = 30
@@ -47,8 +48,7 @@ class SubAgent:
         )
 
 
-async def start(result: ToolResultBuilder) -> Question | None:
-    reply = result.reply
+async def start(reply: RunContext, result: ToolResultBuilder) -> Question | None:
     sub: SubAgent = reply.tools[result.call.name].subagent
     task, earlier = result.decision.keywords["input"], _earlier_work(reply, result.call.name)
     state = RunState(
@@ -62,7 +62,7 @@ async def start(result: ToolResultBuilder) -> Question | None:
     )
     asked = [text_of(message) for message in earlier if message["role"] == "user"]
     goes_on = task in asked and earlier[-1]["role"] != "assistant"
-    return await _run_subagent(result, sub, state, None if goes_on else task)
+    return await _run_subagent(reply, result, sub, state, None if goes_on else task)
 
 
 def _earlier_work(reply: RunContext, name: str) -> list[Message]:
@@ -77,27 +77,26 @@ def _earlier_work(reply: RunContext, name: str) -> list[Message]:
     return []
 
 
-async def resume(result: ToolResultBuilder) -> Question | None:
-    reply = result.reply
+async def resume(reply: RunContext, result: ToolResultBuilder) -> Question | None:
     tool = reply.tools.get(result.call.name)
     if not (tool and tool.subagent):
         result.fail(ToolError(f"The agent {result.call.name} is no longer among the tools."))
-        await interrupt(result)
+        await interrupt(reply, result)
         await result.finish("error")
         return None
     answer, state = reply.answer, _take_state(reply)
     assert state.reply
     return await _run_subagent(
-        result, tool.subagent, state, answer and replace(answer, reply_id=state.reply.id)
+        reply, result, tool.subagent, state, answer and replace(answer, reply_id=state.reply.id)
     )
 
 
-async def interrupt(result: ToolResultBuilder) -> None:
+async def interrupt(reply: RunContext, result: ToolResultBuilder) -> None:
     """Close the calls of the paused sub-agent, if there is one. That needs no tool or model."""
-    if result.reply.subagent:
-        state = _take_state(result.reply)
-        sub = SubAgent(Agent(name=state.agent_name, model=result.reply.agent.model))
-        await _delegate(result, sub, state, UserInterruptEvent())
+    if reply.subagent:
+        state = _take_state(reply)
+        sub = SubAgent(Agent(name=state.agent_name, model=reply.agent.model))
+        await _delegate(reply, result, sub, state, UserInterruptEvent())
         _note_stopped(result)
 
 
@@ -109,11 +108,10 @@ def _take_state(reply: RunContext) -> RunState:
 
 
 async def _run_subagent(
-    result: ToolResultBuilder, sub: SubAgent, state: RunState, inputs: Any
+    reply: RunContext, result: ToolResultBuilder, sub: SubAgent, state: RunState, inputs: Any
 ) -> Question | None:
-    reply = result.reply
     try:
-        question = await _delegate(result, sub, state, inputs)
+        question = await _delegate(reply, result, sub, state, inputs)
     except (ToolError, StructuredOutputError, ProviderError) as error:
         result.fail(error)
         if isinstance(error, ProviderError) and not reply.tools[result.call.name].gated:
@@ -173,9 +171,8 @@ def _calls_made(messages: list[Message]) -> Iterator[str]:
 
 
 async def _delegate(
-    result: ToolResultBuilder, sub: SubAgent, state: RunState, inputs: Any
+    parent: RunContext, result: ToolResultBuilder, sub: SubAgent, state: RunState, inputs: Any
 ) -> Question | None:
-    parent = result.reply
     questions: list[Question] = []
 
     def forward(event: Event) -> None:

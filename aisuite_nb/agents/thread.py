@@ -18,6 +18,7 @@ from ..core.options import check_options
 from ..core.state import PendingReply, RunState
 from ..errors import StateError, ThreadAlreadyExistsError, ThreadBusyError
 from ..events import Answer, Emit, Event, PermissionRule, Question
+from ..gate.context import Approvals
 from ..permissions.policies import ToolPolicy
 from ..providers.router import Router
 from ..tools.tool import Tool
@@ -27,7 +28,7 @@ from .budget import Budget
 from .inputs import question_of
 from .middleware import MiddlewareBase
 from .result import RunResult
-from .run_context import OPTIONS, Approvals, RunContext, ThreadOptions
+from .run_context import OPTIONS, RunContext, ThreadOptions
 
 if TYPE_CHECKING:
     from ..permissions.engine import PermissionEngine

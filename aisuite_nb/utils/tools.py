@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from ..agents.tool_output import PREVIEW_CHARS, to_json
 from ..core.bridge import run_blocking
 from ..core.completion import field_of
 from ..core.text import json_preview
+from ..gate.decide import as_validated
+from ..gate.output import to_json
+from ..gate.result import PREVIEW_CHARS
 from ..permissions.policies import ToolPolicy, ToolPolicyContext, ToolPolicyDecision, consult
 from ..tools.tool import Arguments, Tool, as_tool, flatten_tools, repair_arguments
 
@@ -129,9 +131,8 @@ class Tools:
     ) -> ToolPolicyDecision:
         if policy is None:
             return ToolPolicyDecision(True)
-        # The policy must judge what will run: the model's "false" reaches the function as False.
-        plain = {k: v for k, v in keywords.items() if isinstance(v, str | int | float)}
-        context = ToolPolicyContext("", tool.name, arguments | plain, tool_metadata=tool.metadata)
+        judged = as_validated(arguments, keywords)
+        context = ToolPolicyContext("", tool.name, judged, tool_metadata=tool.metadata)
         decision = run_blocking(consult(policy, replace(context, **given or {})))
         event = {"tool_name": tool.name, **vars(decision), "tool_metadata": asdict(tool.metadata)}
         self.last_policy_events.append(event)

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aisuite_nb as ai
-from aisuite_nb.agents import tool_output
+from aisuite_nb.gate.output import MAX_CHARS, TAIL_CHARS
 from aisuite_nb.mock import Turn, call
 from aisuite_nb.tools.context import current_call
 from tests.support.scripted import cancel_at, check_pairs, results, scripted, states
@@ -128,7 +128,7 @@ def test_a_gigabyte_of_output_keeps_its_start_and_end():
         yield "end"
 
     content = run(f)[0]["content"]
-    assert len(content) < tool_output.MAX_CHARS + tool_output.TAIL_CHARS + 100
+    assert len(content) < MAX_CHARS + TAIL_CHARS + 100
     assert content.startswith("start")
     assert content.endswith("end")
     assert "998,990,008 characters left out" in content

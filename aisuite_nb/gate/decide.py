@@ -1,0 +1,187 @@
+"""Whether a call may run: validate it, ask the policy, then the permissions. Either can deny."""
+
+import copy
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from ..core.messages import NO_SUCH_TOOL, READ_RESULT
+from ..events import Answer, ConfirmResult, PermissionRule, ToolCall, UserConfirmResultEvent
+from ..permissions.policies import AllowToolsPolicy, ToolPolicyContext, consult
+from ..privacy.secrets import REDACTED, stands_for_secret
+from ..providers.history import parse_json
+from ..tools.context import CallContext, ToolError, running
+from ..tools.tool import Arguments, Tool
+from .context import GateContext
+
+
+@dataclass
+class GateDecision:
+    call: ToolCall
+    outcome: Literal["allow", "deny", "ask", "invalid"] = "allow"
+    by: str | None = None
+    reason: str | None = None
+    # What the model wrote, and the same as the function takes it.
+    arguments: Arguments = field(default_factory=dict)
+    keywords: Arguments = field(default_factory=dict)
+    preview: str | None = None
+    edited: bool = False
+    routine: bool = False
+    # The metadata of the policy's decision; None if no policy was asked.
+    details: dict[str, Any] | None = None
+    hidden: Callable[[Path], bool] = lambda _: False
+
+
+def describe_error(error: BaseException) -> str:
+    return str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+
+
+async def decide(gate: GateContext, call: ToolCall, answer: Answer | None = None) -> GateDecision:
+    token = running.set(CallContext(gate.state))  # a workspace's preview reads the thread
+    try:
+        return await _decide(gate, call, _take_confirmation(gate, call, answer))
+    finally:
+        running.reset(token)
+
+
+def _take_confirmation(
+    gate: GateContext, call: ToolCall, answer: Answer | None
+) -> ConfirmResult | None:
+    """An answer counts once, and only for the very call that the user was shown."""
+    asked = gate.questions.get(call.id)
+    if not (asked and isinstance(answer, UserConfirmResultEvent)):
+        return None
+    shown, confirmation = asked.tool_calls[0], answer.confirm_results[0]
+    if (shown.name, shown.input) != (call.name, call.input) or confirmation.tool_call.id != call.id:
+        return None
+    del gate.questions[call.id]
+    return confirmation
+
+
+async def _decide(
+    gate: GateContext, call: ToolCall, confirmation: ConfirmResult | None
+) -> GateDecision:
+    decision = GateDecision(call)
+    if confirmation and not confirmation.confirmed:
+        return replace(decision, outcome="deny", by="user", reason=confirmation.reason)
+    if confirmation and confirmation.tool_call.input != call.input:
+        decision = GateDecision(replace(call, input=confirmation.tool_call.input), edited=True)
+    try:
+        tool = _prepare(gate, decision)
+    except Exception as error:
+        return replace(decision, outcome="invalid", reason=describe_error(error))
+    if not tool.gated:
+        return decision
+
+    await _ask_policy(gate, tool, decision)
+    if decision.outcome == "allow":
+        await _ask_permissions(gate, tool, decision)
+    if decision.outcome == "deny":
+        return decision
+    try:  # only now, since even a preview's error can tell of a file
+        if tool.preview:
+            decision.preview = gate.redact(tool.preview(decision.keywords))
+    except Exception as error:
+        return replace(decision, outcome="invalid", reason=describe_error(error))
+    if confirmation:
+        _grant(gate, tool, decision, confirmation.rules)
+        return replace(decision, outcome="allow", by="user", reason=None)
+    if decision.outcome == "ask":
+        gate.approvals.cleared = (gate.policy, call.id, call.input)
+    return decision
+
+
+def _prepare(gate: GateContext, decision: GateDecision) -> Tool:
+    """Fill in the decision's arguments, or raise with words for the model."""
+    call = decision.call
+    if call.name not in gate.tools:
+        names = ", ".join(name for name in gate.tools if name != READ_RESULT) or "none"
+        raise ToolError(f"{NO_SUCH_TOOL} {call.name!r}. The tools are: {names}.")
+    if call.id in gate.cut_off:
+        raise ToolError("This call was cut off or malformed, so it was not run. Make it again.")
+    tool = gate.tools[call.name]
+    try:
+        arguments = parse_json(call.input.strip() or "{}")
+        if not isinstance(arguments, dict):
+            raise ValueError("they must be one JSON object")
+        decision.arguments = arguments
+        decision.keywords = tool.validate(copy.deepcopy(arguments))
+    except json.JSONDecodeError as error:
+        raise ToolError(f"The arguments are not valid JSON ({error}). Call it again.") from None
+    except ValueError as error:
+        raise ToolError(f"Invalid arguments for {call.name}: {error}") from None
+    if tool.access:
+        tool.access(decision.keywords)
+    # The edit of a cell puts the cell's secrets back by itself.
+    restores = tool.metadata.category == "notebook" and tool.view == "edit"
+    if tool.gated and not (tool.metadata.read_only or restores) and _has_stand_in(arguments):
+        raise ToolError(
+            f"{REDACTED} only stands for a secret that you cannot see, and would take its place. "
+            "Leave that line alone, or have the code read the secret from where it is."
+        )
+    return tool
+
+
+def _has_stand_in(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_has_stand_in, value.values()))
+    if isinstance(value, list):
+        return any(map(_has_stand_in, value))
+    return isinstance(value, str) and stands_for_secret(value)
+
+
+async def _ask_policy(gate: GateContext, tool: Tool, decision: GateDecision) -> None:
+    policy, state, call = gate.policy, gate.state, decision.call
+    if policy is None:
+        return
+    cleared, gate.approvals.cleared = gate.approvals.cleared, None
+    # A policy may ask a person or count calls, so the same one is not asked twice about a call.
+    is_repeat = cleared and cleared[0] is policy and cleared[1:] == (call.id, call.input)
+    if is_repeat and not isinstance(policy, AllowToolsPolicy):  # whose list may have changed
+        decision.details = {}
+        return
+    context = ToolPolicyContext(
+        agent_name=state.agent_name,
+        tool_name=tool.name,
+        arguments=as_validated(decision.arguments, decision.keywords),
+        run_name=state.run_name,
+        trace_id=state.trace_id,
+        group_id=state.group_id,
+        tags=list(state.tags),
+        metadata=dict(state.metadata),
+        messages=list(state.messages),
+        parent_run_id=state.parent_run_id,
+        tool_metadata=tool.metadata,
+    )
+    ruling = await consult(policy, replace(context, **gate.policy_context))
+    decision.outcome = "allow" if ruling.allowed else "deny"
+    decision.by, decision.reason, decision.details = "policy", ruling.reason, ruling.metadata
+
+
+def as_validated(arguments: Arguments, keywords: Arguments) -> Arguments:
+    """A policy must judge what will run: the model's "false" reaches the function as False."""
+    plain = {k: v for k, v in keywords.items() if isinstance(v, str | int | float)}
+    return copy.deepcopy(arguments) | plain
+
+
+async def _ask_permissions(gate: GateContext, tool: Tool, decision: GateDecision) -> None:
+    ruling = await gate.check_permission(decision.call, tool, decision.keywords)
+    if ruling is None:
+        return
+    decision.outcome = str(ruling.behavior)  # type: ignore[assignment]
+    decision.by, decision.reason = ruling.by or "middleware", ruling.reason or decision.reason
+    decision.routine = ruling.routine
+    decision.call.suggested_rules, decision.hidden = list(ruling.suggested_rules), ruling.hidden
+
+
+def _grant(
+    gate: GateContext, tool: Tool, decision: GateDecision, rules: list[PermissionRule]
+) -> None:
+    if rules and not tool.always_asks:  # a client may send them back without the tool's source
+        from ..permissions.access import CallAccess
+
+        source = CallAccess.of(tool, decision.keywords).source
+        rules = [replace(r, tool_source=source) if r.tool_name == tool.name else r for r in rules]
+    gate.grant(decision.call, tool, rules)

@@ -1,0 +1,223 @@
+"""One call's result: its events, its steps and its message, with no secret in them."""
+
+import json
+import time
+from dataclasses import replace
+from typing import Any
+
+from ..core.ids import new_id, now
+from ..core.messages import IMAGE_TYPES, Message, Part, image_part, text_part
+from ..core.terminal import overprint
+from ..core.text import json_preview
+from ..core.tokens import tokens_in
+from ..events import (
+    CustomEvent,
+    ResultState,
+    ToolCall,
+    ToolResultDataDeltaEvent,
+    ToolResultEndEvent,
+    ToolResultStartEvent,
+    ToolResultTextDeltaEvent,
+)
+from ..privacy.secrets import redact_so_far
+from ..tools.context import Media
+from ..tools.tool import ToolMetadata
+from .context import GateContext
+from .decide import GateDecision, describe_error
+from .output import ReturnedText, to_json
+
+PARTLY_RUN = "Interrupted before it finished. It may have partly run."
+PREVIEW_CHARS = 500
+_UNMARKED = ToolMetadata()
+
+
+class ToolResultBuilder:
+    """`resumed` is for a result that began before a pause."""
+
+    message: Message  # once it is closed
+
+    def __init__(self, gate: GateContext, decision: GateDecision, *, resumed: bool = False) -> None:
+        self.gate, self.decision, self.call = gate, decision, decision.call
+        self.notes: dict[str, Any] = {}
+        self._ids: dict[str, Any] = {"reply_id": gate.reply_id, "tool_call_id": self.call.id}
+        self._chunks: list[str | Media] = []
+        self._returned = False
+        # The ends of the output and of the progress, while they may be the start of a key.
+        self._held = self._held_progress = ""
+        self._started_at, self._clock = now(), time.perf_counter()
+        if not resumed:
+            self._begin()
+
+    def _begin(self) -> None:
+        decision, call = self.decision, self.call
+        metadata: dict[str, Any] = {"input": call.input}
+        if decision.outcome in ("allow", "deny"):
+            details = json.loads(to_json(decision.details or {}))
+            decided = {"allowed": decision.outcome == "allow", "by": decision.by}
+            decided["reason"] = decision.reason
+            metadata |= decided | {"details": details, "edited": decision.edited}
+            metadata["preview"] = decision.preview
+            step = self._step("tool_call") | {"arguments": decision.arguments, "metadata": details}
+            tool = self.gate.tools.get(call.name)
+            if tool and (decision.details is not None or tool.metadata != _UNMARKED):
+                step["tool_metadata"] = json.loads(to_json(tool.metadata))
+            if artifacts := self._argument_artifacts():
+                step["argument_artifacts"] = artifacts
+            self.gate.record("tool_call", call.name, self._started_at, step | decided)
+        self.gate.emit(
+            ToolResultStartEvent(**self._ids, tool_call_name=call.name, metadata=metadata)
+        )
+
+    def _argument_artifacts(self) -> list[dict[str, Any]]:
+        """Where the artifact store has each argument that is too long to be stored in a step."""
+        store = self.gate.artifact_store
+        if store is None:
+            return []
+        from ..stores.artifacts import LIMIT, offload
+
+        texts = {
+            k: v
+            for k, v in self.decision.arguments.items()
+            if isinstance(v, str) and len(v) > LIMIT
+        }
+        try:
+            stored = offload(texts, store)
+        except Exception:  # the thread's own save reports a store that fails
+            return []
+        refs = {
+            k: v["artifact_ref"] for k, v in stored.items() if isinstance(v, dict) and k in texts
+        }
+        return [{"field": name, "artifact_ref": ref} for name, ref in refs.items()]
+
+    def _step(self, type: str) -> dict[str, Any]:
+        return {"type": type, "tool_name": self.call.name, "tool_call_id": self.call.id}
+
+    def add(self, chunk: str | Media) -> None:
+        if isinstance(chunk, str):
+            self._returned = isinstance(chunk, ReturnedText) and not (self._chunks or self._held)
+            text, self._held = redact_so_far(self._held + chunk, self.gate.keys())
+            if text or not self._held:
+                self._add_text(text)
+            return
+        self._release()
+        redact = self.gate.redact
+        if chunk.media_type.startswith("text/"):
+            chunk = replace(chunk, data=redact(chunk.data.decode(errors="replace")).encode())
+        self._returned = False
+        self._chunks.append(media := replace(chunk, alt=redact(chunk.alt)))
+        self.gate.emit(
+            ToolResultDataDeltaEvent(
+                **self._ids,
+                block_id=new_id("block"),
+                media_type=media.media_type,
+                data=media.base64,
+                metadata={"alt": media.alt},
+            )
+        )
+
+    def _add_text(self, text: str) -> None:
+        self._chunks.append(text)
+        self.gate.emit(ToolResultTextDeltaEvent(**self._ids, delta=text))
+
+    def show(self, text: Any) -> None:
+        keys = self.gate.keys()
+        delta, self._held_progress = redact_so_far(self._held_progress + text, keys)
+        self._show(delta)
+
+    def _show(self, delta: str) -> None:
+        if delta:
+            notes = {"progress": True}
+            self.gate.emit(ToolResultTextDeltaEvent(**self._ids, delta=delta, metadata=notes))
+
+    def _release(self) -> None:
+        redact = self.gate.redact
+        if self._held_progress:
+            self._show(redact(self._held_progress))
+        if self._held:
+            self._add_text(redact(self._held))
+        self._held = self._held_progress = ""
+
+    def add_line(self, text: str) -> None:
+        last = self._held or (self._chunks[-1] if self._chunks else "\n")
+        self.add(text if isinstance(last, Media) or last.endswith("\n") else f"\n{text}")
+
+    def fail(self, error: BaseException) -> None:
+        self.add_line(words := describe_error(error))
+        words = self.gate.redact(words)[-PREVIEW_CHARS:]
+        self.notes |= {"error": words, "error_type": type(error).__name__}
+
+    def close(self, state: ResultState) -> ToolResultEndEvent:
+        """Put the result in the thread. The caller emits the event, once that is saved."""
+        self._release()
+        decision, gate = self.decision, self.gate
+        notes = self.notes | {"seconds": round(time.perf_counter() - self._clock, 3)}
+        parts = self._parts()
+        text = "".join(part.get("text", "") for part in parts)
+        meta: dict[str, Any]
+        meta = {"by": decision.by, "reason": decision.reason, "preview": decision.preview}
+        if decision.edited:
+            meta["input"] = self.call.input
+        quoted = self._returned and not decision.edited
+        content = text if all("text" in part for part in parts) else parts
+        meta = {k: v for k, v in (meta | {"quoted": quoted}).items() if v}
+        self.message = {
+            "role": "tool",
+            "name": self.call.name,
+            "tool_call_id": self.call.id,
+            "content": json.dumps(text, ensure_ascii=False) if quoted else content,
+            "meta": meta | notes | {"state": state},
+        }
+        gate.state.messages.append(self.message)
+        outcome: dict[str, Any]
+        if state == "success":
+            outcome = {"status": "success", "result_preview": json_preview(text, PREVIEW_CHARS)}
+        else:
+            error = notes.get("error", text[-PREVIEW_CHARS:])
+            outcome = {"status": "failed", "error": error}
+            outcome["error_type"] = notes.get("error_type", state)
+        if state != "denied":
+            step = self._step("tool_result") | outcome
+            gate.record("tool_result", self.call.name, self._started_at, step)
+        if (limit := gate.result_limit()) is not None and tokens_in(text) > limit:
+            notice = (
+                f"The output of {self.call.name} is long, so the model is shown its start and "
+                "its end, and can ask for the rest."
+            )
+            gate.emit(CustomEvent(name="notice", value={"text": notice}))
+        notes.pop("subagent", None)  # its events have told all that
+        return ToolResultEndEvent(**self._ids, state=state, metadata=notes)
+
+    async def finish(self, state: ResultState) -> Message:
+        event = self.close(state)
+        try:
+            await self.gate.save()
+        finally:
+            self.gate.emit(event)
+        return self.message
+
+    def _parts(self) -> list[Part]:
+        parts: list[Part] = []
+        text: list[str] = []
+        if self.decision.edited:
+            text.append(f"The user changed the arguments to {self.call.input}\n")
+        for chunk in self._chunks:
+            if isinstance(chunk, str):
+                text.append(chunk)
+                continue
+            text.append(f"{chunk.alt or f'[{chunk.media_type}, shown to the user]'}\n")
+            if chunk.media_type in IMAGE_TYPES:
+                parts += [text_part("".join(text)), image_part(chunk.media_type, chunk.base64)]
+                text = []
+        if text:
+            parts.append(text_part("".join(text)))
+        tool = self.gate.tools.get(self.call.name)
+        if tool and tool.view == "python":  # code prints as to a terminal
+            return [text_part(overprint(p["text"])) if "text" in p else p for p in parts]
+        return parts
+
+
+def reopen(gate: GateContext, call: ToolCall) -> ToolResultBuilder:
+    """The result of a call that began before a pause, with the decision that let it begin."""
+    steps = (step.data for step in reversed(gate.state.steps) if step.type == "tool_call")
+    decided: dict[str, Any] = next((s for s in steps if s.get("tool_call_id") == call.id), {})
+    return ToolResultBuilder(gate, GateDecision(call, by=decided.get("by")), resumed=True)

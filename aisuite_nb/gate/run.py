@@ -1,0 +1,191 @@
+"""Take one call to its result, or to a question that must be answered first."""
+
+import asyncio
+import inspect
+import json
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any
+
+from ..core.bridge import on_caller, on_worker
+from ..core.messages import Message
+from ..events import (
+    Answer,
+    CustomEvent,
+    ExternalExecutionResultEvent,
+    Question,
+    RequireExternalExecutionEvent,
+    RequireUserConfirmEvent,
+    ToolCall,
+)
+from ..tools.context import CallContext, Media, ToolError, running
+from .context import Deliver, GateContext
+from .decide import GateDecision, decide
+from .output import OutputBuffer, as_chunk, to_json
+from .result import PARTLY_RUN, ToolResultBuilder, reopen
+
+# The error_type of a call whose function returned, and said that it had failed.
+_FAILED = "Failed"
+
+
+async def run_call(
+    gate: GateContext, call: ToolCall, answer: Answer | None = None
+) -> Message | Question:
+    """Validate a call, ask the policy and the permissions, run it, and emit its result's events.
+
+    Returns the result as a tool message, also for a call that is invalid, denied or fails. Or it
+    returns a question, which it does not emit: give the same call again, with the answer. If it
+    is cancelled while the tool runs, the call still gets an interrupted result.
+    """
+    asked = gate.questions.get(call.id)
+    if not isinstance(asked, RequireExternalExecutionEvent):
+        return await carry_out(gate, await decide(gate, call, answer))
+    if not isinstance(answer, ExternalExecutionResultEvent):
+        return asked
+    given = answer.execution_results[0]
+    if given.id != call.id:
+        return asked
+    del gate.questions[call.id]
+    result = reopen(gate, call)
+    result.notes |= json.loads(to_json(given.metadata))
+    result.add(as_chunk(given.output))
+    return await result.finish(given.state)
+
+
+async def carry_out(gate: GateContext, decision: GateDecision) -> Message | Question:
+    """The second half of `run_call`, for a caller that has to see the decision first."""
+    call = decision.call
+    if decision.outcome == "invalid":
+        result = ToolResultBuilder(gate, replace(decision, reason=None))
+        result.fail(ToolError(decision.reason))
+        return await result.finish("error")
+    if decision.outcome == "deny":
+        who = {"user": "the user", "policy": "policy"}.get(decision.by or "", "permissions")
+        result = ToolResultBuilder(gate, decision)
+        result.add(to_json({"error": f"Tool call denied by {who}", "reason": decision.reason}))
+        return await result.finish("denied")
+    if decision.outcome == "allow" and not gate.tools[call.name].metadata.external:
+        await gate.mark_started([call])
+        return await _execute(ToolResultBuilder(gate, decision))
+
+    question: Question
+    if decision.outcome == "ask":
+        metadata = {
+            "reason": decision.reason,
+            "preview": decision.preview,
+            "routine": decision.routine,
+        }
+        question = RequireUserConfirmEvent(
+            reply_id=gate.reply_id, tool_calls=[replace(call, state="asking")], metadata=metadata
+        )
+    else:
+        ToolResultBuilder(gate, decision)  # the result begins now, and ends with the answer
+        submitted = [replace(call, state="submitted", suggested_rules=[])]
+        question = RequireExternalExecutionEvent(reply_id=gate.reply_id, tool_calls=submitted)
+    gate.questions[call.id] = question
+    return question
+
+
+async def run_together(gate: GateContext, allowed: list[GateDecision]) -> None:
+    """Carry out allowed calls of `concurrent` tools at the same time."""
+    if len(allowed) == 1:
+        await carry_out(gate, allowed[0])
+    elif allowed:
+        await gate.mark_started([decision.call for decision in allowed])
+
+        async def overlap(decision: GateDecision) -> None:
+            await _execute(ToolResultBuilder(gate, decision), overlaps=True)
+
+        # Unlike a task group, this lets the others finish when one's result cannot be saved.
+        for failure in await asyncio.gather(*map(overlap, allowed), return_exceptions=True):
+            if failure:
+                raise failure
+
+
+async def _execute(result: ToolResultBuilder, *, overlaps: bool = False) -> Message:
+    """The call gets its result whatever happens. `overlaps` keeps it off the caller's thread."""
+    gate = result.gate
+    try:
+        await gate.act(result.call, lambda deliver: _invoke(result, deliver, overlaps), result.add)
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task and not task.cancelling():  # something inside the tool was cancelled, not we
+            result.fail(ToolError("The tool was cancelled."))
+            return await result.finish("error")
+        result.add_line(PARTLY_RUN)
+        gate.emit(result.close("interrupted"))
+        raise
+    except Exception as error:
+        result.fail(error)
+        return await result.finish("error")
+    return await result.finish("error" if result.notes.get("error_type") == _FAILED else "success")
+
+
+async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -> None:
+    gate, keywords = result.gate, result.decision.keywords
+    tool = gate.tools[result.call.name]
+    if tool.subagent:
+        raise ToolError(f"{tool.name} is an agent, which only another agent can call.")
+    function = tool.function
+    output, progress = OutputBuffer(deliver), OutputBuffer(result.show)
+    loop = asyncio.get_running_loop()
+
+    def announce(name: str, value: dict[str, Any]) -> None:
+        loop.call_soon_threadsafe(gate.emit, CustomEvent(name=name, value=value))
+
+    context = CallContext(gate.state, output.put, progress.put, announce, result.notes)
+    context.hidden = result.decision.hidden
+    context.wants_all = gate.artifact_store is not None and gate.result_limit() is None
+    if gate.before_write:
+        context.before_write = gate.before_write
+
+    def put_item(item: Any) -> None:
+        output.put(item if isinstance(item, str | Media) else f"{to_json(item)}\n")
+
+    def put_value(value: Any) -> None:
+        told = context._outcome
+        if told and told.value is value:
+            output.put(told.text or as_chunk(value))
+            if told.failure:
+                result.notes |= {"error": told.failure, "error_type": _FAILED}
+        elif value is not None or not output.used:
+            output.put(as_chunk(value))
+
+    def call() -> Any:
+        """Does all that can be done without the loop, and returns what is left to await."""
+        token = running.set(context)
+        try:
+            value = function(**keywords)
+            if inspect.isawaitable(value) or inspect.isasyncgen(value):
+                return value
+            if not inspect.isgenerator(value):
+                return put_value(value)
+            for item in value:
+                put_item(item)
+                if context.cancelled.is_set():
+                    break
+            return None
+        except StopIteration as error:  # a future cannot carry it, and would never resolve
+            raise ToolError(f"StopIteration: {error}") from error
+        finally:
+            running.reset(token)
+
+    token = running.set(context)
+    try:
+        is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        pending = call() if is_async else await (on_worker if overlaps else on_caller)(call)
+        if inspect.isasyncgen(pending):
+            async with aclosing(pending):
+                async for item in pending:
+                    put_item(item)
+                    await asyncio.sleep(0)  # one that never awaits could not be stopped
+        elif pending is not None:
+            put_value(await pending)
+        await asyncio.sleep(0)  # what it announced comes before its result ends
+    except SystemExit as error:
+        raise ToolError(f"The tool called exit({error.code!r}), which was ignored.") from None
+    finally:
+        running.reset(token)
+        context.cancelled.set()
+        progress.close()
+        output.close()
