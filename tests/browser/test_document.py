@@ -7,22 +7,14 @@ import pytest
 from nbclient import NotebookClient
 from playwright.sync_api import expect
 
-from aisuite_nb.notebook.document.cells import CELL_TOOLS, digest
-from tests.support.document import Document, cell, markdown, printed
+from aisuite_nb.notebook.document.cells import CELL_TOOLS
+from tests.support.document import Document
 from tests.support.magics import calling, python
 from tests.support.model_server import ModelServer
+from tests.support.page import cell, id_of, insert, printed
 
 pytestmark = pytest.mark.browser
-HIDDEN = {"tags": ["hide-from-model"]}
 FREE = "%agent --mode bypass go"
-
-
-def insert(source, **more):
-    return calling("insert_cell", source=source, **more)
-
-
-def id_of(source):
-    return digest(source)[:8]
 
 
 def run_with_nbclient(saved, folder):
@@ -40,47 +32,6 @@ def server():
 @pytest.fixture(scope="module")
 def doc(shared, server):
     return Document(shared, server)
-
-
-def test_the_cells_above_are_sent_as_they_are_on_screen(doc):
-    table = "import pandas as pd\npd.DataFrame({'name': ['Ann'], 'ssn': [str(123 * 1001)]})"
-    doc.begin(
-        markdown("title", "# Unsaved title"),
-        cell("private", "salary = 'classified'", metadata=HIDDEN),
-        table=table,
-        ask="%chat --notebook What is this?",
-        below="later = 1",
-    )
-    doc.run_all()
-    sent = doc.said[-1]
-    assert all(text in sent for text in ("# Unsaved title", "Cell table (code)", "123123"))
-    assert "classified" not in sent and "later" not in sent and not doc.tools
-    doc.shows("ask", "sent with the 2 cells above")
-    for flags, has_name in (("--hide ssn", True), ("--rows 0", False)):
-        doc.type("ask", f"%chat --notebook --cells 9 {flags} What is this?")
-        doc.run("ask")
-        outputs = doc.said[-1].replace("['Ann']", "")
-        assert ("Ann" in outputs, "123123" in outputs) == (has_name, False)
-        assert "classified" not in outputs
-    before = len(doc.server.requests)
-    doc.type("ask", "%chat --notebook --dry-run What is this?")
-    doc.run("ask")
-    assert "Unsaved title" in printed(doc["ask"]) and len(doc.server.requests) == before
-
-
-def test_an_edit_keeps_the_key_that_the_model_did_not_see(doc):
-    key = "sk-proj-" + "Fake0" * 8
-    replies = [
-        calling("read_cells", ids=["x"]),
-        calling("edit_cell", id="x", source="n = 2"),
-        calling("edit_cell", id="x", source="KEY = '[redacted]'\nn = 2"),
-        "Done.",
-    ]
-    doc.begin(x=f"KEY = '{key}'\nn = 1", ask=FREE, replies=replies)
-    doc.run("ask")
-    assert doc["x"]["source"] == f"KEY = '{key}'\nn = 2"
-    sent = str(doc.server.requests[-1].json)
-    assert "must stay as it is" in sent and key not in sent + str(doc["ask"])
 
 
 def test_an_agent_reads_adds_edits_and_deletes_through_the_gate_and_is_undone(doc):
@@ -134,85 +85,14 @@ def test_an_agent_reads_adds_edits_and_deletes_through_the_gate_and_is_undone(do
     assert doc.notebook.value("x, 'y' in globals()") == (1, False)
 
 
-def test_bad_calls_are_refused_and_the_users_typing_is_never_lost(doc):
-    replies = [
-        calling("edit_cell", id="nowhere", source="1"),
-        calling("delete_cell", id="private"),
-        calling("edit_cell", id="mine", source="a = 2"),
-        calling("delete_cell", id="ask"),
-        insert("%agent --mode bypass again"),
-        calling("read_cells"),
-        calling("edit_cell", id="mine", source="a = 2"),
-    ]
-    ask = "%agent --allow read_cells go"
-    doc.begin(cell("private", "1", metadata=HIDDEN), mine="a = 1", ask=ask, replies=replies)
-    doc.start("ask")
-    doc.waits()
-    doc.type("mine", "a = 1  # typed meanwhile")
-    doc.notebook.click("Approve")
-    doc.notebook.finish()
-    words = ["no cell", "no cell", "whole first", "is the prompt", "the user's", "a = 1", "changed"]
-    assert all(word in said for word, said in zip(words, doc.said[2::2], strict=True)), doc.said
-    assert doc.sources == ["1", "a = 1  # typed meanwhile", ask]
-
-
-def test_run_all_neither_duplicates_nor_repeats_nor_runs_old_source(doc):
-    def run_all(*sources, edit=()):
-        doc.server.replies[:] = [*map(insert, sources), *edit]
-        doc.run_all()
-        return doc.notebook.value("log")
-
-    a, b, c, mine = (f"log.append({name!r})" for name in "abcm")
-    doc.begin(start="log = []", ask=FREE, last="log.append('old')")
-    edit = [calling("read_cells"), calling("edit_cell", id="last", source=mine, run=False)]
-    assert run_all(a, b, edit=edit) == ["a", "b", "m"]
-    assert run_all(a, b) == ["a", "b", "m"]
-    assert doc.sources[2:] == [a, b, mine]
-    assert doc[id_of(b)]["execution_count"] == doc["ask"]["execution_count"] + 2
-    doc.add(cell("between", "log.append('between')"), after=id_of(a))
-    assert run_all(a, b) == ["a", "between", "b", "m"]
-    doc.delete("between")
-    doc.change("book.moveCell(2, 1)")  # above its prompt, so it is the user's now
-    assert run_all(a, b) == ["a", "b", "m"]
-    assert run_all(c) == ["a", "c", "m"]
-    doc.delete(id_of(a))
-    assert run_all() == ["c", "m"]
-    doc.type(id_of(c), "log.append('edited')")
-    assert run_all(c) == ["edited", "m"]
-    assert doc.sources[2:] == ["log.append('edited')", mine]
-
-
-def test_released_lines_ask_nothing_new_and_rules_on_python_hold(doc):
-    replies = [insert("z = 1"), calling("delete_cell", id="mine")]
-    doc.begin(mine="1", ask="%agent --allow run_python go", replies=replies)
-    doc.run("ask")
-    assert doc.sources[::2] == ["1", "z = 1"] and "-T notebook" in doc.said[-1]
-    doc.begin(ask="%agent --mode bypass --deny run_python go", replies=[insert("z = 2")])
-    doc.run("ask")
-    assert len(doc.cells) == 1
-    doc.begin(ask="%agent --no-python -T tasks go")
-    doc.run("ask")
-    assert not set(doc.tools) & set(CELL_TOOLS)
-
-
-def test_stop_ends_a_running_cell_and_fix_works_in_place(doc):
-    slow = "!echo begun; sleep 60\nlate = 1"
-    doc.begin(ask=FREE, replies=[insert(slow)])
-    doc.start("ask")
-    expect(doc.notebook.panel.locator(".jp-Cell")).to_have_count(2)
-    doc.shows(id_of(slow), "begun")
-    doc.notebook.button("Stop").click()
-    doc.notebook.finish()
-    assert doc.notebook.value("'late' in dir()") is False
-
-    fix = calling("edit_cell", id="bad", source="6 / 2")
-    doc.begin(bad="6 / 0", fix="%chat_fix", replies=[fix, "It divided by zero."])
-    doc.run("bad")
-    doc.notebook.execute("pass")
-    doc.run("fix", "Approve")
-    assert doc.sources == ["6 / 2", "%chat_fix"] and printed(doc["bad"]) == "3.0"
+def test_run_all_runs_each_cell_once_and_in_its_place(doc):
+    a, b = (f"log.append({name!r})" for name in "ab")
+    doc.begin(start="log = []", ask=FREE, replies=[insert(a), insert(b)])
     doc.run_all()
-    doc.shows("fix", "nothing to fix")
+    doc.add(cell("between", "log.append('between')"), after=id_of(a))
+    doc.server.replies[:] = [insert(a), insert(b)]
+    doc.run_all()
+    assert doc.notebook.value("log") == ["a", "between", "b"]
 
 
 def test_a_kept_reply_runs_with_no_model(doc, tmp_path):
@@ -266,37 +146,9 @@ def test_a_recording_made_on_screen_replays_under_nbclient(doc):
     assert (printed(cells[2]), printed(cells[3])) == ("2", "2\n")
 
 
-def test_a_recording_notices_other_cells_and_another_chart(doc):
-    ask = "%agent --no-history --replay seen.jsonl --notebook --allow insert_cell go"
-    chart = "import matplotlib.pyplot as plt\n_ = plt.bar(['a'], [height])"
-    doc.notebook.execute("%reset -f\nheight = 1")
-    doc.begin(data="rate = 3", ask=ask, replies=[insert(chart), "It is tall."])
+def test_a_copy_leaves_the_thread_alone(doc, lab):
+    doc.begin(N="%chat -t y N", C="%chat -t y C")
     doc.run_all()
-    doc.type("ask", ask.replace("--notebook", "--notebook --strict"))
-    doc.run("ask")
-    doc.shows("ask", "It is tall.", "recorded")
-    doc.notebook.execute("height = 2")
-    doc.run("ask")
-    doc.shows("ask", "A chart or a picture is not the recorded one")
-    doc.type("data", "rate = 4")
-    doc.run("ask")
-    doc.shows("ask", "The notebook's cells are not the recorded ones")
-
-
-def test_the_thread_follows_the_cells_and_a_copy_leaves_it_alone(doc, lab):
-    def sent(id):
-        doc.run(id)
-        return doc.said[::2]
-
-    doc.begin(**{name: f"%chat -t y {name}" for name in "ABC"})
-    assert [sent("B"), sent("A"), sent("C")] == [["B"], ["A"], ["A", "B", "C"]]
-    assert [sent("A"), sent("A"), sent("C")] == [["A"], ["A"], ["A", "B", "C"]]
-    doc.delete("A")
-    doc.add(cell("N", "%chat -t y N"), after="B")
-    assert [sent("N"), sent("C")] == [["B", "N"], ["B", "N", "C"]]
-    doc.change("book.moveCell(0, 1)")
-    assert sent("C") == ["N", "B", "C"]
-
     doc.notebook.save()
     folder = doc.notebook.path.parent
     thread = (folder / ".aisuite/state/y.jsonl").read_bytes()

@@ -11,6 +11,7 @@ from aisuite_nb.tools.context import CallContext, Media, ToolError, running
 from tests.support.kernel import Kernel
 from tests.support.magics import Notebook
 from tests.support.model_server import ModelServer
+from tests.support.page import ScriptedPage
 
 
 @pytest.fixture(scope="module")
@@ -93,3 +94,10 @@ def nb(kernel, server, tmp_path):
     yield Notebook(kernel, server, tmp_path)
     if kernel.busy:  # a failed test must not hold up the next
         kernel.restart()
+
+
+@pytest.fixture
+def doc(nb):
+    """That kernel's notebook, on a scripted page."""
+    yield ScriptedPage(nb)
+    nb.kernel.page = None

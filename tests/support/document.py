@@ -5,6 +5,7 @@ import secrets
 from playwright.sync_api import expect
 
 from tests.support.magics import KEY, text_of
+from tests.support.page import cell
 
 _SET = """cells => {
     const book = panel.model.sharedModel;
@@ -13,14 +14,6 @@ _SET = """cells => {
     book.insertCells(1, cells);
     book.deleteCell(0);
 }"""
-
-
-def cell(id, source, type="code", **fields):
-    return {"id": id, "cell_type": type, "source": source, "metadata": {"trusted": True}} | fields
-
-
-def markdown(id, source, **fields):
-    return cell(id, source, "markdown", **fields)
 
 
 class Document:
@@ -93,12 +86,3 @@ class Document:
     @property
     def tools(self):
         return [tool["function"]["name"] for tool in self.server.requests[-1].json.get("tools", ())]
-
-
-def printed(cell):
-    """A cell's outputs as plain text."""
-    texts = (
-        o.get("text") or o.get("data", {}).get("text/plain") or o.get("evalue", "")
-        for o in cell["outputs"]
-    )
-    return "".join("".join(text) for text in texts)

@@ -37,6 +37,7 @@ class Cell:
     prompts: list = field(default_factory=list)
     reply: dict | None = None
     idle: bool = False
+    count: int | None = None
 
     @property
     def status(self):
@@ -69,6 +70,7 @@ class Cell:
 class Kernel:
     def __init__(self, generation="current", *, cwd=None, env=None, widgets=False):
         self.widgets = widgets
+        self.page = None  # a ScriptedPage plays our extension
         self.folder = Path(cwd or Path.cwd())
         self.models = {}  # the state of each open widget, by its id
         self.received = 0  # bytes of content that the kernel has published
@@ -121,10 +123,10 @@ class Kernel:
     def interrupt(self):
         self.manager.interrupt_kernel()
 
-    def start(self, code, *, answers=(), stdin=True, cell_id=None):
+    def start(self, code, *, answers=(), stdin=True, cell_id=None, metadata=None):
         """Send a cell and return at once. `stdin=False` is how nbclient runs cells."""
         content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True}
-        metadata = {"cellId": cell_id} if cell_id else {}
+        metadata = (metadata or {}) | ({"cellId": cell_id} if cell_id else {})
         message = self.client.session.msg("execute_request", content, metadata=metadata)
         cell = self._cells[message["msg_id"]] = Cell(list(answers))
         self.client.shell_channel.send(message)
@@ -179,6 +181,8 @@ class Kernel:
             return
         if kind == "execute_reply":
             cell.reply = content
+        elif kind == "execute_input":
+            cell.count = content["execution_count"]
         elif kind == "status":
             cell.idle = content["execution_state"] == "idle"
         elif kind == "input_request":
@@ -197,10 +201,14 @@ class Kernel:
 
     def _take_comm(self, kind, content):
         id, state = content.get("comm_id"), content.get("data", {}).get("state", {})
+        request = content.get("data", {}).get("aisuite_nb")
+        is_ours = request or content.get("target_name") == "aisuite_nb"
+        if is_ours and self.page:
+            if request:
+                answer = self.page.answer(request["operation"], request["args"])
+                self._send(id, {"id": request["id"], **answer})
         # JupyterLab closes a comm for which it has no extension.
-        if kind == "comm_open" and (
-            self.widgets is False or content["target_name"] == "aisuite_nb"
-        ):
+        elif is_ours or (kind == "comm_open" and self.widgets is False):
             self.client.shell_channel.send(self.client.session.msg("comm_close", {"comm_id": id}))
         elif kind == "comm_open":
             self.models[id] = state

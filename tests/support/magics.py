@@ -15,7 +15,7 @@ __import__("os").chdir({folder!r})
  and not name.startswith("_")]
 get_ipython().last_execution_result = None
 __import__("aisuite_nb.agents.budget").agents.budget.process_spending.__init__()
-get_ipython().history_manager.input_hist_raw[:] = [""]
+get_ipython().history_manager.input_hist_raw[:] = [""] * len(In)
 """
 
 

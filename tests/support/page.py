@@ -1,0 +1,193 @@
+"""A notebook's page with no browser: it answers a real kernel as labextension/lib/cells.js does.
+
+    doc.begin(data="x = 1", ask="%agent go", replies=[insert("x + 1"), "It is 2."])
+    doc.run("ask", "Approve")
+    assert doc.sources == ["x = 1", "%agent go", "x + 1"]
+
+What only the extension does (Keep, the execution count, cutting outputs) needs tests/browser.
+"""
+
+import copy
+import secrets
+
+from aisuite_nb.notebook.document.cells import digest
+from tests.support.magics import calling
+
+
+def cell(id, source, type="code", **fields):
+    return {"id": id, "cell_type": type, "source": source, "metadata": {"trusted": True}} | fields
+
+
+def markdown(id, source, **fields):
+    return cell(id, source, "markdown", **fields)
+
+
+def insert(source, **more):
+    return calling("insert_cell", source=source, **more)
+
+
+def id_of(source):
+    """Of the cell that an agent adds with this source."""
+    return digest(source)[:8]
+
+
+def printed(cell):
+    """A cell's outputs as plain text."""
+    texts = (
+        o.get("text") or o.get("data", {}).get("text/plain") or o.get("evalue", "")
+        for o in cell["outputs"]
+    )
+    return "".join("".join(text) for text in texts)
+
+
+class PageRefusedError(Exception):
+    pass
+
+
+class ScriptedPage:
+    """`nb` is a `Notebook` of tests/support/magics.py, whose kernel now has this page."""
+
+    def __init__(self, nb):
+        self.nb, self.kernel, self.server = nb, nb.kernel, nb.server
+        self._cells, self._stashed = [], {}
+        self._runs = {}  # each cell's last execution, by its id
+        self._started = []
+        self.kernel.page = self
+
+    def begin(self, *cells, replies=(), **sources):
+        """New cells, in a new thread. Keywords are code cells, by id."""
+        self.nb.run(f"%chat_config -t {secrets.token_hex(3)}")
+        self._cells = [*copy.deepcopy(cells), *(cell(*item) for item in sources.items())]
+        self._runs.clear()
+        self.server.replies[:] = replies
+
+    @property
+    def cells(self):
+        """As a saved notebook would hold them."""
+        return [self._as_saved(each) for each in self._cells]
+
+    @property
+    def sources(self):
+        return [each["source"] for each in self._cells]
+
+    @property
+    def said(self):
+        return self.nb.said
+
+    @property
+    def tools(self):
+        return self.nb.tools
+
+    def __getitem__(self, id):
+        return self._as_saved(self._cells[self._index(id)])
+
+    def type(self, id, source):
+        self._cells[self._index(id)]["source"] = source
+
+    def add(self, content, after):
+        self._cells.insert(self._index(after) + 1, content)
+
+    def delete(self, id):
+        del self._cells[self._index(id)]
+
+    def move(self, id, index):
+        self._cells.insert(index, self._cells.pop(self._index(id)))
+
+    def start(self, id):
+        self._started.append(self._execute(id))
+
+    def finish(self):
+        """Wait for all the cells that were started, and return the last one's execution."""
+        started, self._started = self._started, []
+        return [self.kernel.finish(each) for each in started][-1]
+
+    def run(self, id, *clicks):
+        self.start(id)
+        for label in clicks:
+            self.kernel.click(label)
+        return self.finish()
+
+    def run_all(self):
+        for each in self._cells:
+            if each["cell_type"] == "code":
+                self.start(each["id"])
+        self.finish()
+
+    def waits(self):
+        self.kernel.find(description="Approve")
+
+    def shows(self, id, *texts):
+        """Wait until the cell's outputs or the live widgets have these texts."""
+
+        def is_shown():
+            shown = printed(self[id]) + self.kernel.screen
+            return all(text in shown for text in texts)
+
+        self.kernel.until(is_shown)
+
+    def answer(self, operation, args):
+        """The reply to one request of the kernel's."""
+        if not hasattr(self, f"_on_{operation}"):
+            return {"error": f"The scripted page has no {operation}."}
+        try:
+            return {"value": getattr(self, f"_on_{operation}")(**args)}
+        except PageRefusedError as error:
+            return {"error": str(error)}
+
+    def _on_read(self, ids=None, limit=None, **_):
+        cells = [each for each in self.cells if ids is None or each["id"] in ids]
+        for each in cells:
+            run = self._runs.get(each["id"])
+            each["queued"] = bool(run and not run.reply)
+            each["failed"] = any(output["output_type"] == "error" for output in each["outputs"])
+            if not limit:
+                each["outputs"] = []
+        return {"path": "notebook.ipynb", "cells": cells}
+
+    def _on_insert(self, after, content, stash="", **_):
+        ids = [None, *(each["id"] for each in self._cells)]
+        places = [ids.index(id) for id in after if id in ids]
+        if not places:
+            raise PageRefusedError(f"The cell {after[-1]} is no longer in the notebook.")
+        if content["id"] in ids:
+            raise PageRefusedError(f"There is a cell {content['id']} already.")
+        self._runs.pop(content["id"], None)
+        self._cells.insert(places[0], self._stashed.get(stash, content))
+
+    def _on_edit(self, id, expected, source, mark, stash="", **more):
+        found = self._cells[self._index(id, expected, stash)]
+        before = self._stashed.get(more.get("outputsFrom"), {})
+        self._runs.pop(id, None)
+        found["source"], found["outputs"] = source, before.get("outputs", [])
+        found["execution_count"] = before.get("execution_count")
+        found["metadata"] = found["metadata"] | {"aisuite_nb": mark}
+
+    def _on_remove(self, id, expected, stash="", **_):
+        index = self._index(id, expected, stash)
+        del self._cells[index]
+        return self._cells[index - 1]["id"] if index else None
+
+    def _on_run(self, id, expected, token, **_):
+        self._index(id, expected)
+        self._execute(id, aisuite_nb=token)
+
+    def _execute(self, id, **metadata):
+        source = self._cells[self._index(id)]["source"]
+        self._runs[id] = self.kernel.start(source, cell_id=id, metadata=metadata)
+        return self._runs[id]
+
+    def _index(self, id, expected=None, stash=""):
+        ids = [each["id"] for each in self._cells]
+        if id not in ids:
+            raise PageRefusedError(f"The cell {id} is no longer in the notebook.")
+        if expected not in (None, self._cells[ids.index(id)]["source"]):
+            raise PageRefusedError(f"The cell {id} has changed since it was read.")
+        if stash:
+            self._stashed[stash] = self[id]
+        return ids.index(id)
+
+    def _as_saved(self, content):
+        saved = {"outputs": [], "execution_count": None} | content
+        if run := self._runs.get(content["id"]):
+            saved |= {"outputs": run.outputs, "execution_count": run.count}
+        return copy.deepcopy(saved)
