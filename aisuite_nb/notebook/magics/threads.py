@@ -14,10 +14,10 @@ from ...errors import StateError
 from ...events import UserInterruptEvent
 from ...providers import prices
 from ...render import bundle
-from ...render.export import export
 from ...render.from_state import thread_of
 from ..document.keep import code_that_ran
 from ..reports.report import excerpt, table_report
+from ..session.export import export
 from ..session.paused import keep_paused, load_paused
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread

@@ -8,7 +8,7 @@ from nbclient import NotebookClient
 
 import aisuite_nb as ai
 from aisuite_nb.mock import call
-from aisuite_nb.render.export import export
+from aisuite_nb.notebook.session.export import export
 from aisuite_nb.tools.tool import set_tool_fields
 from tests.support.transcripts import PNG, Page, approve, thread_on, watch
 

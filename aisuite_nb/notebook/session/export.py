@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..analysis import undefined_names
-from ..core.state import RunState, RunStep
-from ..core.usage import Price
-from . import elements, html, labels, to_markdown
-from .from_state import thread_of
-from .items import Item, Prompt, TextItem, ToolCard
-from .transcript import Transcript
+from ...analysis import undefined_names
+from ...core.state import RunState, RunStep
+from ...core.usage import Price
+from ...render import elements, html, labels, to_markdown
+from ...render.from_state import thread_of
+from ...render.items import Item, Prompt, TextItem, ToolCard
+from ...render.transcript import Transcript
 
 SUFFIXES = (".md", ".html", ".json", ".ipynb")
 JSON_VERSION = 1
