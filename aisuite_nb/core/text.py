@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
@@ -84,6 +84,15 @@ def json_preview(text: str, limit: int) -> str:
                 return short
         return json.dumps(shorten(text, limit // 6), ensure_ascii=False)
     return text[:limit]
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """JSON data, with `change` made to each string but the keys."""
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def count(number: int, noun: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..core import plugins
 from ..core.text import clip, plain, shorten
+from ..privacy.boundary import admit
 from ..privacy.columns import HiddenColumns
 from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from ..privacy.secrets import redact
@@ -169,7 +170,7 @@ def _call(fn: Describer, value: Any, limits: AttachmentLimits) -> Any:
     try:
         said = fn(value, limits if isinstance(fn, _Builtin) else watched)  # type: ignore[arg-type]
     except Exception as error:
-        cause = shorten(redact(f"{type(error).__name__}: {error}"), 300)
+        cause = shorten(admit(f"{type(error).__name__}: {error}", limits), 300)
         raise ValueError(f"The {name} could not be described. {cause}") from error
     if not isinstance(said, str):
         return said

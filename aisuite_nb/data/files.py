@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.decoding import decode
-from ..core.text import clip, count, fenced, plain
+from ..core.text import count, fenced, plain
+from ..privacy.boundary import admit
 from ..privacy.policy import AttachmentLimits
-from ..privacy.secrets import redact
 from .charts import describe_image
 from .delimited import describe_delimited
 from .describe import Description, describe
@@ -178,7 +178,7 @@ def _notebook(notebook: Any, limits: AttachmentLimits) -> Description:
             blocks.append(fenced(source, "python") if cell["cell_type"] == "code" else source)
             outputs = (_saved_output(each, source, limits) for each in cell.get("outputs", ()))
             if output := "".join(outputs):
-                blocks.append(f"Output:\n{fenced(clip(redact(plain(output)), 2000))}")
+                blocks.append(f"Output:\n{fenced(admit(plain(output), limits, 2000))}")
     except (KeyError, TypeError, AttributeError):
         raise ValueError("it is not a notebook in format 4") from None
     label = f"notebook, {count(len(notebook['cells']), 'cell')}"

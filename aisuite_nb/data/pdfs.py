@@ -9,8 +9,8 @@ from typing import Any
 import pypdf
 
 from ..core.text import count, listing
+from ..privacy.boundary import admit
 from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
-from ..privacy.secrets import redact
 from .describe import Description
 from .values import check_text
 
@@ -47,7 +47,7 @@ def describe_pdf(path: Path, limits: AttachmentLimits) -> Description:
     lines += [f"\n[Page {number}]\n{text}" for number, text in enumerate(pages, 1) if text]
     text = "\n".join(lines)
     # Only text can be vetted, and no provider opens an encrypted file.
-    whole = not limits.hidden and redact(text) == text and not reader.is_encrypted
+    whole = not limits.hidden and admit(text, limits) == text and not reader.is_encrypted
     if whole and total <= MAX_PAGES:
         return Description(text, label, pdf=data)
     return Description(text, f"{label}, as text")

@@ -11,13 +11,13 @@ import numbers
 import pathlib
 import uuid
 from collections import deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sized
 from typing import Any
 
 from ..core.text import clip, count, fenced, shorten
+from ..privacy.boundary import admit
 from ..privacy.columns import HiddenColumns
 from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
-from ..privacy.secrets import redact
 from .describe import Description, describe_registered
 from .kinds import fields_of, is_a
 
@@ -47,7 +47,7 @@ def describe_text(text: str, limits: AttachmentLimits) -> Description:
     if not limits.values:
         return Description(f"{label}\nThe user withheld it.", label)
     check_text(text, limits.hidden)
-    return Description(f"{label}\n{fenced(clip(redact(text), MAX_CHARACTERS - 500))}", label)
+    return Description(f"{label}\n{fenced(admit(text, limits, MAX_CHARACTERS - 500))}", label)
 
 
 def check_text(text: str, hidden: HiddenColumns) -> None:
@@ -62,7 +62,9 @@ def check_text(text: str, hidden: HiddenColumns) -> None:
 def cell_text(value: Any, limits: AttachmentLimits, room: int = 200) -> str:
     """One cell of a table, which may itself hold records."""
     if isinstance(value, str):
-        return "<hidden>" if _holds_hidden(value, limits.hidden) else shorten(redact(value), room)
+        if _holds_hidden(value, limits.hidden):
+            return "<hidden>"
+        return shorten(admit(value, limits), room)
     if isinstance(value, _SCALARS) or is_a(value, "numpy", "number", "bool_"):
         return shorten(str(value), room)
     return shorten(preview(value, limits, room), room)
@@ -107,6 +109,10 @@ def is_stored_in(owner: Any, key: Any) -> bool:
     return isinstance(key, int) and (
         isinstance(owner, _COLLECTIONS) or is_a(owner, "numpy", "ndarray")
     )
+
+
+def _ellipsis(value: Sized, room: int) -> str:
+    return "…" if len(value) > room else ""
 
 
 def _holds_hidden(text: str, hidden: HiddenColumns) -> bool:
@@ -166,7 +172,9 @@ class _Preview:
             self.room -= 4
             if self.room <= 0:
                 break
-        return ", ".join(shown + [f"… {total - len(shown):,} more"] * (len(shown) < total))
+        if len(shown) < total:
+            shown.append(f"… {total - len(shown):,} more")
+        return ", ".join(shown)
 
     def _leaf(self, value: Any, room: int) -> str:
         kind = type(value).__name__
@@ -175,18 +183,18 @@ class _Preview:
         if isinstance(value, str):
             if _holds_hidden(value, self.limits.hidden):
                 return "<hidden>"
-            return repr(redact(value[: room * 2])[:room]) + "…" * (len(value) > room)
+            return repr(admit(value[: room * 2], self.limits)[:room]) + _ellipsis(value, room)
         simple = isinstance(value, _SCALARS) or is_a(
             value, "numpy", "number", "bool_", "datetime64"
         )
         if not simple and self.limits.guarded:  # any other repr could print a hidden column
             return f"<{kind}>"
         if isinstance(value, bytes | bytearray):
-            return repr(value[:room]) + "…" * (len(value) > room)
+            return repr(value[:room]) + _ellipsis(value, room)
         with contextlib.suppress(Exception):
             # The default holds only an address, which would make each request differ.
             if type(value).__repr__ is not object.__repr__:  # type: ignore[comparison-overlap]
-                return clip(redact(repr(value)), room)
+                return admit(repr(value), self.limits, room)
         return f"<{kind}>"
 
 

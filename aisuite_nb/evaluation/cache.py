@@ -16,6 +16,7 @@ from typing import Any
 from ..batch.task import Outcome
 from ..core import jsonl
 from ..core.messages import Message, meta_of, text_of
+from ..core.text import map_strings
 from ..errors import AisuiteError
 from ..privacy.secrets import redact_keys
 
@@ -70,7 +71,7 @@ class Cache:
         self.answers[key] = entry
         if not self.path:
             return
-        record = _redacted(entry.outcome.to_dict())
+        record = map_strings(entry.outcome.to_dict(), redact_keys)
         more = {
             "too_long": entry.too_long,
             "out_of_turns": entry.out_of_turns,
@@ -140,11 +141,3 @@ class Cache:
 def _answer(messages: list[Message]) -> Any:
     """The last text, or the schema's object."""
     return messages and (text_of(messages[-1]), meta_of(messages[-1]).get("output"))
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact_keys(value) if isinstance(value, str) else value

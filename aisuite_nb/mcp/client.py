@@ -11,6 +11,7 @@ from ..core.bridge import background_loop, run_blocking
 from ..core.messages import IMAGE_TYPES, Message, image_part, meta_of
 from ..core.questions import Answer, ServerQuestion
 from ..data.attachments import MemoryFile
+from ..privacy.boundary import check_arguments
 from ..tools.context import Media, current_call
 from ..tools.tool import Arguments, ToolMetadata, legal_name, set_tool_fields
 from .config import Config
@@ -278,6 +279,7 @@ class MCPClient:
             return self.call_tool(tool.name, arguments)
 
         async def for_the_loop(**arguments: Any) -> None:
+            check_arguments(arguments, current_call().privacy)
             write = current_call().write
             current_call().notes["server"] = self._config.source
             items = await self._call(tool.name, arguments, for_model=True)

@@ -1,9 +1,11 @@
 """What a model may be shown."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Self
 
 from .columns import HiddenColumns
+from .secrets import Secrets, known_secrets
 
 MAX_CHARACTERS = 40_000  # in one attachment
 
@@ -12,15 +14,22 @@ Use = Literal["attachment", "list", "result"]
 
 @dataclass(frozen=True)
 class Policy:
-    """What the user keeps from a thread's models. Secrets are kept from them under any policy.
+    """What is kept from a thread's models.
 
     Attributes:
         rows: The most rows to show. None leaves it to the describer, and 0 allows no value.
         hidden: `name in policy.hidden` is true of a column or field whose values must stay out.
+        keys: Those of the thread's client. They are secret, beside all that the process knows.
     """
 
     rows: int | None = None
     hidden: HiddenColumns = field(default_factory=HiddenColumns)
+    keys: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)
+
+    @property
+    def secrets(self) -> Secrets:
+        """The secrets that are known now. Code that a tool runs may set more."""
+        return known_secrets(self.keys)
 
     @property
     def values(self) -> bool:
@@ -38,7 +47,7 @@ class Policy:
 
     def limits(self, use: Use = "attachment") -> "AttachmentLimits":
         """This policy, as a describer is given it."""
-        return AttachmentLimits(self.rows, self.hidden, use)
+        return AttachmentLimits(self.rows, self.hidden, use, keys=self.keys)
 
     def _without_values(self) -> Self:
         """The policy for a value in which a hidden column cannot be told from the rest."""
@@ -57,3 +66,8 @@ class AttachmentLimits(Policy):
     """
 
     use: Use = "attachment"
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        """Read once for a description, which may have thousands of cells."""
+        return known_secrets(self.keys)

@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from . import secret_patterns as patterns
@@ -38,6 +38,11 @@ _MIN_CHARS = 7
 _FRAGMENT_CHARS = 8
 _MAX_REMEMBERED = 200
 
+_Variables = tuple[tuple[str, str], ...]
+
+# Secrets belong to the process, not to a thread: the key of one client is no less a secret in
+# the thread of another, on the screen or in a recording.
+#
 # The variables that a provider's configuration names with key_env, which may be called anything.
 named_secrets: set[str] = set()
 _remembered: tuple[str, ...] = ()
@@ -85,22 +90,54 @@ def secret_values(variables: Mapping[str, str]) -> Iterator[str]:
 def remember(values: Iterable[str]) -> None:
     """Have `redact` take out secrets that the environment lacks, such as those of a .env file."""
     global _remembered
-    if new := [value for value in values if value not in _remembered]:
-        _remembered = (*_remembered, *new)[-_MAX_REMEMBERED:]
+    latest = dict.fromkeys(values)
+    earlier = [value for value in _remembered if value not in latest]
+    _remembered = (*earlier[-_MAX_REMEMBERED:], *latest)
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    """The secrets that were known at one moment. Many texts can share one reading of them."""
+
+    # Every spelling of each, longest first.
+    values: tuple[str, ...]
+    # A value too ordinary to look for alone is found after its variable's name.
+    short: re.Pattern[str] | None
+
+    def redact(self, text: str) -> str:
+        """`text` without these, and without any that a shape or a field gives away."""
+        text = _without_parts(self.without_values(text), self)
+        return _without(text, patterns.find_secrets(text))
+
+    def without_values(self, text: str) -> str:
+        """`text` without those of these that stand in it whole."""
+        for value in self.values:
+            text = text.replace(value, REDACTED)
+        return text
+
+    def occur_in(self, text: str) -> bool:
+        """Whether `without_values` would change `text`."""
+        return any(value in text for value in self.values)
+
+
+def known_secrets(also: Iterable[str] = ()) -> Secrets:
+    """Those of the environment, those that were remembered, and those in `also`."""
+    variables = _secret_variables(tuple(os.environ.items()), frozenset(named_secrets))
+    return _compile(variables, frozenset((*_remembered, *also)))
 
 
 def redact(text: str, also: Iterable[str] = ()) -> str:
     """`text` without known secrets, those in `also`, and any that a shape or a field gives away.
 
-    Call it before text is shortened or escaped.
+    Call it before text is shortened or escaped. What is bound for a thread passes `boundary.admit`.
     """
-    text = _without_known(text, _secrets(also))
-    return _without(text, patterns.find_secrets(text))
+    return known_secrets(also).redact(text)
 
 
-def redact_keys(text: str, also: Iterable[str] = ()) -> str:
+def redact_keys(text: str) -> str:
     """The same, but not by a field's name, since a password that a model made up must stay."""
-    text = _without_known(text, _secrets(also))
+    secrets = known_secrets()
+    text = _without_parts(secrets.without_values(text), secrets)
     return _without(text, sorted([*patterns.find_by_shape(text), *patterns.find_in_urls(text)]))
 
 
@@ -109,8 +146,8 @@ def redact_so_far(text: str, also: Iterable[str] = ()) -> tuple[str, str]:
 
     Put that end before the next text, or give it to `redact` when there is no more.
     """
-    secrets = _secrets(also)
-    text = _without_whole(text, secrets)
+    secrets = known_secrets(also)
+    text = secrets.without_values(text)
     cut = patterns.unfinished_from(text)
     for value in secrets.values:
         at = text.find(value[0], -len(value))
@@ -158,34 +195,18 @@ def restore(edited: str, original: str) -> str:
     return "\n".join(result)
 
 
-class _Secrets(NamedTuple):
-    # Every spelling of each, longest first.
-    values: tuple[str, ...]
-    # A value too ordinary to look for alone is found after its variable's name.
-    short: re.Pattern[str] | None
-
-
-_Environment = tuple[tuple[str, str], ...]
-_last_read: tuple[dict[Any, Any], int, _Environment] = ({}, -1, ())
-
-
-def _secrets(also: Iterable[str]) -> _Secrets:
-    global _last_read
-    # Reading os.environ decodes every entry, which takes fifty times as long as this comparison.
-    raw = getattr(os.environ, "_data", os.environ)
-    if _last_read[0] != raw or _last_read[1] != len(named_secrets):
-        copy, variables = dict(raw), dict(os.environ)
-        found = ((n, secret) for n, v in variables.items() for secret in secret_values({n: v}))
-        _last_read = copy, len(named_secrets), tuple(found)
-    return _compile(_last_read[2], _remembered, frozenset(also))
+@functools.lru_cache(maxsize=4)
+def _secret_variables(environment: _Variables, named: frozenset[str]) -> _Variables:
+    """`named` is given only so that the cache tells apart its states."""
+    return tuple(
+        (name, secret) for name, value in environment for secret in secret_values({name: value})
+    )
 
 
 @functools.lru_cache(maxsize=16)
-def _compile(
-    environment: _Environment, remembered: tuple[str, ...], also: frozenset[str]
-) -> _Secrets:
+def _compile(environment: _Variables, others: frozenset[str]) -> Secrets:
     spellings = set()
-    for given in (*(value for _, value in environment), *remembered, *also):
+    for given in (*(value for _, value in environment), *others):
         value = given.strip(" \t\r\n'\"")
         if _is_distinctive(value):
             spellings |= {value, repr(value)[1:-1], json.dumps(value)[1:-1], html.escape(value)}
@@ -197,21 +218,11 @@ def _compile(
         if not (_is_distinctive(value) or len(value) < 3 or value.lower() in ("true", "false"))
     ]
     longest_first = tuple(sorted(spellings, key=len, reverse=True))
-    return _Secrets(longest_first, re.compile("|".join(short)) if short else None)
+    return Secrets(longest_first, re.compile("|".join(short)) if short else None)
 
 
 def _is_distinctive(value: str) -> bool:
     return len(value) >= _MIN_CHARS and not patterns.is_word(value)
-
-
-def _without_whole(text: str, secrets: _Secrets) -> str:
-    for value in secrets.values:
-        text = text.replace(value, REDACTED)
-    return text
-
-
-def _without_known(text: str, secrets: _Secrets) -> str:
-    return _without_parts(_without_whole(text, secrets), secrets)
 
 
 def _without(text: str, in_order: list[patterns.Found]) -> str:
@@ -223,7 +234,7 @@ def _without(text: str, in_order: list[patterns.Found]) -> str:
     return "".join([*kept, text[done:]])
 
 
-def _without_parts(text: str, secrets: _Secrets) -> str:
+def _without_parts(text: str, secrets: Secrets) -> str:
     """Take out what is known to be secret only by what stands around it."""
     if secrets.short:
         text = secrets.short.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)

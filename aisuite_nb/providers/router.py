@@ -124,5 +124,5 @@ class Router:
         """`text` without any key that we know of."""
         return secrets.redact(text, also=self._secrets())
 
-    def _secrets(self) -> set[str]:
-        return config.secrets(self.provider_configs.values(), self.variables)
+    def _secrets(self) -> frozenset[str]:
+        return frozenset(config.secrets(self.provider_configs.values(), self.variables))

@@ -12,7 +12,6 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable
 from typing import Any
 
 from ..core.messages import (
@@ -30,7 +29,7 @@ from ..core.messages import (
     text_of,
 )
 from ..core.terminal import overprint
-from ..core.text import fenced
+from ..core.text import fenced, map_strings
 from ..core.wording import split_own
 from ..data.images import plotted_in
 from .noise import FENCED, map_parts, printed_without_noise
@@ -211,14 +210,6 @@ def _folders(working: str, home: str, temporary: str) -> tuple[re.Pattern[str], 
     scratch = rf"{pattern(temporary)}(?:[/\\]+(?:{_RANDOM_NAME}))?"
     end = r"(?![\w-])"
     return re.compile(pattern(working) + end), re.compile(f"(?:{pattern(home)}|{scratch}){end}")
-
-
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: map_strings(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [map_strings(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def digest(*values: Any) -> str:

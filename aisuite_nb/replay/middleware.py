@@ -13,10 +13,11 @@ from typing import Any
 
 from ..agents.middleware import MiddlewareBase
 from ..core.messages import parts_of, text_of
+from ..core.text import map_strings
 from ..errors import SetupError
 from ..privacy.secrets import redact_keys
 from ..providers.base import Piece, Response, pieces_of
-from .entries import Entry, entries_of, map_strings
+from .entries import Entry, entries_of
 from .misses import explain
 from .recording import Recording, ReplayError, localised
 from .tree import Match, find

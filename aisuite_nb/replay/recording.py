@@ -12,10 +12,11 @@ from typing import Any, get_args
 
 from ..core import jsonl
 from ..core.messages import text_of, without_meta
+from ..core.text import map_strings
 from ..core.usage import Usage
 from ..errors import AisuiteError
 from ..providers.base import FinishReason, Response
-from .entries import Entry, digest, folder_pattern, map_strings
+from .entries import Entry, digest, folder_pattern
 from .tree import Node, is_step
 from .upgrade import upgrade
 

@@ -7,9 +7,10 @@ import json
 import re
 
 from ..core.terminal import overprint
+from ..core.text import map_strings
 from ..core.wording import own, split_own
 from ..privacy.secrets import redact
-from .entries import TOOLKITS, Entry, head_entry, map_strings, summarise_entry
+from .entries import TOOLKITS, Entry, head_entry, summarise_entry
 
 _PHRASES = (
     "You are a helpful assistant in the user's Jupyter notebook. Answer briefly, in markdown.",

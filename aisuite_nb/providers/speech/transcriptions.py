@@ -8,6 +8,8 @@ from typing import Any, Literal, overload
 
 from ...core.bridge import run_blocking
 from ...errors import ProviderError
+from ...privacy.boundary import outgoing
+from ...privacy.policy import Policy
 from ..config import resolve
 from ..router import Router, split_model
 from .base import Audio, File, Transcription, TranscriptionChunk, read_audio
@@ -80,6 +82,9 @@ class Transcriptions:
 
             return whisper.transcribe(name, audio, settings, config)
         from . import services
+
+        if isinstance(prompt := settings.get("prompt"), str):
+            settings["prompt"] = outgoing(prompt, Policy(keys=self._router._secrets()))
 
         services.check_provider(provider)
         endpoint = resolve(provider, config, variables, name, {"api": "chat"})
