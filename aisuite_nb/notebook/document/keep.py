@@ -38,6 +38,7 @@ class Kept:
     source: str
     outputs: list[dict[str, Any]] = field(default_factory=list)
     existing: str | None = None
+    fails: bool = False
 
 
 @dataclass
@@ -56,22 +57,39 @@ def cells_of(turn: Sequence[Message], document: Document, below: Sequence[str]) 
     code: list[Kept] = []
     for step in reversed(steps):
         in_doubt = step.partial or (has_cells and not step.cell.existing and _is_probe(step))
-        wanted = not in_doubt or _is_needed(step, [*(cell.source for cell in code), *below])
-        code[:0] = [step.cell] * wanted
+        if not in_doubt or _is_needed(step, [*(cell.source for cell in code), *below]):
+            code.insert(0, step.cell)
+    return with_notes(turn, code)
+
+
+def with_notes(turn: Sequence[Message], code: Sequence[Kept]) -> list[Kept]:
+    """`code` between the turn's prompt and its answer."""
     prompt = as_typed(next(filter(is_prompt, turn))).strip()
     quoted = "\n".join(f"> {line}  " for line in literal(prompt).split("\n")).rstrip()
     answer = sanitize_markdown(answer_text(turn)) if turn[-1]["role"] == "assistant" else ""
-    after = [answer.strip(), _not_kept(calls)]
+    after = [answer.strip(), _not_kept(turn)]
     if not code:
         return [Kept("markdown", "\n\n".join(filter(None, [quoted, *after])))]
-    closing = [Kept("markdown", "\n\n".join(filter(None, after)))] * any(after)
+    closing = [Kept("markdown", "\n\n".join(filter(None, after)))] if any(after) else []
     return [Kept("markdown", quoted), *code, *closing]
+
+
+def code_as_run(turn: Sequence[Message]) -> list[Kept]:
+    """All that ran, by any tool. Code that failed is there too, as it may have set variables."""
+    cells = []
+    for arguments, result in _calls(turn):
+        meta = meta_of(result)
+        # A call whose arguments were refused has an error too, but nobody allowed it.
+        fails = meta.get("state") == "error" and "by" in meta
+        if _ran_python(result) and (fails or _succeeded(result)):
+            source = arguments.get("code") or arguments.get("source") or meta.get("preview")
+            cells.append(Kept("code", str(source or ""), fails=fails))
+    return [cell for cell in cells if cell.source.strip()]
 
 
 def code_that_ran(turn: Sequence[Message]) -> list[str]:
     """The source of each call that ran to its end."""
-    ran = (given for given, result in _calls(turn) if _ran_python(result) and _succeeded(result))
-    return [code for given in ran if (code := given.get("code") or given.get("source"))]
+    return [cell.source for cell in code_as_run(turn) if not cell.fails]
 
 
 def failed_cells(document: Document, prompt: Cell) -> list[Cell]:
@@ -115,7 +133,8 @@ def _steps(calls: Sequence[tuple[dict[str, Any], Message]], document: Document) 
                     Kept("code", _part_that_ran(cell.source, last.get(cell.id, result))), True, True
                 )
             else:
-                yield _Step(Kept(cell.type, cell.source * (cell.type == "code"), existing=cell.id))
+                source = cell.source if cell.type == "code" else ""
+                yield _Step(Kept(cell.type, source, existing=cell.id))
         elif result.get("name") == PYTHON_TOOL and isinstance(code := arguments.get("code"), str):
             if not _succeeded(result):
                 yield _Step(Kept("code", _part_that_ran(code, result)), True, changed)
@@ -155,7 +174,7 @@ def _outputs(result: Message) -> list[dict[str, Any]]:
     ]
 
 
-def _not_kept(calls: Sequence[tuple[dict[str, Any], Message]]) -> str:
-    names = (result.get("name", "") for _, result in calls if _succeeded(result))
+def _not_kept(turn: Sequence[Message]) -> str:
+    names = (result.get("name", "") for _, result in _calls(turn) if _succeeded(result))
     others = [f"`{name}`" for name in dict.fromkeys(names) if name not in _IN_THE_CELLS]
     return f"*These cells do not repeat the calls of {listing(others)}.*" if others else ""

@@ -2,17 +2,19 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from ...analysis import undefined_names
-from ...core.state import RunState, RunStep
+from ...core.state import RunState
 from ...core.usage import Price
-from ...render import elements, html, labels, to_markdown
+from ...render import elements, html, to_markdown
 from ...render.from_state import thread_of
-from ...render.items import Item, Prompt, TextItem, ToolCard
 from ...render.transcript import Transcript
+from ..document.keep import Kept, code_as_run, with_notes
+from .turns import split_turns
 
 SUFFIXES = (".md", ".html", ".json", ".ipynb")
 JSON_VERSION = 1
@@ -69,7 +71,7 @@ def export(
         whole = {"version": JSON_VERSION, "thread": thread, "state": state.to_dict()}
         data = _json(whole | {"checksum": _checksum(_json(whole))})
     else:
-        data = _json(notebook(transcript, state.steps, title, other_code))
+        data = _json(_notebook(state, title, other_code))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)
     return path
@@ -132,25 +134,19 @@ def _colours(style: str) -> str:
     return "\n".join(formatter.get_token_style_defs(".highlight"))
 
 
-def notebook(
-    transcript: Transcript,
-    steps: Sequence[RunStep],
-    title: str,
-    other_code: Sequence[Sequence[str]] = (),
-) -> dict[str, Any]:
-    allowed = {step.data.get("tool_call_id") for step in steps if step.data.get("allowed")}
-    cells: list[Cell] = []
-    between = iter(other_code)
-    for item in transcript.items:
-        cells += map(_code, next(between, ()) if isinstance(item, Prompt) else ())
-        cells += _cells([item], allowed)
-    cells += (_code(source) for sources in between for source in sources)
-    code = [cell["source"] for cell in cells if cell["cell_type"] == "code"]
+def _notebook(state: RunState, title: str, other_code: Sequence[Sequence[str]]) -> dict[str, Any]:
+    kept: list[Kept] = []
+    for before, turn in zip_longest(other_code, split_turns(state.messages)):
+        kept += (Kept("code", source) for source in before or ())
+        if turn:
+            kept += with_notes(turn, code_as_run(turn))
+    code = [cell.source for cell in kept if cell.type == "code"]
     intro = "The Python that ran in this thread, in order." if code else "No Python ran here."
     if needed := sorted(undefined_names(code)):
         names = ", ".join(f"`{name}`" for name in needed)
         intro += f"\n\nIt uses {names} from the notebook where it ran. Define that here first."
-    cells.insert(0, _prose(f"# {to_markdown.literal(title)}\n\n{intro}"))
+    heading = Kept("markdown", f"# {to_markdown.literal(title)}\n\n{intro}")
+    cells = list(map(_cell, [heading, *kept]))
     return {
         "nbformat": 4,
         "nbformat_minor": 5,
@@ -166,34 +162,9 @@ def _digest(cells: list[Cell]) -> int:
     return zlib.crc32(json.dumps(["".join(cell["source"]) for cell in cells]).encode())
 
 
-def _prose(source: str) -> Cell:
-    return {"cell_type": "markdown", "metadata": {}, "source": source}
-
-
-def _code(source: str, *, fails: bool = False) -> Cell:
-    metadata = {"tags": ["raises-exception"]} if fails else {}
-    cell = {"cell_type": "code", "metadata": metadata, "source": source}
-    return cell | {"execution_count": None, "outputs": []}
-
-
-def _cells(items: Iterable[Item], allowed: set[Any]) -> Iterator[Cell]:
-    for item in items:
-        if isinstance(item, ToolCard):
-            yield from _call(item, allowed)
-        elif isinstance(item, Prompt | TextItem) and (source := to_markdown.draw(item)):
-            yield _prose(source)
-
-
-def _call(card: ToolCard, allowed: set[Any]) -> Iterator[Cell]:
-    given = labels.parse(card.input)
-    # Code that failed may have changed variables on which later code depends, so it stays in.
-    ran = card.state == "success" or (card.state == "error" and card.id in allowed)
-    if card.steps:
-        yield from _cells(card.steps, allowed)
-    elif card.view == "python" and ran and isinstance(given, dict) and "code" in given:
-        yield _code(str(given["code"]), fails=card.state == "error")
-    elif card.metadata.get("ran") and isinstance(given, dict):  # a cell of the notebook
-        source = given.get("source") or card.metadata.get("preview")
-        yield _code(str(source), fails=card.state == "error")
-    elif source := to_markdown.draw(card):
-        yield _prose(source)
+def _cell(kept: Kept) -> Cell:
+    metadata = {"tags": ["raises-exception"]} if kept.fails else {}
+    cell: Cell = {"cell_type": kept.type, "metadata": metadata, "source": kept.source}
+    if kept.type == "code":
+        cell |= {"execution_count": None, "outputs": []}
+    return cell

@@ -76,6 +76,18 @@ async def test_the_notebook_names_the_variables_that_it_needs():
     assert "It uses `rows`, `sales` from" in intro
 
 
+async def test_the_notebook_has_the_cells_that_ran_and_names_other_calls():
+    def run_cell(id: str):
+        ai.current_call().notes["ran"] = id
+
+    tools = [ai.tool(run_cell, preview=lambda _: "total = 1"), ai.tool(lambda: 1, name="mail")]
+    thread = thread_on([call("run_cell", id="a"), call("mail"), "Sent."], *tools)
+    await thread.reply("go")
+    _, prompt, code, answer = nbformat.read(export(thread.state, "a.ipynb"), 4).cells
+    assert (prompt.source, code.source) == ("> go", "total = 1")
+    assert answer.source == "Sent.\n\n*These cells do not repeat the calls of `mail`.*"
+
+
 def test_a_notebook_is_replaced_only_while_nobody_has_changed_it(state):
     export(state, "eda.ipynb")
     notebook = nbformat.read(export(state, "eda.ipynb"), 4)
