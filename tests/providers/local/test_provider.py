@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from aisuite_nb.core.messages import OUTPUT_TOOL
 from aisuite_nb.errors import ContextOverflowError, InvalidRequestError, SetupError, UpstreamError
-from aisuite_nb.providers import wire_log
+from aisuite_nb.providers import capabilities, wire_log
 from aisuite_nb.providers.base import CallArguments, Progress, Request, Text
 from aisuite_nb.providers.local import LocalProvider, files
 from aisuite_nb.providers.local.process import engine
@@ -99,7 +99,10 @@ async def test_a_forced_call_streams_and_fits_its_schema(each_engine, name):
     assert not any(isinstance(piece, Text) for piece in pieces)
 
 
-async def test_a_code_block_becomes_a_call(each_engine):
+async def test_a_code_block_becomes_a_call(each_engine, monkeypatch):
+    # Asked for commented steps, so tiny a model never ends its code.
+    monkeypatch.setitem(capabilities._chosen, f"local:{MODEL}", {"small": False})
+
     class Code(BaseModel):
         code: str
 
