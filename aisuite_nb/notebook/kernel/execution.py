@@ -49,7 +49,7 @@ def _as_current(kernel: Any, identities: list[bytes], request: dict[str, Any]) -
             (shell.displayhook, "exec_result"),
             (shell, "ask_exit"),
         ]:
-            stack.callback(setattr, owner, name, getattr(owner, name, None))
+            stack.callback(setattr, owner, name, getattr(owner, name))
         shell.ask_exit = sys.exit  # so that exit() ends the cell, and not the kernel
         sys.stdout.flush()
         sys.stderr.flush()
@@ -97,8 +97,9 @@ class QueuedCells:
         self._listen()
 
     def _listen(self) -> None:
-        if self._execute is None and current_kernel():
-            handlers = current_kernel().shell_handlers
+        # Other private parts may be missing, and code that a replay ran must still not run twice.
+        handlers = getattr(current_kernel(), "shell_handlers", None)
+        if self._execute is None and handlers:
             self._execute, handlers["execute_request"] = handlers["execute_request"], self._handle
 
     def _handle(self, stream: Any, identities: list[bytes], request: dict[str, Any]) -> Any:

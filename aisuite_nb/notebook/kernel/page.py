@@ -14,6 +14,7 @@ from typing import Any
 import zmq
 
 from ...core.bridge import run_on_caller_nowait
+from .probe import has_private_parts
 from .pump import ShellSocket, current_kernel, front_end_listens
 
 TARGET = "aisuite_nb"
@@ -25,6 +26,7 @@ NO_EXTENSION = (
     "this page lacks the extension. Install aisuite-nb where the Jupyter server runs, and reload"
 )
 NO_ANSWER = "the notebook's page does not answer. Its tab may be closed or asleep"
+UNKNOWN_KERNEL = "this kernel cannot hear its page while a cell runs"
 NOT_JUPYTERLAB = "this is not a cell of JupyterLab or Notebook 7"
 
 
@@ -83,11 +85,14 @@ class Page:
     def current(cls) -> "Page":
         """Sends nothing yet. Raises NoPageError where there can be no extension."""
         kernel = current_kernel()
-        request = kernel.get_parent("shell") if hasattr(kernel, "get_parent") else {}
-        cell = (request.get("metadata") or {}).get("cellId")
         on_main = threading.current_thread() is threading.main_thread()
-        # VS Code's ids are URIs. A notebook's own have no colon.
-        if not (cell and on_main and front_end_listens(kernel)) or ":" in cell:
+        if not (kernel and on_main and front_end_listens(kernel)):
+            raise NoPageError(NOT_JUPYTERLAB)
+        if not has_private_parts(kernel):
+            raise NoPageError(UNKNOWN_KERNEL)
+        request = kernel.get_parent("shell")
+        cell = (request.get("metadata") or {}).get("cellId")
+        if not cell or ":" in cell:  # VS Code's ids are URIs. A notebook's own have no colon.
             raise NoPageError(NOT_JUPYTERLAB)
         return cls(request["header"]["session"], cell)
 
@@ -109,7 +114,7 @@ class Page:
             self.tell("ping")  # so that a page which wakes up is asked again
             raise NoPageError(NO_ANSWER)
         if not (shell := ShellSocket.take()):
-            raise NoPageError("this kernel cannot hear its page while a cell runs")
+            raise NoPageError(UNKNOWN_KERNEL)
         usual = "later" if self.client in channel.answering else "first"
         patience = PATIENCE["drawing" if self._drawing else usual]
         self._drawing = operation == "run"

@@ -1,4 +1,4 @@
-"""All that touches the kernel's private parts: its shell socket and its loop, while a cell runs.
+"""The kernel's shell socket and its loop, while a cell runs.
 
 A kernel handles one shell message at a time, so a click would wait for the cell that waits for
 the click. We read the socket ourselves, answer widgets at once and hand back everything else.
@@ -23,12 +23,15 @@ from IPython.core.getipython import get_ipython
 
 from ...core.bridge import BlockingPortal, current_caller, on_caller
 from ...tools.tool import Tool
+from .probe import has_private_parts, shell_streams
 
-# A page that has just been reloaded sends the last two before it shows any widget.
+# The messages that are answered while a cell runs: those of widgets, and the two requests that a
+# reloaded page sends before it shows any widget.
 _AT_ONCE = {"comm_msg", "comm_open", "comm_close", "comm_info_request", "kernel_info_request"}
 _CLICK = {"method": "custom", "content": {"event": "click"}}
 Frames = list[zmq.Frame]
-# Ignored by default, so one that arrives late does no harm. Windows has no such signal.
+# The signal that makes a running tool read the socket. It is ignored by default, so one that
+# arrives late does no harm. Windows has no such signal.
 _LISTEN = getattr(signal, "SIGURG", None)
 T = TypeVar("T")
 # The loop turns in slices, so that clicks and the jobs of other tools get in between.
@@ -62,18 +65,11 @@ class ShellSocket:
     @classmethod
     def take(cls) -> "ShellSocket | None":
         """None where the kernel is not built as we expect."""
-        try:
-            return cls(current_kernel())
-        except AttributeError:
-            return None
+        kernel = current_kernel()
+        return cls(kernel) if has_private_parts(kernel) else None
 
     def __init__(self, kernel: Any) -> None:
-        if thread := getattr(kernel, "shell_channel_thread", None):
-            # ipykernel 7: that thread owns the real socket, and passes messages on through pairs.
-            self._stream = thread.manager.get_shell_channel_to_subshell_pair(None).to_stream
-            self._replies = thread.manager.get_subshell_to_shell_channel_socket(None)
-        else:
-            self._stream = self._replies = kernel.shell_stream
+        self._stream, self._replies = shell_streams(kernel)
         self._enqueue = self._stream._recv_callback
         self._handlers = kernel.shell_handlers
         self._session = kernel.session
@@ -121,7 +117,7 @@ class ShellSocket:
             self._kernel.io_loop.call_later(_SLICE, self._queue_next_run)
 
     def _queue_next_run(self) -> None:
-        if self._takers or getattr(self._kernel, "_aborting", False):
+        if self._takers or self._kernel._aborting:
             self._kernel.io_loop.call_later(_SLICE, self._queue_next_run)
             return
         while self._queued_cells:

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from IPython.core.displaypub import CapturingDisplayPublisher
+from IPython.core.error import StdinNotImplementedError
 from IPython.core.getipython import get_ipython
 
 from ...core.bridge import BlockingPortal, background_loop, on_caller
@@ -20,10 +21,10 @@ from ...events import Event
 from ...render import Transcript, media
 from ..kernel.capture import Display, running_cell
 from ..kernel.pump import KernelPump, ShellSocket, current_kernel, front_end_listens
+from ..kernel.running import RunningReply
 from . import followup
 from .forms import STOP, Action, Form, NobodyToAskError, Stopped, ask_typed
 from .outputs import CellOutputs
-from .running import RunningReply
 from .views import Renderable, StaticView, TerminalView, WidgetView, side_by_side
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ FRAME = 0.1
 BYTES_PER_SECOND = 60_000
 CPU_SHARE = 0.2
 LONGEST_FRAME = 3.0
-# Turns of the loop that a tool's output may take to pass through middleware.
+# Turns of the loop that a tool waits for its display to come out of the middleware. Middleware may
+# drop it, and then no event ever says so.
 _DELIVERY_TURNS = 50
 NO_WIDGETS = (
     "This front end shows no widgets, so questions are typed. For buttons, run "
@@ -307,7 +309,7 @@ class LiveCell:
 
         try:
             action = await on_caller(ask)
-        except EOFError:
+        except (EOFError, StdinNotImplementedError):
             raise NobodyToAskError(form.unattended) from None
         if action is STOP:
             self.stop()

@@ -14,6 +14,7 @@ from ...render.items import Item, ToolCard
 from ...render.painter import Painter
 from ...render.text import Printer
 from ..kernel.pump import ShellSocket
+from ..kernel.widget_state import COUNT_VIEWS, is_on_page
 from .forms import Action, Form
 from .outputs import Bundle, Output
 from .widgets import STYLESHEET, Controls, Stack, WidgetPool
@@ -197,7 +198,7 @@ class WidgetView:
         self._text = f"This reply had not ended when it was saved. {renderables[0].recovery}"
         rows = [pool.html(STYLESHEET), body, self._slot, pool.column([foot], "foot"), notice]
         rows.append(self.stop)
-        self._root = pool.make(widgets.VBox, "live", children=rows, _view_count=0)
+        self._root = pool.make(widgets.VBox, "live", children=rows, **COUNT_VIEWS)
         # JupyterLab without the widgets extension says so by closing the comm. Others say nothing.
         self._root.comm.on_close(lambda _: setattr(self, "_refused", True))
         kind = "notebook" if shell.cell_id else "console"
@@ -209,7 +210,7 @@ class WidgetView:
         """None while it is too soon to say. Ask only when no message waits to be served."""
         if self._refused:
             return False
-        if self._root._view_count or self._pages.get(self._page):
+        if is_on_page(self._root) or self._pages.get(self._page):
             self._pages[self._page] = True
         elif time.monotonic() > self._deadline:
             self._pages[self._page] = False

@@ -12,6 +12,7 @@ import ipywidgets as widgets
 
 from ...render import elements
 from ...render.labels import clean
+from ..kernel.widget_state import css_classes
 from .forms import Action, Field, Form
 
 STYLESHEET = f"<style>{files(__package__).joinpath('controls.css').read_text('utf-8')}</style>"
@@ -42,7 +43,7 @@ class WidgetPool:
         if kind in self._styles:
             state["style"] = self._styles[kind]
         names = [f"aisuite-{name}" for name in classes.split()]
-        widget = kind(layout=self._layout, _dom_classes=names, **state)
+        widget = kind(layout=self._layout, **css_classes(names), **state)
         if widget.has_trait("style"):
             self._styles[kind] = widget.style
         self._made.append(widget)

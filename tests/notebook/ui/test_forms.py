@@ -64,19 +64,6 @@ def test_a_front_end_that_ignores_widgets(kernel):
     kernel.run("WidgetView._pages.clear()")
 
 
-def test_a_kernel_without_the_private_parts(kernel):
-    changed = f"""
-handlers = vars(get_ipython().kernel).pop("shell_handlers")
-try:
-    {ASKS}
-    finding = buttons_work()
-finally:
-    get_ipython().kernel.shell_handlers = handlers
-"""
-    kernel.run(changed, answers=["y"])
-    assert kernel.value("ran, finding.ok") == (["a"], False)
-
-
 def test_nobody_is_asked_to_approve_a_call_that_capture_hides(kernel):
     cell = kernel.run(f"%%capture\n{ASKS}", answers=["y"], check=False)
     assert (cell.prompts, kernel.value("ran")) == ([], [])

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from IPython.core.getipython import get_ipython
 
-from ..kernel.pump import current_kernel
+from .pump import current_kernel
 
 TARGET = "aisuite_nb.reply"
 State = Literal["running", "waiting", "ended"]
