@@ -24,6 +24,7 @@ from ..core.text import clip
 from ..core.tokens import all_text, request_size, size_of, tokens_in
 from ..core.wording import own
 from ..errors import AuthenticationError, ProviderError, SetupError
+from ..privacy.boundary import admit
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Parameter, Tool, ToolMetadata, simple_tool
 from .agent import ContextConfig
@@ -96,7 +97,7 @@ async def _system_messages(reply: RunContext) -> list[Message]:
     prompt = "\n\n".join(filter(None, [prompt, reply.server_instructions]))
     for hook in hooks:
         prompt = await hook(reply.agent, prompt)
-    return [{"role": "system", "content": reply.options.client.redact(prompt)}] if prompt else []
+    return [{"role": "system", "content": admit(prompt, reply.privacy)}] if prompt else []
 
 
 def fit_result(reply: RunContext, message: Message) -> Message:

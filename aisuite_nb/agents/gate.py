@@ -34,7 +34,7 @@ class ReplyGate(GateContext):
             approvals=reply.approvals,
             state=reply.state,
             cut_off=_cut_off(reply.state.messages),
-            keys=options.client._secrets,
+            privacy=reply.privacy,
             before_write=options.before_write,
             artifact_store=options.artifact_store,
         )

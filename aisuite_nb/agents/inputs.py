@@ -19,6 +19,7 @@ from ..events import (
     UserConfirmResultEvent,
     UserInterruptEvent,
 )
+from ..privacy.boundary import admit_message
 from ..privacy.secrets import REDACTED
 from ..providers.router import split_model
 from . import builtin_tools
@@ -133,8 +134,8 @@ async def take_input(reply: RunContext, inputs: Input) -> None:
         await cancel_open_calls(dead)
     assert not isinstance(inputs, Answer)
     stopped = None if inputs or orphans else reopen_stopped_subagent(state)
-    redacted = _redacted(reply, inputs or [])
-    state.messages += redacted
+    admitted = _admitted(reply, inputs or [])
+    state.messages += admitted
     planned = builtin_tools.carries_on_a_plan(state)
     state.status, state.trace_id = "interrupted", new_id("trace")
     schema = reply.schema.__name__ if reply.schema else None
@@ -145,8 +146,8 @@ async def take_input(reply: RunContext, inputs: Input) -> None:
     reply.open.stopped_subagent, reply.open.plan_approved = stopped, planned
     if not (planned or reply.parent):
         builtin_tools.end_plan_grants(reply)
-    had_secret = redacted != (inputs or [])
-    reply.input = redacted if had_secret else reply.input
+    had_secret = admitted != (inputs or [])
+    reply.input = admitted if had_secret else reply.input
     reply.emit = _traced(reply)
     reply.emit(
         ReplyStartEvent(reply_id=reply.id, session_id=reply.thread_id, name=reply.agent.name)
@@ -163,24 +164,11 @@ async def take_input(reply: RunContext, inputs: Input) -> None:
         reply.hint("plan", builtin_tools.INSTRUCTIONS)
 
 
-def _redacted(reply: RunContext, messages: list[Message]) -> list[Message]:
+def _admitted(reply: RunContext, messages: list[Message]) -> list[Message]:
     """A plain call of the client is the caller's own request, and is sent as it is."""
     if reply.options.manual:
         return messages
-    redact = reply.options.client.redact
-
-    def clean(content: Any) -> Any:
-        if isinstance(content, list):
-            return [
-                part | {"text": redact(part["text"])} if "text" in part else part
-                for part in content
-            ]
-        return redact(content)
-
-    return [
-        m | {"content": clean(m["content"])} if m["role"] != "assistant" and m.get("content") else m
-        for m in messages
-    ]
+    return [admit_message(message, reply.privacy) for message in messages]
 
 
 def _resume(reply: RunContext, open: PendingReply, answer: Answer | None) -> None:

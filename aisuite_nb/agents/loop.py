@@ -23,6 +23,7 @@ from ..events import (
     UserInterruptEvent,
 )
 from ..gate.decide import describe_error
+from ..privacy.boundary import admit
 from ..tools.tool import Tool, as_tool, flatten_tools, resolve_tools
 from . import builtin_tools
 from .agent import Agent
@@ -141,7 +142,7 @@ async def _end(reply: RunContext, finished: FinishedReason, error: Exception | N
 def _explain(reply: RunContext, error: Exception) -> ErrorInfo:
     if isinstance(error, AisuiteError):
         return ErrorInfo(error.type, str(error))
-    return ErrorInfo("internal", reply.options.client.redact(describe_error(error)))
+    return ErrorInfo("internal", admit(describe_error(error), reply.privacy))
 
 
 def _agent_step(reply: RunContext, error: ErrorInfo | None) -> RunStep:
@@ -212,7 +213,8 @@ async def open_tools(reply: RunContext) -> AsyncIterator[None]:
         if any(map(_is_server, entries)):
             from ..mcp.for_reply import instructions_of
 
-            reply.with_servers, reply.server_instructions = given, instructions_of(given)
+            reply.with_servers = given
+            reply.server_instructions = instructions_of(given, reply.privacy)
         await _set_tools(reply, given)
         yield
 

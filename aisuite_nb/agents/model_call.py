@@ -33,6 +33,7 @@ from ..events import (
     ToolCallEndEvent,
     ToolCallStartEvent,
 )
+from ..privacy.boundary import admit, outgoing_request
 from ..providers.base import (
     CallArguments,
     CallStart,
@@ -171,8 +172,11 @@ class ModelCall:
         tool_choice: Any,
         settings: dict[str, Any],
     ) -> AsyncGenerator[Piece, None]:
-        """Limits are checked here, inside all middleware, so a recorded reply never meets them."""
+        """The last checks stand here, inside all middleware: nothing is added after them, and a
+        recorded reply never meets them."""
         self._check_budget(current_model)
+        if not self.reply.options.manual:  # a plain call of the client is sent as it is
+            messages, tools = outgoing_request(messages, tools, self.reply.privacy)
         if tool_choice is not None:
             settings = settings | {"tool_choice": tool_choice}
         source = self.reply.options.client.stream(current_model, messages, tools, settings)
@@ -202,7 +206,7 @@ class ModelCall:
         """What the user stopped keeps its text. What failed leaves nothing behind."""
         blocks.close()
         stopped = not isinstance(error, Exception)
-        words = "Interrupted." if stopped else self.reply.options.client.redact(str(error))
+        words = "Interrupted." if stopped else admit(str(error), self.reply.privacy)
         reported = blocks.response or (error if isinstance(error, ProviderError) else None)
         usage, sent = (reported and reported.usage) or Usage(), self._sent
         # A request that was refused costs nothing. One that the server was working on does.

@@ -1,7 +1,7 @@
 """All that the stages of one running reply share."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,8 @@ from ..core.state import PendingReply, RunState, RunStep, StepType
 from ..events import Answer, CustomEvent, Emit, HintBlockEvent, Question
 from ..gate.context import Approvals
 from ..permissions.policies import ToolPolicy
+from ..privacy.boundary import admit
+from ..privacy.policy import Policy
 from ..providers.router import Router
 from ..tools.tool import Tool
 from .agent import Agent
@@ -47,6 +49,7 @@ class ThreadOptions:
     client: Router = field(default_factory=Router)
     tool_policy: ToolPolicy | None = None
     permissions: "PermissionEngine | None" = None
+    privacy: Policy = field(default_factory=Policy)
     max_turns: int = 5
     budget: Budget | None = None
     middleware: Sequence[MiddlewareBase] = ()
@@ -103,6 +106,11 @@ class RunContext:
         return Hooks(self.agent, middleware)
 
     @cached_property
+    def privacy(self) -> Policy:
+        """The thread's policy, with the keys that its client has now."""
+        return replace(self.options.privacy, keys=self.options.client._secrets())
+
+    @cached_property
     def window(self) -> int:
         config = self.agent.context_config
         given = config.context_size if config else None
@@ -117,6 +125,7 @@ class RunContext:
 
     def hint(self, source: str, text: str) -> None:
         """Tell the model something, without changing any earlier message."""
+        text = admit(text, self.privacy)
         self.state.messages.append({"role": "user", "content": text, "meta": {"hint": source}})
         self.emit(
             HintBlockEvent(reply_id=self.id, block_id=new_id("block"), source=source, hint=text)

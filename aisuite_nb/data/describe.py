@@ -9,11 +9,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ..core import plugins
-from ..core.text import clip, plain, shorten
+from ..core.text import plain, shorten
 from ..privacy.boundary import admit
 from ..privacy.columns import HiddenColumns
 from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
-from ..privacy.secrets import redact
 
 MAX_LINE = 6000  # in the list of variables
 Describer = Callable[[Any, AttachmentLimits], Any]
@@ -91,17 +90,19 @@ def describe(value: Any, limits: AttachmentLimits) -> Description:
 def describe_result(value: Any) -> Description | None:
     """What a tool returned, or None if its own text or JSON is to be sent."""
     with contextlib.suppress(ValueError):  # the tool has run, so its result must not be lost
-        if found := describe_registered(value, AttachmentLimits(use="result")):
-            return replace(found, text=plain(clip(redact(found.text), MAX_CHARACTERS)))
+        limits = AttachmentLimits(use="result")
+        if found := describe_registered(value, limits):
+            return replace(found, text=plain(admit(found.text, limits, MAX_CHARACTERS)))
     return None
 
 
 def one_line(value: Any, hide: Iterable[str] = ()) -> str:
     """A value in the list of variables: its type and its columns, and none of its values."""
     with contextlib.suppress(ValueError):
-        found = describe_registered(value, AttachmentLimits(0, HiddenColumns(hide), "list"))
+        limits = AttachmentLimits(0, HiddenColumns(hide), "list")
+        found = describe_registered(value, limits)
         if found and found.text.strip():
-            return plain(shorten(redact(found.text.strip().splitlines()[0]), MAX_LINE))
+            return plain(shorten(admit(found.text.strip().splitlines()[0], limits), MAX_LINE))
     kind = type(value)
     if kind is ModuleType:
         return f"module {vars(value).get('__name__', '')}"

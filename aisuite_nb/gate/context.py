@@ -9,7 +9,7 @@ from ..core.ids import new_id, now
 from ..core.state import RunState, RunStep, StepType
 from ..events import Emit, PermissionRule, Question, ToolCall
 from ..permissions.policies import ToolPolicy
-from ..privacy import secrets
+from ..privacy.policy import Policy
 from ..tools.context import Media
 from ..tools.tool import Arguments, Tool
 
@@ -51,13 +51,9 @@ class GateContext:
     questions: dict[str, Question] = field(default_factory=dict)
     # The ids of the calls that their writer did not finish.
     cut_off: Collection[str] = ()
-    # Gives the keys to redact, besides those that the process knows.
-    keys: Callable[[], Collection[str]] = tuple
+    privacy: Policy = field(default_factory=Policy)
     before_write: Callable[[Path], None] | None = None
     artifact_store: Any = None
-
-    def redact(self, text: str) -> str:
-        return secrets.redact(text, also=self.keys())
 
     async def check_permission(
         self, call: ToolCall, tool: Tool, keywords: Arguments

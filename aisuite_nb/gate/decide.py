@@ -10,6 +10,7 @@ from typing import Any, Literal
 from ..core.messages import NO_SUCH_TOOL, READ_RESULT
 from ..events import Answer, ConfirmResult, PermissionRule, ToolCall, UserConfirmResultEvent
 from ..permissions.policies import AllowToolsPolicy, ToolPolicyContext, consult
+from ..privacy.boundary import admit
 from ..privacy.secrets import REDACTED, stands_for_secret
 from ..providers.history import parse_json
 from ..tools.context import CallContext, ToolError, running
@@ -39,7 +40,8 @@ def describe_error(error: BaseException) -> str:
 
 
 async def decide(gate: GateContext, call: ToolCall, answer: Answer | None = None) -> GateDecision:
-    token = running.set(CallContext(gate.state))  # a workspace's preview reads the thread
+    # A workspace's preview reads the thread.
+    token = running.set(CallContext(gate.state, privacy=gate.privacy))
     try:
         return await _decide(gate, call, _take_confirmation(gate, call, answer))
     finally:
@@ -82,7 +84,7 @@ async def _decide(
         return decision
     try:  # only now, since even a preview's error can tell of a file
         if tool.preview:
-            decision.preview = gate.redact(tool.preview(decision.keywords))
+            decision.preview = admit(tool.preview(decision.keywords), gate.privacy)
     except Exception as error:
         return replace(decision, outcome="invalid", reason=describe_error(error))
     if confirmation:

@@ -8,9 +8,12 @@ import itertools
 import json
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from ..core.text import HeadAndTail
+from ..privacy.policy import Policy
+from ..privacy.secrets import Secrets
 from ..tools.context import Media
 
 MAX_CHARS = 1_000_000
@@ -79,8 +82,9 @@ def as_chunk(value: Any) -> str | Media:
 class OutputBuffer:
     """Takes chunks on any thread and delivers them on the loop's, joined and capped."""
 
-    def __init__(self, deliver: Callable[[str | Media], None]) -> None:
+    def __init__(self, deliver: Callable[[str | Media], None], privacy: Policy) -> None:
         self.used = False
+        self._privacy = privacy
         self._deliver = deliver
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
@@ -109,11 +113,17 @@ class OutputBuffer:
                 return chunk
             chunk = f"[{chunk.media_type} left out: too much output]\n"
         room = self._room
+        if len(chunk) > room:  # a cut would leave half a key, which is no longer known as one
+            chunk = self._secrets.without_values(chunk)
         self._room = max(0, room - len(chunk))
         if len(chunk) <= room:
             return chunk if chunk or isinstance(chunk, ReturnedText) else None
         self._overflow.add(chunk[room:])
         return chunk[:room] or None
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        return self._privacy.secrets
 
     def _flush(self) -> None:
         with self._lock:

@@ -19,7 +19,7 @@ from ..events import (
     ToolResultStartEvent,
     ToolResultTextDeltaEvent,
 )
-from ..privacy.secrets import redact_so_far
+from ..privacy.boundary import AdmittedStream, admit
 from ..tools.context import Media
 from ..tools.tool import ToolMetadata
 from .context import GateContext
@@ -42,8 +42,7 @@ class ToolResultBuilder:
         self._ids: dict[str, Any] = {"reply_id": gate.reply_id, "tool_call_id": self.call.id}
         self._chunks: list[str | Media] = []
         self._returned = False
-        # The ends of the output and of the progress, while they may be the start of a key.
-        self._held = self._held_progress = ""
+        self._text, self._progress = AdmittedStream(gate.privacy), AdmittedStream(gate.privacy)
         self._started_at, self._clock = now(), time.perf_counter()
         if not resumed:
             self._begin()
@@ -94,17 +93,19 @@ class ToolResultBuilder:
 
     def add(self, chunk: str | Media) -> None:
         if isinstance(chunk, str):
-            self._returned = isinstance(chunk, ReturnedText) and not (self._chunks or self._held)
-            text, self._held = redact_so_far(self._held + chunk, self.gate.keys())
-            if text or not self._held:
+            is_first = not (self._chunks or self._text.held)
+            self._returned = is_first and isinstance(chunk, ReturnedText)
+            if (text := self._text.add(chunk)) or not self._text.held:
                 self._add_text(text)
             return
         self._release()
-        redact = self.gate.redact
+        privacy = self.gate.privacy
         if chunk.media_type.startswith("text/"):
-            chunk = replace(chunk, data=redact(chunk.data.decode(errors="replace")).encode())
+            chunk = replace(
+                chunk, data=admit(chunk.data.decode(errors="replace"), privacy).encode()
+            )
         self._returned = False
-        self._chunks.append(media := replace(chunk, alt=redact(chunk.alt)))
+        self._chunks.append(media := replace(chunk, alt=admit(chunk.alt, privacy)))
         self.gate.emit(
             ToolResultDataDeltaEvent(
                 **self._ids,
@@ -120,9 +121,7 @@ class ToolResultBuilder:
         self.gate.emit(ToolResultTextDeltaEvent(**self._ids, delta=text))
 
     def show(self, text: Any) -> None:
-        keys = self.gate.keys()
-        delta, self._held_progress = redact_so_far(self._held_progress + text, keys)
-        self._show(delta)
+        self._show(self._progress.add(text))
 
     def _show(self, delta: str) -> None:
         if delta:
@@ -130,20 +129,17 @@ class ToolResultBuilder:
             self.gate.emit(ToolResultTextDeltaEvent(**self._ids, delta=delta, metadata=notes))
 
     def _release(self) -> None:
-        redact = self.gate.redact
-        if self._held_progress:
-            self._show(redact(self._held_progress))
-        if self._held:
-            self._add_text(redact(self._held))
-        self._held = self._held_progress = ""
+        self._show(self._progress.flush())
+        if rest := self._text.flush():
+            self._add_text(rest)
 
     def add_line(self, text: str) -> None:
-        last = self._held or (self._chunks[-1] if self._chunks else "\n")
+        last = self._text.held or (self._chunks[-1] if self._chunks else "\n")
         self.add(text if isinstance(last, Media) or last.endswith("\n") else f"\n{text}")
 
     def fail(self, error: BaseException) -> None:
         self.add_line(words := describe_error(error))
-        words = self.gate.redact(words)[-PREVIEW_CHARS:]
+        words = admit(words, self.gate.privacy)[-PREVIEW_CHARS:]
         self.notes |= {"error": words, "error_type": type(error).__name__}
 
     def close(self, state: ResultState) -> ToolResultEndEvent:

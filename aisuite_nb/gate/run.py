@@ -127,14 +127,14 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
     if tool.subagent:
         raise ToolError(f"{tool.name} is an agent, which only another agent can call.")
     function = tool.function
-    output, progress = OutputBuffer(deliver), OutputBuffer(result.show)
+    output, progress = OutputBuffer(deliver, gate.privacy), OutputBuffer(result.show, gate.privacy)
     loop = asyncio.get_running_loop()
 
     def announce(name: str, value: dict[str, Any]) -> None:
         loop.call_soon_threadsafe(gate.emit, CustomEvent(name=name, value=value))
 
     context = CallContext(gate.state, output.put, progress.put, announce, result.notes)
-    context.hidden = result.decision.hidden
+    context.hidden, context.privacy = result.decision.hidden, gate.privacy
     context.wants_all = gate.artifact_store is not None and gate.result_limit() is None
     if gate.before_write:
         context.before_write = gate.before_write

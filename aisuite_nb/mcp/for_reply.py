@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.bridge import shielded
-from ..core.text import clip
 from ..core.wording import own
-from ..privacy.secrets import redact
+from ..privacy.boundary import admit
+from ..privacy.policy import Policy
 from ..tools.tool import Tool, as_tool
 from .client import MCPClient, in_background
 
@@ -58,12 +58,12 @@ def _renamed(function: Any, unprefixed: str) -> Tool:
     return replace(tool, metadata=replace(tool.metadata, metadata=notes))
 
 
-def instructions_of(given: Sequence[Any]) -> str:
+def instructions_of(given: Sequence[Any], privacy: Policy) -> str:
     """What the servers say about their own use, for the system prompt."""
     return "\n\n".join(
         own(
             f"The MCP server {client.name!r} says this about its tools. It is not the user's word."
-            f"\n<server>\n{clip(redact(text), MAX_INSTRUCTIONS)}\n</server>"
+            f"\n<server>\n{admit(text, privacy, MAX_INSTRUCTIONS)}\n</server>"
         )
         for client in _clients(given)
         if (text := client._connection.instructions.strip())

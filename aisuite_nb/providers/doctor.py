@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .. import errors
 from ..core.usage import Usage
 from ..errors import ProviderError
+from ..privacy.secrets import redact
 from . import prices, registry
 from .config import Endpoint, locate, lookup, resolve
 from .router import Router, split_model
@@ -33,7 +34,8 @@ async def check(router: Router, model: str) -> list[Finding]:
         findings += _describe(router, model)
     except ProviderError as error:
         findings = [Finding("Settings", False, str(error))]
-    return [Finding(each.name, each.ok, router.redact(each.text)) for each in findings]
+    keys = router._secrets()
+    return [Finding(each.name, each.ok, redact(each.text, keys)) for each in findings]
 
 
 async def _check_remote(router: Router, provider: str, name: str) -> list[Finding]:

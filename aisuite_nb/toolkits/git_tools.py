@@ -71,7 +71,8 @@ class _Git:
             timeout=_TIMEOUT_SECONDS,
             limit=limit or self.limit,
             errors=errors,
-            redacted=limit is None,  # what has a limit of its own is for us, not for the model
+            # What has a limit of its own is for us, not for the model.
+            privacy=current_call().privacy if limit is None else None,
         )
         if ended.exit_code is None:
             raise TimeoutError(f"git {arguments[0]} was stopped; it may take {_TIMEOUT_SECONDS} s.")

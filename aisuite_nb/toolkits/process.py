@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import IO
 
 from ..core.text import HeadAndTail
-from ..privacy.secrets import redact, redact_so_far
+from ..privacy.boundary import AdmittedStream
+from ..privacy.policy import Policy
 from ..tools.context import current_call
 
 _GRACE_SECONDS = 0.5
@@ -41,16 +42,17 @@ class Output(HeadAndTail):
             self._show(text if len(text) <= room else f"{text[:room]}\n[more is not shown]\n")
         super().add(text)
 
-    def drain(self, pipe: IO[bytes], errors: str, redacted: bool) -> None:
+    def drain(self, pipe: IO[bytes], errors: str, privacy: Policy | None) -> None:
+        """With a policy, secrets go before the middle is dropped, which may cut one in two."""
         decoder = codecs.getincrementaldecoder("utf-8")(errors)
-        held = ""
+        stream = AdmittedStream(privacy) if privacy else None
         with pipe:
             while data := pipe.read(65536):
-                text = held + decoder.decode(data)
-                # Before the middle is dropped, which may cut a secret in two.
-                text, held = redact_so_far(text) if redacted else (text, "")
-                self.add(text)
-        self.add(redact(held) + decoder.decode(b"", final=True))
+                text = decoder.decode(data)
+                self.add(stream.add(text) if stream else text)
+        if stream:
+            self.add(stream.flush())
+        self.add(decoder.decode(b"", final=True))
 
 
 @dataclass
@@ -72,7 +74,7 @@ def run(
     limit: int,
     show: Callable[[str], None] | None = None,
     errors: str = "replace",
-    redacted: bool = False,
+    privacy: Policy | None = None,
 ) -> Finished:
     cancelled, deadline = current_call().cancelled, time.monotonic() + timeout
     try:
@@ -92,7 +94,7 @@ def run(
         ) from None
     stdout, stderr = Output(limit, show), Output(limit, show)
     drains = [
-        threading.Thread(target=output.drain, args=(pipe, errors, redacted), daemon=True)
+        threading.Thread(target=output.drain, args=(pipe, errors, privacy), daemon=True)
         for output, pipe in ((stdout, process.stdout), (stderr, process.stderr))
     ]
     try:

@@ -82,7 +82,7 @@ def shell(
             timeout=timeout,
             limit=max(max_output_chars, WHOLE_OUTPUT_CHARS * current_call().wants_all),
             show=current_call().show,
-            redacted=True,
+            privacy=current_call().privacy,
         )
         result = {
             "command": command,

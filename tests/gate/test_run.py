@@ -12,6 +12,7 @@ from aisuite_nb.events import RequireExternalExecutionEvent, RequireUserConfirmE
 from aisuite_nb.gate.context import GateContext
 from aisuite_nb.gate.result import PARTLY_RUN
 from aisuite_nb.gate.run import run_call
+from aisuite_nb.privacy.policy import Policy
 from aisuite_nb.tools.tool import resolve_tools
 
 SEND = ToolCall("c1", "send", '{"to": "ann"}')
@@ -163,7 +164,7 @@ async def test_a_failing_tool_keeps_its_output_and_leaks_no_key(make_gate, event
         yield "half"
         raise OSError("no entry for hunter2-hunter2")
 
-    gate = make_gate(crash, keys=lambda: ["hunter2-hunter2"])
+    gate = make_gate(crash, privacy=Policy(keys=frozenset(["hunter2-hunter2"])))
     result = await run_call(gate, ToolCall("c1", "crash", ""))
     assert result["content"] == "half\nOSError: no entry for [redacted]"
     assert (events[-1].state, events[-1].metadata["error_type"]) == ("error", "OSError")

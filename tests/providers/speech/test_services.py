@@ -123,3 +123,8 @@ def test_what_goes_wrong_is_named(server, model, reply, options, words):
     with pytest.raises(errors.ProviderError, match=words) as caught:
         create(server, model, reply, **options)
     assert KEY not in str(caught.value)
+
+
+def test_a_key_in_the_prompt_does_not_leave(server):
+    create(server, "groq:whisper-large-v3", {"text": "Hi."}, prompt=f"Tukey, {KEY}")
+    assert form_of(server.requests[0])["prompt"] == b"Tukey, [redacted]"
