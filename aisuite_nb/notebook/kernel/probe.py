@@ -49,8 +49,9 @@ def shell_streams(kernel: Any) -> tuple[Any, Any]:
     """Where the main thread reads the shell's requests, and where it sends the replies."""
     import ipykernel
 
+    major: int = ipykernel.version_info[0]  # type: ignore[attr-defined, assignment]
     # In ipykernel 7 a thread may own the real socket, and passes messages on through pairs.
-    if ipykernel.version_info[0] >= 7 and (thread := kernel.shell_channel_thread):
+    if major >= 7 and (thread := kernel.shell_channel_thread):
         requests = thread.manager.get_shell_channel_to_subshell_pair(None).to_stream
         return requests, thread.manager.get_subshell_to_shell_channel_socket(None)
     return kernel.shell_stream, kernel.shell_stream
