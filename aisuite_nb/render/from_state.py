@@ -87,6 +87,7 @@ def reply_so_far(
 ) -> Transcript:
     """Where a live view starts: the open reply's earlier part, or nothing if none is open."""
     transcript = Transcript(price=price, thread=thread, notes=notes)
+    transcript.join_after(state.messages)
     first_step = len(state.steps)
     if state.reply and state.status == "requires_input":
         first_step = state.reply.first_step

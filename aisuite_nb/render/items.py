@@ -17,20 +17,6 @@ ReplyStatus = Status | Literal["running"]
 OUTPUT_EDGE = 20_000
 MAX_OUTPUTS = 60
 
-# Threads of version 0.1.0 do not say what their tools declared.
-_UNDECLARED: dict[str, ToolDisplay] = {
-    "run_python": {"view": "python"},
-    "run_shell": {"view": "shell"},
-    "SubmitPlan": {"title": "Plan", "view": "plan"},
-    "AskUser": {"title": "Question", "view": "questions"},
-    "GenerateStructuredOutput": {"title": "Structured output", "view": "output"},
-    **{f"Task{verb}": {"view": "checklist"} for verb in ("Create", "Get", "List", "Update")},
-    **{
-        name: {"view": "edit"}
-        for name in ("write_file", "replace_in_file", "apply_patch", "apply_unified_diff")
-    },
-}
-
 
 class Buffer:
     """Growing text whose end can be read without touching the rest."""
@@ -136,16 +122,12 @@ class ToolCard(Item):
     # A goal's director wrote the task, so it is of less interest than the outcome.
     directed: bool = False
     steps: list[Item] = field(default_factory=list)
-    declared: ToolDisplay | None = None
+    display: ToolDisplay = field(default_factory=ToolDisplay)
     # For each display that the cell shows in the middle of this card, the outputs and steps before.
     cuts: list[tuple[int, int]] = field(default_factory=list)
     # Whether this is a piece of such a card that has another before it, or after it.
     continued: bool = False
     continues: bool = False
-
-    @property
-    def display(self) -> ToolDisplay:
-        return _UNDECLARED.get(self.name, {}) if self.declared is None else self.declared
 
     @property
     def view(self) -> ToolView | None:

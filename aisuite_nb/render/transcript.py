@@ -3,13 +3,22 @@
 import copy
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, cast
 
 from .. import events as ev
 from ..core.ids import now
-from ..core.messages import Message, as_typed, is_image, meta_of, parts_of, text_of, text_part
+from ..core.messages import (
+    Message,
+    ToolDisplay,
+    as_typed,
+    is_image,
+    meta_of,
+    parts_of,
+    text_of,
+    text_part,
+)
 from ..core.usage import Price, charge
 from ..events import ToolCall
 from . import labels
@@ -57,6 +66,7 @@ class Transcript:
         self._new_data: tuple[int, ToolCard] | None = None
         self._price = price
         self._blocks: dict[str, int] = {}
+        self._displays: dict[str, ToolDisplay] = {}
         self._cards: dict[str, int] = {}
         self._subagents: dict[int, Transcript] = {}
         self._model_calls: dict[str, list[ev.ModelCallStartEvent]] = {}
@@ -180,7 +190,7 @@ class Transcript:
         if isinstance(event, ev.ToolCallStartEvent):
             directed = event.tool_call_name == self._role
             card = ToolCard(event.tool_call_id, event.tool_call_name, directed=directed)
-            card.declared = event.metadata.get("display")
+            card.display = event.metadata.get("display", {})
             self._cards[event.tool_call_id] = self.add(card)
             return
         card = self._card(event.tool_call_id, getattr(event, "tool_call_name", ""))
@@ -217,10 +227,16 @@ class Transcript:
                 card.state = event.state
                 card.metadata |= event.metadata
 
+    def join_after(self, messages: Sequence[Message]) -> None:
+        """Learn how to draw the calls that the model made before this view began."""
+        answers = (message for message in reversed(messages) if message["role"] == "assistant")
+        self._displays = meta_of(next(answers, {})).get("displays", {})
+
     def _card(self, call_id: str, name: str) -> ToolCard:
         """The call's card. A view that joins a resumed reply has not seen the call being made."""
         if call_id not in self._cards:
-            self._cards[call_id] = self.add(ToolCard(call_id, name, "queued"))
+            display = self._displays.get(name, {})
+            self._cards[call_id] = self.add(ToolCard(call_id, name, "queued", display=display))
         card: ToolCard = self._touch(self._cards[call_id])
         return card
 

@@ -17,6 +17,7 @@ from .base import (
     check_name,
     encode,
 )
+from .upgrade import upgrade
 
 _Tails = dict[str, tuple[int, list[Any]]]
 
@@ -45,7 +46,9 @@ class Journal:
         """The whole thread with its artifacts restored, or None if it does not exist."""
         record = self._log._read(self.thread_id)
         data = record.state if record else {}
-        state = RunState.from_dict(restore(data, self.artifact_store)) if record else None
+        state = None
+        if record:
+            state = upgrade(RunState.from_dict(restore(data, self.artifact_store)))
         self._version = record.version if record else None
         self._head = {name: encode(value, name) for name, value in data.items() if name not in LOGS}
         self._entries = {name: list(getattr(state, name, ())) for name in LOGS}

@@ -58,12 +58,10 @@ def test_a_users_title_and_preview_show_and_hide_no_argument():
     assert cards.remark(card) == ""
 
 
-def test_a_card_goes_by_what_its_tool_declared_or_else_by_the_released_name():
+def test_a_card_goes_by_what_its_tool_declared_and_not_by_its_name():
     thread = thread_on([call("AskUser"), "ok"], ai.tool(lambda: 1, name="AskUser"))
     thread.reply_sync("go")
     assert cards.title(thread_of(thread.state).items[1]) == "AskUser"
-    del thread.state.messages[1]["meta"]["displays"]
-    assert cards.title(thread_of(thread.state).items[1]) == "Question"
 
 
 def test_any_names_give_distinct_legal_ones():

@@ -55,6 +55,7 @@ def approve_inline(context: ToolPolicyContext) -> ToolPolicyDecision:
 
 def _decide(context: ToolPolicyContext) -> ToolPolicyDecision:
     name, transcript = context.tool_name, Transcript()
+    transcript.join_after(context.messages)
     call = ToolCall("", name, json.dumps(context.arguments, default=repr))
     transcript.apply(RequireUserConfirmEvent(reply_id="", tool_calls=[call]))
     reason = Field("Reason for denying (optional)", "remark")
