@@ -14,7 +14,7 @@ from ...privacy import secrets
 from ..session.session import Session, read_dotenv
 from ..syntax.errors import UsageError, explain
 from ..syntax.flags import MAGICS, PROMPTING, full_help
-from ..syntax.parser import is_too_late_for, protect_prompts
+from ..syntax.transform import is_too_late_for, protect_prompts
 
 # The module that holds each magic, as a function of the magic's name.
 _MODULES = {

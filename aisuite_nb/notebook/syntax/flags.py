@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # Each magic's arguments and purpose.
 MAGICS = {
     "chat": ("[flags] PROMPT", "Ask a model. @name in the prompt attaches a variable."),
-    "agent": ("[flags] PROMPT", "Give a job to an agent that runs Python here, with your leave."),
+    "agent": ("[flags] PROMPT", "Give a job to an agent that runs Python here, after approval."),
     "chat_eval": ("--each ROWS [flags] PROMPTS", "Score prompts and models on rows, and compare."),
     "chat_config": ("[flags]", "Set defaults for this kernel. With no flags, show the settings."),
     "chat_threads": (

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aisuite_nb.notebook.syntax.flags import Flags
-from aisuite_nb.notebook.syntax.parser import MagicArgs, next_magic, parse, protect_prompts
+from aisuite_nb.notebook.syntax.parser import MagicArgs, next_magic, parse
+from aisuite_nb.notebook.syntax.transform import protect_prompts
 
 AWKWARD = r"""explain print({'a': 1}), f"Hi {name}" and \frac{1}{2}"""
 
