@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .agents.agent import AGENT_FIELDS, Agent, check_agent
 from .agents.budget import Budget
+from .agents.conversation import Opening
 from .agents.result import RunResult
 from .agents.run_context import OPTIONS
 from .agents.subagent import SubAgent
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from .permissions.engine import PermissionEngine
 
 # From what the store holds, if anything, to the state that the run starts with.
-Opening = Callable[[RunState | None], RunState]
 
 
 class Runner:
@@ -248,15 +248,6 @@ def _check_settings(settings: dict[str, Any]) -> None:
             )
 
 
-class _Run(Thread):
-    """A thread that is checked and opened while it is held, so that no one can come between."""
-
-    opening: Opening
-
-    def _adopt(self, stored: RunState | None) -> RunState:
-        return self.opening(stored)
-
-
 async def _start(
     agent: Agent, input: Any, opening: Opening, /, *, shown_input: Any, **options: Any
 ) -> RunResult:
@@ -280,8 +271,8 @@ async def _start(
         thread.max_turns = state.max_turns
         return state
 
-    thread = _Run(replace(agent, model_settings=agent.model_settings | options), **given)
-    thread.opening = labelled
+    thread = Thread(replace(agent, model_settings=agent.model_settings | options), **given)
+    thread.conversation.opening = labelled
     result = await thread.reply(input, structured_schema=schema)
     result.agent = result.last_agent = agent
     result.input = shown_input

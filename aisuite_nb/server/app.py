@@ -96,7 +96,7 @@ def create_app(
             thread, name = goal.thread(session_id, **options), agent.executor.name
         else:
             thread, name = Thread(_served(agent), session_id, **options), agent.name
-        thread._origin = f"app:{name}"
+        thread.conversation.origin = f"app:{name}"
         return thread
 
     if not isinstance(agent, Agent | GoalPipeline):

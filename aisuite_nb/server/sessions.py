@@ -47,13 +47,13 @@ logger = logging.getLogger("aisuite_nb.server")
 def belongs_to(thread: Thread, state: RunState) -> bool:
     """Whether the app that would open `thread` began this state, and not a notebook or a script."""
     if state.origin:
-        return state.origin == thread._origin
+        return state.origin == thread.conversation.origin
     # Stored before threads said where they began.
     return state.agent_name == thread.agent.name and not from_magics(state)
 
 
 def from_magics(state: RunState) -> bool:
-    """Whether a notebook began it. Of a fork or an older thread, the first prompt's mark tells."""
+    """Whether a notebook began it. Of a fork or an older thread, the first prompt's meta tells."""
     first = next(filter(is_prompt, state.messages), None)
     return state.origin == NOTEBOOK_ORIGIN or bool(first and "magic" in meta_of(first))
 

@@ -1,7 +1,6 @@
 """`%chat`, `%agent` and `%chat_fix`: a prompt becomes a turn of a thread."""
 
 import re
-import shlex
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,11 +22,11 @@ from ..namespace.cell_log import FIX_PROMPT
 from ..namespace.variable_list import sample_frames
 from ..reports.request import RequestLog, request_report
 from ..session.first_run import choose_model
-from ..session.paused import keep_paused
+from ..session.paused import save_paused
 from ..session.session import Comparison, Session
 from ..session.thread_registry import NotebookThread
-from ..session.turn_order import notes_on, turns_above, turns_before
-from ..session.turns import Turn, is_unanswered, last_turn, prompt_in, split_turns
+from ..session.turn_order import notes_on, select_turns
+from ..session.turns import Turn, split_turns
 from ..syntax.errors import UsageError
 from ..syntax.flags import short_help
 from ..syntax.parser import MagicArgs, next_magic
@@ -86,11 +85,9 @@ def _ask(session: Session, args: MagicArgs) -> Any:
     prompt.setdefault("meta", {}).update(turn=turn, magic=remember_flags(args))
     if chips := options.system.chips:
         prompt["meta"]["instruction_files"] = chips
-    if cell.mark:
-        notebook = session.threads.notebook
-        prompt["meta"]["cell"] = (
-            cell.mark | {"time": now()} | ({"notebook": notebook} if notebook else {})
-        )
+    if cell.cell:
+        ref = replace(cell.cell, notebook=session.threads.notebook)
+        prompt["meta"]["cell"] = ref.to_dict() | {"time": now()}
     if comparing:
         return compare_models(options, thread, turn, messages, notes)
     thread.last_flags = turn, args.explicit
@@ -100,8 +97,8 @@ def _ask(session: Session, args: MagicArgs) -> Any:
 def _thread(session: Session, args: MagicArgs) -> NotebookThread:
     flags, run = args.flags, session.runs.current()
     if not flags.no_history:
-        if flags.thread and run.mark and run.unattended and not flags.append:
-            return thread_for_run(session.threads, flags.thread, run.mark, dry_run=flags.dry_run)
+        if flags.thread and run.cell and run.unattended and not flags.append:
+            return thread_for_run(session.threads, flags.thread, run.cell, dry_run=flags.dry_run)
         thread = session.threads.get(flags.thread)
         thread.joined |= flags.append
         return thread
@@ -115,10 +112,10 @@ def _begin_turn(
     """Gives the reply's input, and notes for its footer."""
     context, attached = options.cells.context()
     notes = _follow_the_notebook(options.session, thread, id, append=options.args.flags.append)
-    if is_unanswered(thread.state.messages):
+    if (last := thread.last_turn) and last.is_unanswered:
         notes.append("sent with an earlier prompt that got no answer")
     if question := thread.question:
-        resume = command("%chat_resume", options.session.threads.get(options.args.flags.thread))
+        resume = options.session.threads.get(options.args.flags.thread).command("%chat_resume")
         raise UsageError(
             f"The last reply still waits for an answer about {question.tool_calls[0].name}. "
             f"{resume} asks again, and {resume} --cancel ends it."
@@ -136,13 +133,13 @@ def _follow_the_notebook(
 ) -> list[str]:
     """Leave in the thread what stands above the running cell, as far as the kernel can tell."""
     run, document = session.runs.current(), session.document.on_screen
-    if run.mark is None or id in run.threads:  # a loop adds to its own turns
+    if run.cell is None or id in run.threads:  # a loop adds to its own turns
         return []
-    if document and document.running:
-        turns = turns_above(thread.state, document, session.threads.notebook, append=append)
-        return notes_on(thread.arrange(turns), run.mark, on_screen=True)
-    left_out = [] if append else thread.arrange(turns_before(thread.state, run.mark))
-    return notes_on(left_out, run.mark, on_screen=False)
+    if document and not document.running:
+        document = None
+    cell = replace(run.cell, notebook=session.threads.notebook)
+    left_out = thread.arrange(select_turns(thread.state, cell, document, append=append))
+    return notes_on(left_out, cell, on_screen=document is not None)
 
 
 def prompt_of(session: Session, args: MagicArgs, models: Sequence[str]) -> Message:
@@ -203,21 +200,16 @@ def with_variables(prompt: Message, variables: str | None, state: RunState) -> l
     return [{"role": "user", "content": content, "meta": {"hint": VARIABLES_HINT}}, prompt]
 
 
-def command(magic: str, thread: NotebookThread) -> str:
-    """The magic as it must be typed to reach `thread`."""
-    return f"{magic} -t {shlex.quote(thread.name)}" if thread.name else magic
-
-
 def run_turn(
     options: RunOptions, thread: NotebookThread, turn: str, input: Any, notes: Sequence[str] = ()
 ) -> Any:
     session, flags = options.session, options.args.flags
-    session.threads.mark_used(thread)
+    session.threads.set_last(thread)
     session.comparison = None
     thread.request_log = (input is None and thread.request_log) or RequestLog()
     ready = options.reply_thread(thread, [thread.request_log, *options.middleware()])
-    resumed = last_turn(thread.state.messages)
-    prompt_cell = resumed.get("cell", {}).get("id") if resumed.get("turn") == turn else None
+    last = thread.last_turn
+    prompt_cell = last.cell.id if last and last.id == turn and last.cell else None
     options.cells.begin(turn, thread.state.messages, prompt_cell)
     try:
         result = run_reply(
@@ -227,18 +219,18 @@ def run_turn(
             notes=notes,
             step=flags.step,
             next_magic=None if thread.one_off else next_magic(options.args),
-            on_pause=keep_paused if thread is session.threads.default else None,
+            on_pause=save_paused if thread is session.threads.default else None,
         )
         options.cells.finish()
     except BudgetExceededError as error:
-        resume = command("%chat_resume", thread)
+        resume = thread.command("%chat_resume")
         if isinstance(error, CapExceededError):
             error.add_note(f"Once the cap allows, {resume} carries on from here.")
         else:
             error.add_note(f"{resume} --budget N carries on from here, and counts N anew.")
         raise
     except ContextOverflowError as error:
-        error.add_note(f"{command('%chat_undo', thread)} takes this turn out of the thread.")
+        error.add_note(f"{thread.command('%chat_undo')} takes this turn out of the thread.")
         raise
     finally:
         _keep_undo(options, thread, turn)
@@ -251,7 +243,7 @@ def run_turn(
 
 
 def _why_unfinished(options: RunOptions, thread: NotebookThread) -> str:
-    state, resume = thread.state, command("%chat_resume", thread)
+    state, resume = thread.state, thread.command("%chat_resume")
     if options.pipeline:
         rounds = count(options.pipeline.max_iters, "round")
         return f"The goal was not met in {rounds}. Change the goal, or raise max_iters."
@@ -272,15 +264,15 @@ def _keep_undo(options: RunOptions, thread: NotebookThread, turn: str) -> None:
     if options.has_tools and messages:
         options.undo.finish(session.shell)
         cell = session.runs.current().key
-        session.undos.keep(turn, options.undo, split_turns(messages)[-1], thread.id, cell)
+        session.undos.keep(turn, options.undo, split_turns(messages)[-1].messages, thread.id, cell)
 
 
 def _put_code_in_cell(options: RunOptions, turn: Turn, answer: str) -> None:
     """Put the answer's code in a new cell, without running it."""
     failed = options.session.cells.failed_source
     if options.args.magic != "chat_fix":
-        code = code_of(answer, f"{text_of(prompt_in(turn))}\n{failed}")
-    elif any(m["role"] == "tool" and meta_of(m).get("by") == "user" for m in turn):
+        code = code_of(answer, f"{text_of(turn.prompt)}\n{failed}")
+    elif any(m["role"] == "tool" and meta_of(m).get("by") == "user" for m in turn.messages):
         return  # the user has accepted or refused a fix in place
     else:
         code = fix_in(answer, failed)
@@ -354,13 +346,13 @@ def compare_models(
     start, first_step = len(state.messages), len(state.steps)
     twins = [options.reply_thread(thread.fork(), middleware, model) for model in options.models]
     comparison = session.comparison = Comparison(thread, turn, start, options.models, [])
-    session.threads.mark_used(thread)
+    session.threads.set_last(thread)
     commands = [f"%chat_threads keep {n}" for n, _ in enumerate(twins, 1)]
     try:
         results = compare(
             twins,
             messages,
-            keep=comparison.keep,
+            keep=comparison.choose,
             commands=[] if thread.one_off else commands,
             structured_schema=options.schema,
             notes=notes,
@@ -390,7 +382,7 @@ def ask_each(session: Session, args: MagicArgs, name: str) -> Any:
     options = RunOptions(session, args)
     if len(options.models) > 1 or options.pipeline:
         raise UsageError("--each takes one model, and no GoalPipeline. Give one -m.")
-    thread, dry = NotebookThread.open(), args.flags.dry_run
+    thread, dry = NotebookThread(), args.flags.dry_run
     executor = args.flags.executor and args.find("executor", args.flags.executor)
     files: dict[str, Any] = {"files": [*args.flags.attach, *_from_servers(session, args)]}
     batch = each.prepare(

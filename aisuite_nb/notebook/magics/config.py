@@ -223,7 +223,11 @@ class _Grant(NamedTuple):
 
 
 def _grants_in(threads: ThreadRegistry) -> list[_Grant]:
-    return [_Grant(thread, rule) for thread in threads.open_threads() for rule in thread.grants]
+    return [
+        _Grant(thread, rule)
+        for thread in threads.open_threads()
+        for rule in thread.approvals.grants
+    ]
 
 
 def _grant_rows(threads: ThreadRegistry) -> list[list[str]]:
@@ -251,7 +255,8 @@ def _find_grants(threads: ThreadRegistry, names: Sequence[str]) -> list[_Grant]:
 def _revoke(grant: _Grant) -> str:
     """Take it back, and give words that say so."""
     thread, rule = grant
-    thread.grants[:] = [each for each in thread.grants if each is not rule]
-    with thread._editing() as state:  # whoever trusts the stored rules must not find it there
+    grants = thread.approvals.grants
+    grants[:] = [each for each in grants if each is not rule]
+    with thread.editing() as state:  # whoever trusts the stored rules must not find it there
         state.rules = [stored for stored in state.rules if stored != asdict(rule)]
     return f"Took back {rule} in {thread.title}."

@@ -19,12 +19,13 @@ def chat_usage(session: Session, args: MagicArgs) -> Any:
 
 
 def chat_inspect(session: Session, args: MagicArgs) -> Any:
+    from ...agents.run_context import ThreadOptions
     from ..reports.inspect import inspect_report
 
     args.reject_text()
     thread = session.threads.resolve(args.explicit.thread, args.flags.thread, one_off=True)
-    thread.client = session.settings.client
-    return _show(inspect_report(thread, thread.request_log))
+    replying = thread.for_reply(thread.last_agent, ThreadOptions(client=session.settings.client))
+    return _show(inspect_report(replying, thread.request_log))
 
 
 def chat_doctor(session: Session, args: MagicArgs) -> Any:

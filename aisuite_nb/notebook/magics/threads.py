@@ -7,7 +7,8 @@ from typing import Any
 
 from IPython.display import display
 
-from ...core.messages import as_typed, meta_of, text_of
+from ...agents.run_context import ThreadOptions
+from ...core.messages import as_typed, text_of
 from ...core.state import shortfall_of
 from ...core.text import count, did_you_mean, listing
 from ...errors import StateError
@@ -18,21 +19,11 @@ from ...render.from_state import thread_of
 from ..document.keep import code_that_ran
 from ..reports.report import excerpt, table_report
 from ..session.export import export
-from ..session.paused import keep_paused, load_paused
+from ..session.paused import load_paused, save_paused
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread
 from ..session.turn_order import dropped_turns
-from ..session.turns import (
-    count_turns,
-    is_same_cell,
-    is_unanswered,
-    last_prompt,
-    last_turn,
-    mark_of,
-    prompt_in,
-    split_turns,
-    start_of_turn,
-)
+from ..session.turns import count_turns, last_turn
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS
 from ..syntax.parser import MagicArgs, parse, take_word
@@ -62,7 +53,10 @@ def chat_threads(session: Session, args: MagicArgs) -> None:
         raise UsageError(
             f"Write %chat_threads {f'{action} {usage}'.strip()}. Put a name with spaces in quotes."
         )
-    function(session, *[name] * named, *words)
+    if named:
+        function(session, name, *words)
+    else:
+        function(session, *words)
 
 
 def _read(args: MagicArgs) -> tuple[str | None, list[str]]:
@@ -84,14 +78,16 @@ def _list(session: Session) -> None:
     threads, default = session.threads, session.settings.defaults.thread
     rows = []
     for name in [None, *threads.names()]:
-        label = ("(this kernel)" if name is None else name) + " *" * (name == default)
+        label = "(this kernel)" if name is None else name
+        if name == default:
+            label += " *"
         try:
             state = threads.peek(name)
         except StateError as error:
             rows.append([label, "", "unreadable", str(error)])
             continue
-        index = last_prompt(state.messages)
-        prompt = "" if index is None else excerpt(as_typed(state.messages[index]))
+        last = last_turn(state.messages)
+        prompt = excerpt(as_typed(last.prompt)) if last else ""
         status = _STATES.get(state.status, state.status) if state.messages else "empty"
         rows.append([label, str(count_turns(state.messages)), status, prompt])
     note = "* is used when there is no -t." if any(row[0].endswith(" *") for row in rows) else ""
@@ -109,7 +105,7 @@ def _show(session: Session, name: str | None) -> None:
 def _use(session: Session, name: str | None) -> None:
     thread, settings = session.threads.get(name), session.settings
     settings.defaults = replace(settings.defaults, thread=name, no_history=False)
-    session.threads.mark_used(None)
+    session.threads.set_last(None)
     size = count(count_turns(thread.state.messages), "turn")
     hint = (
         "" if name is None or thread.state.messages else did_you_mean(name, session.threads.names())
@@ -125,7 +121,7 @@ def _fork(session: Session, name: str | None, new: str) -> None:
 
 def _undo(session: Session, name: str | None) -> None:
     thread = _resolve(session, name)
-    thread.bring_back()
+    thread.restore_dropped()
     size = count(count_turns(thread.state.messages), "turn")
     print(f"Brought back what was last dropped from {thread.title}, which now has {size}.")
 
@@ -138,8 +134,8 @@ def _dropped(session: Session, name: str | None) -> None:
     rows = [
         [
             str(n),
-            excerpt(as_typed(prompt_in(turn))),
-            "" if is_unanswered(turn) else excerpt(text_of(turn[-1])),
+            excerpt(as_typed(turn.prompt)),
+            "" if turn.is_unanswered else excerpt(text_of(turn.messages[-1])),
         ]
         for n, turn in enumerate(turns, 1)
     ]
@@ -149,18 +145,16 @@ def _dropped(session: Session, name: str | None) -> None:
 
 def _restore(session: Session, name: str | None, number: str) -> None:
     thread = _resolve(session, name)
-    dropped, turns = dropped_turns(thread.state), split_turns(thread.state.messages)
+    dropped, turns = dropped_turns(thread.state), thread.turns
     if number not in map(str, range(1, len(dropped) + 1)):
         raise UsageError("Give the number of a turn that %chat_threads dropped lists.")
     if thread.question:
         raise UsageError("A reply waits for an answer. %chat_resume --cancel ends it.")
     turn = dropped[int(number) - 1]
-    same = (n for n, each in enumerate(turns) if is_same_cell(mark_of(turn), mark_of(each)))
+    same = (n for n, each in enumerate(turns) if each.is_from(turn.cell))
     at = next(same, len(turns))
     thread.arrange([*turns[:at], turn, *turns[at + 1 :]])
-    print(
-        f"Brought back “{excerpt(as_typed(prompt_in(turn)))}” as turn {at + 1} of {thread.title}."
-    )
+    print(f"Brought back “{excerpt(as_typed(turn.prompt))}” as turn {at + 1} of {thread.title}.")
 
 
 def _delete(session: Session, name: str | None) -> None:
@@ -185,26 +179,23 @@ def _other_code(session: Session, thread: NotebookThread) -> list[list[str]]:
     cells, and the code of replies in other threads or in none."""
     ran = sorted([*session.cells.finished, *_other_replies(session, thread)], key=lambda r: r[0])
     groups = []
-    for turn in split_turns(thread.state.messages):
-        began = mark_of(turn).get("time", "")
-        groups.append([source for time, source in ran if time < began])
+    for turn in thread.turns:
+        groups.append([source for time, source in ran if time < turn.time])
         ran = ran[len(groups[-1]) :]
     return [*groups, [source for _, source in ran]]
 
 
 def _other_replies(session: Session, thread: NotebookThread) -> Iterator[tuple[str, str]]:
-    for other in session.threads.in_memory():
-        for turn in split_turns(other.messages) if other is not thread.state else ():
-            if (time := mark_of(turn).get("time", "")) > session.started:
-                yield from ((time, code) for code in code_that_ran(turn))
+    for turn in session.threads.turns_since(session.started, but=thread.state):
+        yield from ((turn.time, code) for code in code_that_ran(turn.messages))
 
 
-def _keep(session: Session, number: str) -> None:
+def _choose_answer(session: Session, number: str) -> None:
     if not (comparison := session.comparison):
         raise UsageError("The last reply was no comparison. To make one, give %chat several -m.")
     if number not in map(str, range(1, len(comparison.models) + 1)):
         raise UsageError(f"Give the number of an answer, from 1 to {len(comparison.models)}.")
-    comparison.keep(int(number) - 1)
+    comparison.choose(int(number) - 1)
     print(f"The thread continues with the answer of {comparison.models[int(number) - 1]}.")
 
 
@@ -218,7 +209,7 @@ _ACTIONS: dict[str, tuple[Callable[..., None], str]] = {
     "restore": (_restore, "[NAME] N"),
     "delete": (_delete, "[NAME]"),
     "export": (_export, "[NAME] FILE"),
-    "keep": (_keep, "N"),
+    "keep": (_choose_answer, "N"),
 }
 
 
@@ -231,7 +222,8 @@ def chat_resume(session: Session, args: MagicArgs) -> Any:
     if not state.messages or (state.status == "completed" and not shortfall_of(state.messages[-1])):
         print(f"Nothing in {thread.title} is paused or unfinished.")  # and Run All goes on
         return None
-    meta, thread.joined = last_turn(state.messages), True
+    last, thread.joined = thread.last_turn, True
+    meta = last.meta if last else {}
     if undo := session.undos.get(turn := str(meta.get("turn"))):
         undo.resume(session.shell)
     options = RunOptions(session, _as_before(session, args, thread, meta), undo)
@@ -258,13 +250,14 @@ def _paused_before_restart(session: Session) -> NotebookThread | None:
     """The one thread in which an earlier kernel left a question of this notebook's open."""
     threads = session.threads
     if not threads.default.state.messages and (state := load_paused()):
-        threads.default._state = state
+        threads.default.state = state
         return threads.default
     waiting = []
     for name in threads.names():
         with contextlib.suppress(StateError):  # %chat_threads says which are unreadable
             state = threads.peek(name)
-            waiting += [name] * (state.status == "requires_input" and threads.asked_here(state))
+            if state.status == "requires_input" and threads.asked_here(state):
+                waiting.append(name)
     if len(waiting) > 1:
         raise UsageError(f"Several threads wait for you: {listing(waiting)}. Name one with -t.")
     return threads.get(waiting[0]) if waiting else None
@@ -276,9 +269,9 @@ def _cancel(thread: NotebookThread, args: MagicArgs) -> None:
     )
     if not thread.state.reply:
         raise UsageError(f"No reply is paused in {thread.title}, so there is none to cancel.")
-    thread.reply_sync(UserInterruptEvent())
+    thread.for_reply(thread.last_agent, ThreadOptions()).reply_sync(UserInterruptEvent())
     if not (thread.name or thread.one_off):
-        keep_paused(None)
+        save_paused(None)
     print(f"Ended the paused reply of {thread.title}. What it asked for did not run.")
 
 
@@ -310,13 +303,13 @@ def chat_undo(session: Session, args: MagicArgs) -> None:
         print(said)  # it finishes the last undo, and takes no other turn
         return
     thread = session.threads.resolve(args.explicit.thread, args.flags.thread, one_off=True)
-    messages = list(thread.state.messages)
-    if (index := last_prompt(messages)) is None:
+    if not (turns := thread.turns):
         raise UsageError(f"There is no turn in {thread.title} to take back.")
-    thread.rewind(start_of_turn(messages, index))
-    print(f"Took back “{excerpt(as_typed(messages[index]))}” from {thread.title}.")
-    turn, kept_turns = meta_of(messages[index]), {meta_of(m).get("turn") for m in messages[:index]}
-    said = session.undos.restore(
-        session.shell, str(turn.get("turn")), messages[index:], kept_turns, force=force
-    )
-    print(said, end="\n" * bool(said))
+    *earlier, last = turns
+    thread.rewind(len(thread.state.messages) - len(last.messages))
+    print(f"Took back “{excerpt(as_typed(last.prompt))}” from {thread.title}.")
+    staying = {turn.id for turn in earlier}
+    if said := session.undos.restore(
+        session.shell, str(last.id), last.messages, staying, force=force
+    ):
+        print(said)

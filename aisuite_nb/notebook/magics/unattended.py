@@ -12,24 +12,24 @@ from collections.abc import Iterable, Sequence
 
 from ...core.state import RunState
 from ...errors import StateError, ThreadBusyError
+from ..session.cell_ref import CellRef
 from ..session.thread_registry import NotebookThread, ThreadRegistry
-from ..session.turns import Mark, Turn, mark_of, split_turns
+from ..session.turns import Turn, split_turns
 
 
 def thread_for_run(
-    threads: ThreadRegistry, name: str, mark: Mark, *, dry_run: bool
+    threads: ThreadRegistry, name: str, cell: CellRef, *, dry_run: bool
 ) -> NotebookThread:
-    """The thread in which the cell with `mark` is to ask."""
-    thread, kernel = threads.get(name), mark["kernel"]
+    """The thread in which `cell` is to ask."""
+    thread, kernel = threads.get(name), cell.kernel
     apart = f"{name} (run {kernel})"
-    marks = filter(None, map(mark_of, split_turns(thread.state.messages)))
-    is_own = all(each.get("kernel") == kernel for each in marks)
+    is_own = all(turn.cell.kernel == kernel for turn in thread.turns if turn.cell)
     if thread.joined or (is_own and (thread.id != apart or thread.question)):
         return thread
-    turns = split_turns(thread.state.messages) if is_own else _own_turns(thread.state, kernel)
+    turns = thread.turns if is_own else _own_turns(thread.state, kernel)
     if dry_run:
         thread = thread.fork()
-    elif earlier := _repeated(threads, name, apart, _prompts([*map(mark_of, turns), mark])):
+    elif earlier := _repeated(threads, name, apart, _prompts(turns, cell)):
         with contextlib.suppress(ThreadBusyError):  # that run is still going
             return _take_over(threads, name, earlier, turns, thread if is_own else None)
     if not (dry_run or is_own):
@@ -43,20 +43,21 @@ def thread_for_run(
     return thread
 
 
-def _own_turns(state: RunState, kernel: str) -> list[Turn]:
+def _own_turns(state: RunState, kernel: str | None) -> list[Turn]:
     """What Python code began the thread with, and this kernel's turns, also those that a run at
     the same time has set aside."""
     now = split_turns(state.messages)
     aside = (split_turns(entry["messages"]) for entry in state.dropped if entry.get("aside"))
-    own = [t for t in itertools.chain(*aside, now) if mark_of(t).get("kernel") == kernel]
-    latest = {mark_of(turn)["time"]: turn for turn in own}
-    return [*itertools.takewhile(lambda turn: not mark_of(turn), now), *latest.values()]
+    own = [t for t in itertools.chain(*aside, now) if t.cell and t.cell.kernel == kernel]
+    latest = {turn.time: turn for turn in own}
+    return [*itertools.takewhile(lambda turn: not turn.cell, now), *latest.values()]
 
 
-def _prompts(marks: Iterable[Mark]) -> list[str]:
+def _prompts(turns: Iterable[Turn], *more: CellRef) -> list[str]:
     """A digest for each cell that asked. The turns of a loop count once."""
-    runs = itertools.groupby(mark["source"] for mark in marks if "source" in mark)
-    return [source.partition("-")[0] for source, _ in runs]
+    cells = [*(turn.cell for turn in turns if turn.cell), *more]
+    runs = itertools.groupby(cells, key=lambda cell: cell.source)
+    return [next(same).source_digest for source, same in runs if source]
 
 
 def _repeated(threads: ThreadRegistry, name: str, own: str, asked: list[str]) -> str | None:
@@ -65,7 +66,7 @@ def _repeated(threads: ThreadRegistry, name: str, own: str, asked: list[str]) ->
     alike = {}
     for other in [name, *(run for run in runs if run != own)]:
         with contextlib.suppress(StateError):  # %chat_threads says which are unreadable
-            prompts = _prompts(map(mark_of, split_turns(threads.peek(other).messages)))
+            prompts = _prompts(split_turns(threads.peek(other).messages))
             if prompts[: len(asked)] == asked:
                 alike[other] = prompts
     if all(prompts == asked for prompts in alike.values()):

@@ -1,4 +1,4 @@
-"""Keep the kernel's own thread on disk while a question is open, so that a restart finds it.
+"""Save the kernel's own thread on disk while a question is open, so that a restart finds it.
 
 The file lies beside the kernel's connection file, whose name a restart keeps.
 """
@@ -13,7 +13,7 @@ from ...core.state import RunState
 from ..kernel.pump import current_kernel
 
 _PREFIX = "aisuite_nb-paused-"
-# What this life of the kernel kept, it either still has in memory or has dropped on purpose.
+# What this life of the kernel saved, it either still has in memory or has dropped on purpose.
 _LIFE = new_id("kernel")
 
 
@@ -23,7 +23,7 @@ def _file() -> Path | None:
     return Path(connection).with_name(_PREFIX + Path(connection).name) if connection else None
 
 
-def keep_paused(state: RunState | None) -> None:
+def save_paused(state: RunState | None) -> None:
     """Write the state, or with None remove it. A failure costs only the recovery."""
     with contextlib.suppress(OSError):
         if not (file := _file()):
@@ -39,8 +39,8 @@ def keep_paused(state: RunState | None) -> None:
 
 
 def load_paused() -> RunState | None:
-    """What an earlier life of this kernel kept, if anything."""
+    """What an earlier life of this kernel saved, if anything."""
     with contextlib.suppress(OSError, ValueError):
-        if (file := _file()) and (kept := json.loads(file.read_text()))["life"] != _LIFE:
-            return RunState.from_dict(kept["state"])
+        if (file := _file()) and (saved := json.loads(file.read_text()))["life"] != _LIFE:
+            return RunState.from_dict(saved["state"])
     return None

@@ -15,8 +15,8 @@ from ..namespace.cell_log import CellLog
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS, Flags, budget_of
 from ..syntax.parser import MagicArgs, parse
+from .cell_ref import CellRuns
 from .site import find_site_file, read_site
-from .turns import CellRuns, last_turn
 
 if TYPE_CHECKING:
     from ...agents.result import RunResult
@@ -139,7 +139,7 @@ class Settings:
 
 @dataclass
 class Comparison:
-    """Several models' answers, which wait for the user to keep one.
+    """Several models' answers, which wait for the user to choose one.
 
     `answers` are each model's new messages, or None if it did not finish. They follow the
     thread's first `start` messages."""
@@ -150,14 +150,14 @@ class Comparison:
     models: Sequence[str]
     answers: list[list[Message] | None]
 
-    def keep(self, index: int) -> None:
+    def choose(self, index: int) -> None:
         thread, answer = self.thread, self.answers[index]
         if thread.one_off:
             raise UsageError("That comparison had --no-history, so no thread can take its answer.")
         if answer is None:
             raise UsageError(f"{self.models[index]} gave no whole answer. Keep another.")
         thread.refresh()
-        if last_turn(thread.state.messages).get("turn") == self.turn:  # a change of mind
+        if (last := thread.last_turn) and last.id == self.turn:  # a change of mind
             thread.rewind(self.start)
         if len(thread.state.messages) != self.start:
             raise UsageError("The thread has changed since the comparison. Run that cell again.")

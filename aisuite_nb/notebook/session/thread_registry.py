@@ -2,14 +2,16 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from ...agents.agent import Agent
+from ...agents.conversation import Conversation, restore, rewind
 from ...agents.run_context import ThreadOptions
-from ...agents.thread import Thread, restore, rewind
+from ...agents.thread import Thread
 from ...core.messages import Message
 from ...core.state import NOTEBOOK_ORIGIN, RunState, RunStep
 from ...core.text import did_you_mean, listing
@@ -17,8 +19,9 @@ from ...stores import FileArtifactStore, FileStateStore
 from ..document.state import DocumentState
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags
-from .turn_order import CellFinder, every_turn, last_loss
-from .turns import Turn, mark_of, split_turns
+from .cell_ref import CellRef
+from .turn_order import CellFinder, by_time, cell_refs, entry_to_restore
+from .turns import Turn, last_turn, split_turns
 
 if TYPE_CHECKING:
     from ...pipeline import GoalPipeline
@@ -28,33 +31,43 @@ DEFAULT_STORE = Path(".aisuite", "state")
 MAX_ONE_OFFS = 50
 
 
-class NotebookThread(Thread):
+class NotebookThread(Conversation):
     """A conversation that lasts from cell to cell. Each reply runs on a Thread made for it."""
 
-    _origin = NOTEBOOK_ORIGIN
+    origin = NOTEBOOK_ORIGIN
     # The id of the latest turn that this kernel began, and the flags on its line.
     last_flags: tuple[str, Flags] = ("", Flags())
     request_log: "RequestLog | None" = None
     one_off = False
     # This kernel was told to go on with it, whoever made its turns.
     joined = False
-
-    @classmethod
-    def open(cls, name: str | None = None, store: Any = None, artifacts: Any = None) -> Self:
-        agent = Agent(name="assistant", model="mock:echo")
-        return cls(agent, name, state_store=store, artifact_store=artifacts)
-
-    @property
-    def name(self) -> str | None:
-        return None if self.state_store is None else self.id
+    _agent: Agent | None = None
 
     @property
     def title(self) -> str:
         return f"the thread {self.name!r}" if self.name else "this kernel's thread"
 
+    @property
+    def turns(self) -> list[Turn]:
+        return split_turns(self.state.messages)
+
+    @property
+    def last_turn(self) -> Turn | None:
+        return last_turn(self.state.messages)
+
+    @property
+    def last_agent(self) -> Agent:
+        """Who replied last, without its tools. After a restart, as far as the ledger tells."""
+        models = (s.name for s in reversed(self.state.steps) if s.type == "model_response")
+        return self._agent or Agent(name=self.state.agent_name, model=next(models, ""))
+
+    def command(self, magic: str) -> str:
+        """The magic as it must be typed to reach this thread."""
+        return f"{magic} -t {shlex.quote(self.name)}" if self.name else magic
+
     def extend(self, messages: Sequence[Message] = (), steps: Sequence[RunStep] = ()) -> None:
         """Take in what happened on a fork."""
-        with self._editing() as state:
+        with self.editing() as state:
             state.messages += messages
             state.steps += steps
             if messages:
@@ -62,42 +75,36 @@ class NotebookThread(Thread):
 
     def arrange(self, turns: Sequence[Turn]) -> list[Turn]:
         """Make these the thread's turns, and set aside the others, which are returned."""
-        now = split_turns(self.state.messages)
+        now = self.turns
         pairs = zip(now, turns, strict=False)
         same = next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(now), len(turns)))
         if same == len(now) == len(turns):
             return []
-        with self._editing() as state:
+        with self.editing() as state:
             if now[same:]:
-                rewind(state, len(state.messages) - sum(map(len, now[same:])))
+                rewind(state, len(state.messages) - sum(len(turn.messages) for turn in now[same:]))
                 state.dropped[-1]["aside"] = True
-            state.messages += [message for turn in turns[same:] for message in turn]
+            state.messages += [message for turn in turns[same:] for message in turn.messages]
             state.status, state.reply = "completed", None
-        kept = {id(turn[0]) for turn in turns}
-        return [turn for turn in now[same:] if id(turn[0]) not in kept]
+        staying = {id(turn.prompt) for turn in turns}
+        return [turn for turn in now[same:] if id(turn.prompt) not in staying]
 
-    def bring_back(self) -> None:
-        """As `restore`, but runs of one cell in a row do not bury what the first of them took."""
-        with self._editing() as state:
-            if (entry := last_loss(state)) and entry is not state.dropped[-1]:
+    def restore_dropped(self) -> None:
+        """As `restore`, but of the entry that `entry_to_restore` picks."""
+        with self.editing() as state:
+            if (entry := entry_to_restore(state)) and entry is not state.dropped[-1]:
                 state.dropped.append(entry)
             restore(state)
 
     def for_reply(
         self, agent: Agent, options: ThreadOptions, pipeline: "GoalPipeline | None" = None
     ) -> Thread:
-        """The same conversation, with one reply's agent and options. They go when it does, and
+        """What runs one reply on this conversation. Its agent and options go when it does, and
         with them the copies of the user's data that its tools hold."""
-        thread = pipeline.thread(self.id) if pipeline else Thread(agent, self.id)
-        thread.options = replace(options, artifact_store=self.artifact_store)
-        thread.state_store, thread._journal, thread._busy = (
-            self.state_store,
-            self._journal,
-            self._busy,
-        )
-        thread._state, thread._approvals = self.state, self._approvals
-        thread._origin = self._origin
-        self.agent = replace(agent, tools=[])  # for %chat_inspect
+        thread = pipeline.thread() if pipeline else Thread(agent)
+        thread.conversation = self
+        thread.options = replace(options, artifact_store=self.artifacts)
+        self._agent = replace(agent, tools=[])
         return thread
 
 
@@ -106,12 +113,12 @@ class ThreadRegistry:
 
     def __init__(self, folder: Path, document: DocumentState) -> None:
         self._folder, self._document = folder, document
-        self.default = NotebookThread.open()
+        self.default = NotebookThread()
         # The messages of the latest questions outside any thread, by cell.
         self._one_offs: dict[str | None, list[Message]] = {}
         self.store: Any = None
         self.last: NotebookThread | None = None  # where the latest reply ran
-        self.last_kept: NotebookThread | None = None  # the same, not counting one-off questions
+        self.last_lasting: NotebookThread | None = None  # the same, not counting one-off questions
         self.use_store(None)
 
     def use_store(self, store: Any) -> None:
@@ -128,7 +135,7 @@ class ThreadRegistry:
         # By notebook and name: whether that notebook has a copy of the thread for itself.
         self._copied: dict[tuple[Path, str], bool] = {}
         self._redirected: dict[str, str] = {}
-        self.last = self.last_kept = None
+        self.last = self.last_lasting = None
 
     def names(self) -> list[str]:
         if hasattr(self.store, "list_threads"):
@@ -146,13 +153,13 @@ class ThreadRegistry:
 
     def open(self, name: str) -> NotebookThread:
         """The thread of this very name, whatever the name means in this notebook."""
-        thread = self._named.get(name) or NotebookThread.open(name, self.store, self.artifacts)
+        thread = self._named.get(name) or NotebookThread(name, self.store, self.artifacts)
         thread.refresh()
         return self._named.setdefault(name, thread)
 
     @property
     def notebook(self) -> str | None:
-        """The running notebook as marks name it: from the store's folder, which moves with it."""
+        """The running notebook as a CellRef names it: from the store's folder, which moves with it."""
         if (file := self._document.file) and isinstance(self.store, FileStateStore):
             with contextlib.suppress(ValueError):  # they are on different drives
                 return Path(os.path.relpath(file, self.store.root)).as_posix()
@@ -174,32 +181,32 @@ class ThreadRegistry:
             print(
                 f"This is a copy of {original}, so it has a thread of its own, {name + suffix!r}."
             )
-        return name + suffix * self._copied[file, name]
+        return name + suffix if self._copied[file, name] else name
 
     def _original(self, thread: NotebookThread) -> str | None:
         """Another notebook that is still there, and whose prompts in `thread` are also here."""
-        marks = [mark for mark in map(mark_of, every_turn(thread.state)) if "notebook" in mark]
+        refs = [ref for ref in cell_refs(thread.state) if ref.notebook]
         root = self.store.root if isinstance(self.store, FileStateStore) else ""
-        names = {mark["notebook"] for mark in marks}
+        names = {str(ref.notebook) for ref in refs}
         others = {name for name in names if os.path.isfile(os.path.normpath(Path(root, name)))}
         if self.notebook in names or not others or not (document := self._document.best_known()):
             return None
         finder = CellFinder(document)
-        shared = (m["notebook"] for m in marks if m["notebook"] in others and finder.find(m))
+        shared = (str(ref.notebook) for ref in refs if ref.notebook in others and finder.find(ref))
         return next((Path(name).name for name in shared), None)
 
     def asked_here(self, state: RunState) -> bool:
         """Whether its latest prompt is this notebook's, which may have been renamed since."""
-        turns = split_turns(state.messages)
-        mark = mark_of(turns[-1]) if turns else {}
-        if mark.get("notebook") == self.notebook:
+        turn = last_turn(state.messages)
+        ref = (turn and turn.cell) or CellRef()
+        if ref.notebook == self.notebook:
             return True
         document = self._document.best_known()
-        return bool(document and CellFinder(document).find(mark))
+        return bool(document and CellFinder(document).find(ref))
 
     def one_off(self, cell: str | None) -> NotebookThread:
-        """A thread for one question. The cell's latest is kept, for `%chat_keep` and exports."""
-        thread = NotebookThread.open()
+        """A thread for one question. The cell's latest stays, for `%chat_keep` and exports."""
+        thread = NotebookThread()
         thread.one_off = True
         earlier = [item for item in self._one_offs.items() if item[0] != cell][1 - MAX_ONE_OFFS :]
         self._one_offs = dict([*earlier, (cell, thread.state.messages)])
@@ -214,11 +221,17 @@ class ThreadRegistry:
         one_offs = (RunState("", messages) for messages in self._one_offs.values())
         return [self.default.state, *(thread.state for thread in self._named.values()), *one_offs]
 
+    def turns_since(self, time: str, but: RunState | None = None) -> list[Turn]:
+        """Those that cells began after `time`, in any thread or in none, in the order they ran."""
+        states = (state for state in self.in_memory() if state is not but)
+        turns = (turn for state in states for turn in split_turns(state.messages))
+        return by_time(turn for turn in turns if turn.time > time)
+
     def peek(self, name: str | None) -> RunState:
         """A thread's state, without keeping it in memory."""
         if name is None or name in self._named:
             return (self.default if name is None else self.open(name)).state
-        return NotebookThread.open(name, self.store, self.artifacts).state
+        return NotebookThread(name, self.store, self.artifacts).state
 
     def existing(self, name: str | None) -> NotebookThread:
         self.require(name)
@@ -237,21 +250,19 @@ class ThreadRegistry:
         """The thread that is named, or else the one last used, or else the default."""
         if name is not None:
             return self.existing(name)
-        thread = (self.last if one_off else self.last_kept) or self.get(default)
+        thread = (self.last if one_off else self.last_lasting) or self.get(default)
         thread.refresh()
         return thread
 
-    def mark_used(self, thread: NotebookThread | None) -> None:
+    def set_last(self, thread: NotebookThread | None) -> None:
         if self.last and self.last is not thread:
             self.last.request_log = None
         self.last = thread
         if not (thread and thread.one_off):
-            self.last_kept = thread
+            self.last_lasting = thread
 
     def copy(self, thread: NotebookThread, name: str) -> None:
-        twin = thread.fork()
-        twin.state_store, twin.artifact_store = self.store, self.artifacts
-        twin.fork(name)
+        thread.fork(name, self.store, self.artifacts)
         self.open(name).joined = True
 
     def delete(self, name: str | None) -> str | None:
@@ -259,7 +270,7 @@ class ThreadRegistry:
         self.require(name)
         gone: NotebookThread | None
         if name is None:
-            gone, self.default = self.default, NotebookThread.open()
+            gone, self.default = self.default, NotebookThread()
         else:
             name = self._name_here(name)
             # A subclass may override delete_state to take the name alone, or to keep a copy.
@@ -268,6 +279,6 @@ class ThreadRegistry:
             if held:
                 self.store._delete_artifacts(held, self.artifacts)
             gone = self._named.pop(name, None)
-        if gone in (self.last, self.last_kept):
-            self.last = self.last_kept = None
+        if gone in (self.last, self.last_lasting):
+            self.last = self.last_lasting = None
         return name

@@ -41,7 +41,7 @@ def run_reply(
     """
     transcript = begin(thread, input, notes)
     recovery = f"If a question was open, {_resume(thread)} asks it again."
-    if not (on_pause or _name(thread)):  # nothing of this thread outlives the kernel
+    if not (on_pause or thread.conversation.name):  # nothing of this thread outlives the kernel
         recovery = RUN_AGAIN
     cell = LiveCell(TranscriptRenderable(transcript, recovery, next_magic))
     try:
@@ -59,7 +59,7 @@ def run_reply(
 def begin(thread: Thread, input: Any, notes: Sequence[str]) -> Transcript:
     """The transcript before the first event: a paused reply so far, or the attachments."""
     thread.refresh()
-    name = _name(thread)
+    name = thread.conversation.name
     if input is None or not thread.question:
         transcript = reply_so_far(thread.state, price=prices.cost, thread=name, notes=notes)
     else:  # the thread is about to refuse this prompt
@@ -92,7 +92,7 @@ async def run_until_answered(
                 return result
             if cell.attended:
                 on_pause(thread.state)
-            input = await _answer(cell, thread, question, thread._pending_tool)
+            input = await _answer(cell, thread, question, thread.conversation.approvals.asking)
             transcript.apply(input)
     except asyncio.CancelledError:
         if cell.stopped and thread.question:
@@ -109,10 +109,6 @@ async def _answer(cell: LiveCell, thread: Thread, question: Question, tool: Tool
     return await ask_result(cell.ask, question, tool, _resume(thread))
 
 
-def _name(thread: Thread) -> str | None:
-    return None if thread.state_store is None else thread.id
-
-
 def _resume(thread: Thread) -> str:
-    name = _name(thread)
+    name = thread.conversation.name
     return f"%chat_resume -t {shlex.quote(name)}" if name else "%chat_resume"

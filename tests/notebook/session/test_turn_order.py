@@ -2,24 +2,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aisuite_nb.notebook.document.cells import Cell, Document, digest
+from aisuite_nb.notebook.session.cell_ref import CellRef
 from aisuite_nb.notebook.session.thread_registry import NotebookThread
-from aisuite_nb.notebook.session.turn_order import dropped_turns, turns_above
+from aisuite_nb.notebook.session.turn_order import dropped_turns, select_turns
 from aisuite_nb.notebook.session.turns import split_turns
 
 
-def turn(text, mark=None):
-    meta = {"turn": text} | ({"cell": mark} if mark else {})
+def turn(text, cell=None):
+    meta = {"turn": text} | ({"cell": cell} if cell else {})
     return [{"role": "user", "content": text, "meta": meta}, {"role": "assistant", "content": "."}]
 
 
 def texts(turns):
-    return [each[0]["content"] for each in turns]
+    return [each.prompt["content"] for each in turns]
 
 
 def run(thread, ids, running, text, notebook="a.ipynb"):
     """Gives the earlier prompts that are sent."""
     document = Document(notebook, [Cell(id, "code", f"%chat {id}") for id in ids], running)
-    thread.arrange(sent := turns_above(thread.state, document, notebook, append=False))
+    thread.arrange(
+        sent := select_turns(thread.state, CellRef(notebook=notebook), document, append=False)
+    )
     thread.extend(turn(text, {"id": running, "source": "x-1", "notebook": notebook}))
     return texts(sent)
 
@@ -36,7 +39,7 @@ def run(thread, ids, running, text, notebook="a.ipynb"):
     )
 )
 def test_what_is_sent_is_what_stands_above_and_no_turn_is_out_of_reach(steps):
-    thread, latest = NotebookThread.open(), {}
+    thread, latest = NotebookThread(), {}
     for n, (ids, at, undone) in enumerate(steps):
         running = ids[at := at % len(ids)]
         assert run(thread, ids, running, f"{n}") == [latest[id] for id in ids[:at] if id in latest]
@@ -49,7 +52,7 @@ def test_what_is_sent_is_what_stands_above_and_no_turn_is_out_of_reach(steps):
 
 
 def test_turns_from_elsewhere_stay_and_a_rename_changes_nothing():
-    thread = NotebookThread.open()
+    thread = NotebookThread()
     thread.extend(turn("python"))
     run(thread, "X", "X", "other notebook", "b.ipynb")
     assert run(thread, "AB", "A", "a") == ["python", "other notebook"]
@@ -58,7 +61,7 @@ def test_turns_from_elsewhere_stay_and_a_rename_changes_nothing():
 
 
 def test_a_turn_that_nbclient_made_is_found_by_its_source():
-    thread = NotebookThread.open()
+    thread = NotebookThread()
     for id in "AB":
         thread.extend(turn(id, {"source": f"{digest(f'%chat {id}')}-1"}))
     assert run(thread, "ANB", "N", "n") == ["A"]
