@@ -16,8 +16,10 @@ from ..study.evaluate import require_libraries, run
 from ..syntax.errors import UsageError
 from ..syntax.parser import MagicArgs
 from ..turns.each import row_options
-from ..turns.options import RunOptions
-from .chat import attachment_options, set_output
+from ..turns.prompt import attachment_options
+from ..turns.resources import open_resources
+from ..turns.run import set_output
+from ..turns.spec import read_spec
 
 _PROMPT_NAME = re.compile(r"^---[ \t]+(\S.*?)[ \t-]*\r?$", re.MULTILINE)
 
@@ -29,13 +31,8 @@ def chat_eval(session: Session, args: MagicArgs) -> Any:
             "label, and write the prompts below."
         )
     require_libraries()
-    if not args.flags.cache:
-        args.reject_flags("needs --cache FILE.", "strict")
-    flags = args.flags
-    args.flags, args.explicit = flags.without("strict"), args.explicit.without("strict")
-    options = RunOptions(session, args)
-    if options.pipeline:
-        raise UsageError("%%chat_eval takes an Agent, and no GoalPipeline.")
+    resources = open_resources(session, read_spec(args))
+    spec, flags = resources.spec, resources.spec.flags
     limits = attachment_options(args)
     hidden = HiddenColumns(limits["hide"], limits["default_hidden"])
     target = list(flags.target) if len(flags.target) > 1 else next(iter(flags.target), None)
@@ -43,18 +40,17 @@ def chat_eval(session: Session, args: MagicArgs) -> Any:
     hidden.check(limits["next_word"])
     scorers = [n if n in BY_NAME else args.find("scorer", n) for n in flags.scorer]
     # As `evaluate` does, it sends no instructions but the user's.
-    agent = options.agent
+    agent = resources.agent()
     if not flags.agent and flags.system is None:
         agent = replace(agent, instructions="\n\n".join(flags.add_system) or None)
-    executor = flags.executor and args.find("executor", flags.executor)
     experiment = Experiment(
         inputs,
         split_prompts(args.text),
-        {model: replace(agent, model=model) for model in options.models},
+        {model: replace(agent, model=model) for model in resources.models},
         read_scorers(_flat(scorers) or None, inputs),
-        row_options(options, remote=bool(executor)),
-        Workers(flags.concurrency or CONCURRENCY, options.budget, executor),
-        schema=options.schema,
+        row_options(resources),
+        Workers(flags.concurrency or CONCURRENCY, spec.budget, spec.executor),
+        schema=spec.schema,
         repeats=flags.repeats or 1,
         files=flags.file,
         path=flags.cache and session.path(flags.cache),
@@ -63,7 +59,7 @@ def chat_eval(session: Session, args: MagicArgs) -> Any:
     result = run(experiment, dry_run=flags.dry_run)
     if flags.dry_run:
         display(result)
-    return set_output(options, result)
+    return set_output(resources, result)
 
 
 def _flat(scorers: list[Any]) -> list[Any]:

@@ -1,25 +1,21 @@
 """`%chat_threads`, `%chat_resume` and `%chat_undo`: the magics that act on a whole thread."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from IPython.display import display
 
-from ...agents.run_context import ThreadOptions
 from ...core.messages import as_typed, text_of
 from ...core.state import shortfall_of
-from ...core.text import count, did_you_mean, listing
+from ...core.text import count, did_you_mean
 from ...errors import StateError
-from ...events import UserInterruptEvent
 from ...providers import prices
 from ...render import bundle
 from ...render.from_state import thread_of
 from ..document.keep import code_that_ran
 from ..reports.report import excerpt, table_report
 from ..session.export import export
-from ..session.paused import load_paused, save_paused
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread
 from ..session.turn_order import dropped_turns
@@ -27,8 +23,7 @@ from ..session.turns import count_turns, last_turn
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS
 from ..syntax.parser import MagicArgs, parse, take_word
-from ..turns.options import RunOptions, recall_flags, within_limits
-from .chat import run_turn
+from ..turns.resume import cancel_turn, resume_turn, thread_to_resume
 
 _STATES = {
     "requires_input": "waiting for you",
@@ -215,85 +210,16 @@ _ACTIONS: dict[str, tuple[Callable[..., None], str]] = {
 
 def chat_resume(session: Session, args: MagicArgs) -> Any:
     args.reject_text()
-    thread = _thread(session, args)
+    thread = thread_to_resume(session, args)
     if args.explicit.cancel:
-        return _cancel(thread, args)
+        others = FLAGS.keys() - {"thread", "cancel"}
+        args.reject_flags("cannot go with --cancel, which runs nothing.", *others)
+        return cancel_turn(thread)
     state = thread.state
     if not state.messages or (state.status == "completed" and not shortfall_of(state.messages[-1])):
         print(f"Nothing in {thread.title} is paused or unfinished.")  # and Run All goes on
         return None
-    last, thread.joined = thread.last_turn, True
-    meta = last.meta if last else {}
-    if undo := session.undos.get(turn := str(meta.get("turn"))):
-        undo.resume(session.shell)
-    options = RunOptions(session, _as_before(session, args, thread, meta), undo)
-    if len(options.models) > 1:
-        raise UsageError("One reply cannot go on with several models. Give one -m.")
-    if state.reply and state.reply.schema and not options.schema:
-        raise UsageError(f"This reply must end in an object. Add --schema {state.reply.schema}.")
-    return run_turn(options, thread, turn, None)
-
-
-def _thread(session: Session, args: MagicArgs) -> NotebookThread:
-    name, default = args.explicit.thread, args.flags.thread
-    thread = session.threads.resolve(name, default, one_off=True)
-    if name is None and thread.state.status == "completed":
-        usual = session.threads.get(default)
-        unfinished = (
-            each for each in (usual, session.threads.default) if each.state.status != "completed"
-        )
-        return next(unfinished, None) or _paused_before_restart(session) or thread
-    return thread
-
-
-def _paused_before_restart(session: Session) -> NotebookThread | None:
-    """The one thread in which an earlier kernel left a question of this notebook's open."""
-    threads = session.threads
-    if not threads.default.state.messages and (state := load_paused()):
-        threads.default.state = state
-        return threads.default
-    waiting = []
-    for name in threads.names():
-        with contextlib.suppress(StateError):  # %chat_threads says which are unreadable
-            state = threads.peek(name)
-            if state.status == "requires_input" and threads.asked_here(state):
-                waiting.append(name)
-    if len(waiting) > 1:
-        raise UsageError(f"Several threads wait for you: {listing(waiting)}. Name one with -t.")
-    return threads.get(waiting[0]) if waiting else None
-
-
-def _cancel(thread: NotebookThread, args: MagicArgs) -> None:
-    args.reject_flags(
-        "cannot go with --cancel, which runs nothing.", *FLAGS.keys() - {"thread", "cancel"}
-    )
-    if not thread.state.reply:
-        raise UsageError(f"No reply is paused in {thread.title}, so there is none to cancel.")
-    thread.for_reply(thread.last_agent, ThreadOptions()).reply_sync(UserInterruptEvent())
-    if not (thread.name or thread.one_off):
-        save_paused(None)
-    print(f"Ended the paused reply of {thread.title}. What it asked for did not run.")
-
-
-def _as_before(
-    session: Session, args: MagicArgs, thread: NotebookThread, meta: Mapping[str, Any]
-) -> MagicArgs:
-    """The call that began the turn, with the flags of `%chat_resume` laid over it."""
-    magic, before, needed = recall_flags(meta.get("magic"))
-    if thread.last_flags[0] == meta.get("turn"):
-        before = thread.last_flags[1]
-    if magic != "agent":
-        args.reject_flags(f"cannot be added to a reply of %{magic}.", "tool", "mcp", "no-python")
-    # No --unset reaches the prompt's own line, so here these two replace what it said.
-    given = args.explicit.over(before.without(*{"mode", "budget"} & args.explicit.to_dict().keys()))
-    flags = within_limits(session.settings.with_defaults(magic, given), meta.get("magic"))
-    if missing := [str(FLAGS[name]) for name in needed if name not in flags.to_dict()]:
-        raise UsageError(
-            f"Add {' and '.join(missing)} again, as when this reply began. A stored thread is not "
-            "trusted to name code to run."
-        )
-    thread.last_flags = str(meta.get("turn")), given
-    return MagicArgs(magic, given, flags, "", args.namespaces)
+    return resume_turn(session, args, thread)
 
 
 def chat_undo(session: Session, args: MagicArgs) -> None:

@@ -159,7 +159,7 @@ class ThreadRegistry:
 
     @property
     def notebook(self) -> str | None:
-        """The running notebook as a CellRef names it: from the store's folder, which moves with it."""
+        """The notebook as a CellRef names it: from the store's folder, which moves with it."""
         if (file := self._document.file) and isinstance(self.store, FileStateStore):
             with contextlib.suppress(ValueError):  # they are on different drives
                 return Path(os.path.relpath(file, self.store.root)).as_posix()

@@ -32,7 +32,7 @@ _NOT_FLAGS = {
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class MagicArgs:
     """One use of a magic. `explicit` are the flags on its line, and `flags` those with the
     defaults beneath them."""
@@ -66,12 +66,11 @@ class MagicArgs:
         )
 
     def reject_flags(self, why: str, *names: str) -> None:
-        """Fail if any of these flags is on the line. A default that does not fit is passed over."""
+        """Fail if any of these flags is on the line."""
         explicit = self.explicit.to_dict()
         for name in names:
             if name in explicit:
                 raise UsageError(f"--{name} {why}")
-        self.flags = self.flags.without(*names)
 
     def reject_text(self) -> None:
         """Fail on anything after the flags but a comment."""

@@ -47,9 +47,6 @@ class CellAccess:
         self._small = bool(agent and is_small(agent.model))
         self._scripted = bool(agent and agent.model.startswith("mock:"))
         self.asked = asks_for_notebook(args)
-        if agent is None or args.flags.each:
-            why = f"cannot go with {'--each' if agent else 'a GoalPipeline'}."
-            args.reject_flags(why, "notebook", *["tool"] * self.asked)
         flags = args.flags
         self._limits = AttachmentLimits(flags.rows, HiddenColumns(flags.hide, flags.hide))
         self._editor: CellEditor | None = None

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from IPython.display import display
+
 from ...agents.agent import Agent
 from ...agents.run_context import ThreadOptions
 from ...batch.job import Batch
@@ -18,18 +20,52 @@ from ...data.mentions import Namespaces, look_up, mentions
 from ...errors import AisuiteError
 from ...privacy.columns import HiddenColumns, column_name
 from ...privacy.policy import AttachmentLimits
+from ..session.thread_registry import NotebookThread
 from ..ui import Stopped, progress
-from .options import RunOptions
+from .dry_run import show_requests
+from .prompt import attachment_options, files_from_servers, recent_cells
+from .resources import Resources
+from .run import set_output
 
 ROW_TURNS = 5
 
 
-def row_options(options: RunOptions, *, remote: bool) -> ThreadOptions:
-    """For each row of a batch or a study. `remote` rows run where nobody can be asked."""
-    flags = options.args.flags
-    middleware = [] if flags.dry_run or (remote and not flags.replay) else options.middleware()
+def ask_each(resources: Resources, name: str) -> Any:
+    """One question for each row of the variable `name`, outside any thread."""
+    session, spec, args = resources.session, resources.spec, resources.spec.args
+    files: dict[str, Any] = {"files": [*spec.flags.attach, *files_from_servers(session, args)]}
+    batch = prepare(
+        resources.agent(),
+        row_options(resources),
+        args.text,
+        name,
+        args.namespaces,
+        extra=recent_cells(session, args),
+        schema=spec.schema,
+        concurrency=spec.flags.concurrency,
+        executor=spec.executor,
+        **attachment_options(args) | files,
+    )
+    if spec.flags.dry_run:
+        print(f"The first of {batch.total:,} requests:")
+        return show_requests(resources, NotebookThread(), [batch.message(0)])
+    try:
+        frame = run(batch)
+    except BaseException:
+        if batch.answered:
+            set_output(resources, batch.frame())
+        raise
+    display(frame)
+    return set_output(resources, frame)
+
+
+def row_options(resources: Resources) -> ThreadOptions:
+    """For each row of a batch or a study."""
+    flags = resources.spec.flags
+    is_remote = resources.spec.executor and not flags.replay  # where nobody can be asked
+    middleware = [] if flags.dry_run or is_remote else resources.middleware()
     return replace(
-        options.thread_options(middleware),
+        resources.thread_options(middleware),
         max_turns=flags.max_turns or ROW_TURNS,
         before_write=None,
     )

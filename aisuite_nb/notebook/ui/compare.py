@@ -22,14 +22,14 @@ def compare(
     threads: Sequence[Thread],
     input: Any,
     *,
-    keep: Callable[[int], None],
+    choose: Callable[[int], None],
     commands: Sequence[str],
     structured_schema: Any = None,
     notes: Sequence[str] = (),
 ) -> list[RunResult]:
     """Give each thread the input at once. Raises a failure only if all of them fail.
 
-    After the cell has ended, a button may call `keep` with a thread's index. `commands` are the
+    After the cell has ended, a button may call `choose` with a thread's index. `commands` are the
     magics that do the same; with none, no choice is offered.
     """
     transcripts = [_column(thread, input, notes) for thread in threads]
@@ -71,7 +71,7 @@ def compare(
         if result.status == "completed" and not failures[index]
     }
     if commands and models:
-        _show_choice(models, keep, commands, cell.has_buttons)
+        _show_choice(models, choose, commands, cell.has_buttons)
     for result in results:
         result.shown = True
     return results
@@ -84,12 +84,12 @@ def _column(thread: Thread, input: Any, notes: Sequence[str]) -> Transcript:
 
 
 def _show_choice(
-    models: dict[int, str], keep: Callable[[int], None], commands: Sequence[str], buttons: bool
+    models: dict[int, str], choose: Callable[[int], None], commands: Sequence[str], buttons: bool
 ) -> None:
     note = "\n".join(f"To continue with {model}: {commands[i]}" for i, model in models.items())
 
     def accept(action: Action) -> str:
-        keep(index := int(action.key))
+        choose(index := int(action.key))
         return f"The thread continues with the answer of {models[index]}."
 
     if buttons:

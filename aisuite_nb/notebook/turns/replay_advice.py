@@ -10,7 +10,7 @@ from ...replay import ReplayError
 from ..session.turns import count_turns
 
 
-class WayBack(MiddlewareBase):
+class ReplayMissAdvice(MiddlewareBase):
     """With no page, a turn that ran too early stays before those of the cells above it. So to run
     the cells in order, as a miss advises, does not help until the thread is emptied."""
 

@@ -1,0 +1,40 @@
+"""`--dry-run`: show what a turn would send, and send nothing."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from IPython.display import display
+
+from ...agents.middleware import Handler, Kwargs, MiddlewareBase
+from ...core.messages import Message
+from ..reports.request import RequestLog, request_report
+from ..session.thread_registry import NotebookThread
+from .resources import Resources
+
+
+class _NotSentError(Exception):
+    pass
+
+
+class _SendNothing(MiddlewareBase):
+    def on_model_call(
+        self, agent: Any, input_kwargs: Kwargs, next_handler: Handler
+    ) -> AsyncIterator[Any]:
+        raise _NotSentError
+
+
+def show_requests(resources: Resources, thread: NotebookThread, messages: list[Message]) -> None:
+    """The loop runs on a fork, up to the moment at which it would call the model."""
+    for model in resources.models:
+        request_log = RequestLog()
+        twin = resources.reply_thread(thread.fork(), [request_log, _SendNothing()], model)
+        twin.trace_sinks = ()
+        try:
+            twin.reply_sync(messages, structured_schema=resources.spec.schema)
+        except Exception:  # a pipeline takes the refusal for its agent's failure
+            if not request_log.exchanges:
+                raise
+        for first in list(request_log.exchanges)[:1]:
+            request = first.model, first.messages, first.tools, first.settings
+            display(request_report(*request, twin.client.redact))
+    print("Nothing was sent.")
