@@ -6,13 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 from ...analysis import undefined_names
-from ...core.messages import meta_of, unanswered_calls
 from ...core.state import shortfall_of
 from ..document.cells import Cell, Document, digest, is_prompt_source
 from ..document.keep import Kept, cells_of, failed_cells
 from ..session.session import Session
-from ..session.turn_order import turns_by_cell
-from ..session.turns import Turn, mark_of, prompt_in, split_turns
+from ..session.turn_order import by_time, turns_by_cell
+from ..session.turns import Turn
 from ..syntax.errors import UsageError
 from ..syntax.parser import MagicArgs, parse
 
@@ -84,7 +83,7 @@ def _cells(session: Session, document: Document, prompt: Cell, below: list[str])
     if any(map(is_prompt_source, between)):
         raise UsageError(f"In “{first}”, Python code depends on the reply, so it cannot be kept.")
     turns = _turns(session, document, prompt, magics)[-len(magics) :]
-    ran_as = {mark_of(turn)["source"].partition("-")[0] for turn in turns}
+    ran_as = {turn.cell.source_digest for turn in turns if turn.cell}
     if len(turns) != len(magics) or ran_as != {digest(prompt.source)}:
         raise UsageError(
             f"This kernel has no reply to “{first}” as it now reads. Run that cell, then keep it."
@@ -92,9 +91,11 @@ def _cells(session: Session, document: Document, prompt: Cell, below: list[str])
     for n, turn in enumerate(turns):
         later = [*between[n + 1 :], *below]
         _check(turn, first, later)
-        yield from [Kept("code", between[n].strip("\n"))] * bool(between[n].strip())
-        yield from cells_of(turn, document, later)
-    yield from [Kept("code", between[-1].strip("\n"))] * bool(between[-1].strip())
+        if between[n].strip():
+            yield Kept("code", between[n].strip("\n"))
+        yield from cells_of(turn.messages, document, later)
+    if between[-1].strip():
+        yield Kept("code", between[-1].strip("\n"))
 
 
 def _turns(
@@ -108,15 +109,14 @@ def _turns(
     found = []
     for state in threads.in_memory():
         turns = turns_by_cell(state, document, threads.notebook).get(prompt.id, [])
-        found += [turn for turn in turns if mark_of(turn)]
-    return sorted(found, key=lambda turn: mark_of(turn).get("time", ""))
+        found += [turn for turn in turns if turn.cell]
+    return by_time(found)
 
 
 def _check(turn: Turn, first: str, later: list[str]) -> None:
-    unanswered = len(turn) == turn.index(prompt_in(turn)) + 1
-    if unanswered or unanswered_calls(turn) or shortfall_of(turn[-1]):
+    if turn.is_unanswered or turn.has_open_calls or shortfall_of(turn.messages[-1]):
         raise UsageError(f"The reply to “{first}” is unfinished. %chat_resume goes on with it.")
-    name = meta_of(prompt_in(turn)).get("magic", {}).get("flags", {}).get("out")
+    name = turn.meta.get("magic", {}).get("flags", {}).get("out")
     if name in undefined_names(later):
         raise UsageError(
             f"A cell below uses {name}, which “{first}” sets with -o, and only a model can give."
@@ -125,21 +125,21 @@ def _check(turn: Turn, first: str, later: list[str]) -> None:
 
 def _with_other_replies(session: Session, turns: list[Turn]) -> list[Turn]:
     """Also the turns that this kernel ran in other threads, or in none, in the order they ran."""
-    others = (turn for state in session.threads.in_memory() for turn in split_turns(state.messages))
-    recent = [turn for turn in others if mark_of(turn).get("time", "") > session.started]
+    recent = session.threads.turns_since(session.started)
     # A fork repeats the turns of its original.
-    once = {meta_of(prompt_in(turn)).get("turn", id(turn)): turn for turn in [*turns, *recent]}
-    return sorted(once.values(), key=lambda turn: mark_of(turn).get("time", ""))
+    return by_time({turn.id or id(turn): turn for turn in [*turns, *recent]}.values())
 
 
 def _keep_without_page(session: Session, *, everything: bool) -> None:
     """One new cell is all that a kernel can ask of any front end."""
     thread = session.threads.resolve(None, session.settings.defaults.thread, one_off=True)
-    turns = split_turns(thread.state.messages)
+    turns = thread.turns
     turns = _with_other_replies(session, turns) if everything else turns[-1:]
     cells: list[Kept] = []
     for turn in reversed(turns):
-        cells[:0] = cells_of(turn, Document("", []), [c.source for c in cells if c.type == "code"])
+        cells[:0] = cells_of(
+            turn.messages, Document("", []), [c.source for c in cells if c.type == "code"]
+        )
     if not any(cell.type == "code" for cell in cells):
         where = "any reply" if everything else f"the last reply of {thread.title}"
         raise UsageError(f"No Python ran in {where}, so there is no code to keep.")

@@ -162,7 +162,7 @@ def _window(thread: Thread, exchanges: list[Exchange]) -> tuple[str, str]:
             )
         messages += unsummarised(state)
     given = agent.context_config.context_size if agent.context_config else None
-    window = given or thread.client.context_size(model)
+    window = given or (thread.client.context_size(model) if model else None)
     return _window_section(messages, tools, window, thread.client.redact)
 
 

@@ -9,6 +9,7 @@ from ...agents.run_context import ThreadOptions
 from ...agents.thread import Thread
 from ...core.wording import own
 from ...permissions.engine import PermissionEngine
+from ...permissions.policies import ToolPolicy
 from ..namespace.run_python import python_tool
 from ..namespace.variable_list import describe_variables
 from ..session.first_run import DownloadConsent
@@ -22,7 +23,7 @@ from .address_consent import AddressConsent
 from .cell_access import CellAccess
 from .spec import TurnSpec
 from .system_prompt import SystemPrompt
-from .tools import for_kernel, named_tools, permissions
+from .tools import for_kernel, named_tools, permissions, tool_policy
 
 if TYPE_CHECKING:
     from ...pipeline import GoalPipeline
@@ -45,6 +46,7 @@ class Resources:
     cells: CellAccess
     undo: Undo
     permissions: PermissionEngine
+    tool_policy: ToolPolicy | None
     replay: "Replay | None"
     # The model that is used only because the user has named none.
     unchosen_model: str | None
@@ -85,7 +87,7 @@ class Resources:
             client=self.session.settings.client,
             middleware=middleware,
             permissions=self.permissions,
-            tool_policy=self.spec.policy,
+            tool_policy=self.tool_policy,
             max_turns=self.spec.flags.max_turns or MAX_TURNS,
             budget=self.spec.budget,
             before_write=self.undo.before_write,
@@ -128,7 +130,7 @@ def open_resources(session: Session, spec: TurnSpec, undo: Undo | None = None) -
     if not (tools or cells.asked):
         fix = "Add one with -T." if args.magic == "agent" else "Use %agent."
         why = f"is about tools, and this reply has none. {fix}"
-        spec = replace(spec.without(why, ["mode", "allow", "deny", "policy"]), policy=None)
+        spec = spec.without(why, ["mode", "allow", "deny", "policy"])
     return Resources(
         session=session,
         spec=spec,
@@ -139,6 +141,7 @@ def open_resources(session: Session, spec: TurnSpec, undo: Undo | None = None) -
         cells=cells,
         undo=undo,
         permissions=permissions(spec.args, tools, session.folder),
+        tool_policy=tool_policy(spec.args),
         replay=replay,
         unchosen_model=unchosen,
     )

@@ -8,11 +8,10 @@ from ...agents.agent import Agent
 from ...agents.budget import Budget
 from ...agents.builtin_tools import output_tool
 from ...data.kinds import is_a
-from ...permissions.policies import ToolPolicy
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags, budget_of
 from ..syntax.parser import MagicArgs
-from .tools import asks_for_notebook, tool_policy
+from .tools import asks_for_notebook
 
 if TYPE_CHECKING:
     from ...pipeline import GoalPipeline
@@ -28,7 +27,6 @@ class TurnSpec:
     pipeline: "GoalPipeline | None" = None
     schema: Any = None
     budget: Budget | None = None
-    policy: ToolPolicy | None = None
     executor: Any = None
 
     @property
@@ -66,7 +64,6 @@ def read_spec(args: MagicArgs, *, resumed: bool = False) -> TurnSpec:
         spec,
         schema=schema,
         budget=budget_of(flags.budget) if flags.budget else None,
-        policy=tool_policy(args),
         executor=args.find("executor", flags.executor) if flags.executor else None,
     )
 

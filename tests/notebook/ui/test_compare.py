@@ -3,7 +3,7 @@ from tests.support.kernel import WIDGET
 COMPARE = """
 kept = []
 threads = [start({a}, name="a", delay=0.01), start({b}, name="b", delay=0.01)]
-results = compare(threads, "go", keep=kept.append, commands=["%use a", "%use b"])
+results = compare(threads, "go", choose=kept.append, commands=["%use a", "%use b"])
 """
 
 
@@ -41,5 +41,5 @@ def test_stop_ends_them_all(kernel):
 
 
 def test_with_no_thread_to_continue_nothing_is_offered(kernel):
-    cell = kernel.run('compare([start("A.", name="a"), start("B.")], "go", keep=0, commands=[]);')
+    cell = kernel.run('compare([start("A.", name="a"), start("B.")], "go", choose=0, commands=[]);')
     assert len(cell.outputs) == 1 and "B." in cell.html and not kernel.models
