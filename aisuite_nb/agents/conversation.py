@@ -15,8 +15,8 @@ from ..core.messages import meta_of
 from ..core.state import PendingReply, RunState
 from ..errors import StateError, ThreadAlreadyExistsError, ThreadBusyError
 from ..events import Question
+from ..gate.context import Approvals
 from .inputs import question_of
-from .run_context import Approvals
 
 if TYPE_CHECKING:
     from ..stores.journal import Journal

@@ -104,7 +104,7 @@ def _apply(session: Session, args: MagicArgs) -> None:
         place = settings.defaults.store
         session.threads.use_store(_store(session, args, place) if place else None)
     if excluded or "thread" in unset:
-        session.threads.mark_used(None)
+        session.threads.set_last(None)
     if given.cap or "cap" in unset:
         cap = given.cap and settings.defaults.cap
         process_spending.cap = budget_of(cap) if cap else None

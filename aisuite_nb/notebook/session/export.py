@@ -139,7 +139,7 @@ def _notebook(state: RunState, title: str, other_code: Sequence[Sequence[str]]) 
     for before, turn in zip_longest(other_code, split_turns(state.messages)):
         kept += (Kept("code", source) for source in before or ())
         if turn:
-            kept += with_notes(turn, code_as_run(turn))
+            kept += with_notes(turn.messages, code_as_run(turn.messages))
     code = [cell.source for cell in kept if cell.type == "code"]
     intro = "The Python that ran in this thread, in order." if code else "No Python ran here."
     if needed := sorted(undefined_names(code)):

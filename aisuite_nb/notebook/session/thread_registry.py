@@ -59,7 +59,7 @@ class NotebookThread(Conversation):
     def last_agent(self) -> Agent:
         """Who replied last, without its tools. After a restart, as far as the ledger tells."""
         models = (s.name for s in reversed(self.state.steps) if s.type == "model_response")
-        return self._agent or Agent(name=self.state.agent_name, model=next(models, ""))
+        return self._agent or Agent(name=self.state.agent_name, model=next(models, None) or "")
 
     def command(self, magic: str) -> str:
         """The magic as it must be typed to reach this thread."""
