@@ -2,11 +2,8 @@
 
 import asyncio
 import contextlib
-import functools
 import json
-import struct
 import time
-import zlib
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -92,18 +89,19 @@ class Body:
                     data = []
 
     async def _frames(self) -> AsyncGenerator[str, None]:
-        buffer = bytearray()
+        from botocore.eventstream import EventStreamBuffer, ParserError
+
+        frames, unread = EventStreamBuffer(), 0
         async for chunk in self.chunks():
-            buffer += chunk
-            while len(buffer) >= 12:
-                size, header_size, checksum = struct.unpack_from(">III", buffer)
-                if checksum != zlib.crc32(buffer[:8]):
-                    raise ValueError("a frame has a wrong checksum")
-                if len(buffer) < size:
-                    break
-                yield _frame(bytes(buffer[:size]), header_size)
-                del buffer[:size]
-        if buffer:
+            frames.add_data(chunk)
+            unread += len(chunk)
+            try:
+                for frame in frames:
+                    unread -= frame.prelude.total_length
+                    yield _frame_as_json(frame.headers, frame.payload.decode() or "{}")
+            except ParserError as error:
+                raise ValueError("a frame is damaged") from error
+        if unread:
             raise ValueError("the last frame is cut off")
 
 
@@ -120,25 +118,10 @@ def _too_much(limit: str, key: str) -> StreamError:
     )
 
 
-def _frame(frame: bytes, header_size: int) -> str:
-    """One of Bedrock's binary frames, as the JSON `{kind: payload}`."""
-    if zlib.crc32(frame[:-4]) != int.from_bytes(frame[-4:]):
-        raise ValueError("a frame has a wrong checksum")
-    headers = _frame_headers(frame[12 : 12 + header_size])
-    payload = frame[12 + header_size : -4].decode() or "{}"
+def _frame_as_json(headers: dict[str, Any], payload: str) -> str:
+    """One of Bedrock's binary frames, as `{kind: payload}`."""
     if kind := headers.get(":event-type"):
         return f'{{"{kind}":{payload}}}'
     error: dict[str, Any] = {"message": headers.get(":error-message"), **json.loads(payload)}
     error["code"] = headers.get(":exception-type") or headers.get(":error-code")
     return json.dumps({"error": error})
-
-
-@functools.lru_cache(32)  # nearly all frames have the same
-def _frame_headers(data: bytes) -> dict[str, str]:
-    headers, at = {}, 0
-    while at < len(data):  # a name, a type, and a value, which Bedrock makes a string
-        name_end = at + 1 + data[at]
-        end = name_end + 3 + int.from_bytes(data[name_end + 1 : name_end + 3])
-        headers[data[at + 1 : name_end].decode()] = data[name_end + 3 : end].decode()
-        at = end
-    return headers

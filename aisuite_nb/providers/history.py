@@ -10,7 +10,6 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from ..core.messages import (
@@ -28,7 +27,6 @@ from ..core.messages import (
 )
 from ..errors import SetupError
 from ..tools.tool import legal_name
-from .prefix_cache import PrefixCache
 
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 NO_RESULT = "This call was interrupted and has no result."
@@ -68,58 +66,41 @@ def repair(
     - one result for each call follows it at once, in the order of the calls;
     - no user or assistant message is empty, and no user message follows another;
     - `native` remains only on messages from `origin`.
-
-    Its messages are shared with later requests, so they must not be changed.
     """
-    return _repairs.run((origin, ids), _Repair(origin, ids, [], set()), messages).repaired
-
-
-@dataclass(eq=False)
-class _Repair:
-    origin: dict[str, str]
-    ids: re.Pattern[str]
-    repaired: list[Message]
-    taken: set[str]
-
-    def copy(self) -> "_Repair":
-        return _Repair(self.origin, self.ids, self.repaired.copy(), self.taken.copy())
-
-    def add(self, messages: list[Message]) -> None:
-        repaired = self.repaired
-        # For each stored id of the latest calls, the places in `repaired` that await their results.
-        awaited: dict[str, list[int]] = {}
-        for message in messages:
-            role = message["role"]
-            if role == "assistant":
-                turn = _assistant(message, self.origin, self.ids, self.taken)
-                if turn is None:
-                    continue
-                repaired.append(turn)
-                awaited = {}
-                for stored, call in zip(
-                    message.get("tool_calls") or (), turn["tool_calls"], strict=True
-                ):
-                    awaited.setdefault(stored.get("id"), []).append(len(repaired))
-                    repaired.append(
-                        {
-                            "role": "tool",
-                            "tool_call_id": call["id"],
-                            "name": call["function"]["name"],
-                            "content": NO_RESULT,
-                            "failed": True,
-                        }
-                    )
-            elif role != "tool":
-                _append(repaired, without_images(message) if role in SYSTEM_ROLES else message)
-            elif places := awaited.get(message["tool_call_id"]):
-                result = repaired[places.pop(0)]
-                result["content"] = _content(message) or NO_OUTPUT
-                result["failed"] = meta_of(message).get("state", "success") != "success"
-            else:
-                _append(repaired, _result_as_prompt(message))
-
-
-_repairs = PrefixCache[_Repair]()
+    repaired: list[Message] = []
+    taken: set[str] = set()
+    # For each stored id of the latest calls, the places in `repaired` that await their results.
+    awaited: dict[str, list[int]] = {}
+    for message in messages:
+        role = message["role"]
+        if role == "assistant":
+            turn = _assistant(message, origin, ids, taken)
+            if turn is None:
+                continue
+            repaired.append(turn)
+            awaited = {}
+            for stored, call in zip(
+                message.get("tool_calls") or (), turn["tool_calls"], strict=True
+            ):
+                awaited.setdefault(stored.get("id"), []).append(len(repaired))
+                repaired.append(
+                    {
+                        "role": "tool",
+                        "tool_call_id": call["id"],
+                        "name": call["function"]["name"],
+                        "content": NO_RESULT,
+                        "failed": True,
+                    }
+                )
+        elif role != "tool":
+            _append(repaired, without_images(message) if role in SYSTEM_ROLES else message)
+        elif places := awaited.get(message["tool_call_id"]):
+            result = repaired[places.pop(0)]
+            result["content"] = _content(message) or NO_OUTPUT
+            result["failed"] = meta_of(message).get("state", "success") != "success"
+        else:
+            _append(repaired, _result_as_prompt(message))
+    return repaired
 
 
 def _assistant(

@@ -6,28 +6,39 @@ import functools
 import ipaddress
 import os
 import ssl
+import sys
 import time
 import urllib.request
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
+import certifi
 import httpx
 
 from ..core.hosts import is_loopback
 from ..errors import SetupError
 from .config import Endpoint, lookup, name_in_file
-from .connection import KEEP_ALIVE_SECONDS, Connection
 
 DEFAULT_TIMEOUT = 600.0
 _CONNECT_TIMEOUT = 15.0
-# The proxy, and what to trust: a file or folder of CAs, the usual ones, nothing, or None for http.
-_Route = tuple[str | None, str | bool | None]
-_Pools = dict[tuple[_Route, bytes], "_Pool"]
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR")
-_MAX_IDLE = 64
+# A batch sets its own concurrency, which a limit on connections would silently cap. Few are kept,
+# because httpx's pool takes seconds to hand out a hundred idle ones at once.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30)
 _HANG_UP_SECONDS = 1.0
-_parse_url = functools.lru_cache(64)(httpx.URL)
-_loops: dict[asyncio.AbstractEventLoop, tuple[_Pools, AsyncGenerator[None, None]]] = {}
+
+
+class _Route(NamedTuple):
+    """What the requests that share a pool of connections have in common."""
+
+    proxy: str | None
+    # A file or folder of CAs, True for the system's, False to check nothing, None for plain http.
+    trust: str | bool | None
+
+
+_Transports = dict[_Route, httpx.AsyncHTTPTransport]
+_loops: dict[asyncio.AbstractEventLoop, tuple[_Transports, AsyncGenerator[None, None]]] = {}
 
 
 def proxy_for(endpoint: Endpoint, url: str) -> str | None:
@@ -82,7 +93,9 @@ def _is_exempt(host: str, port: int | None, no_proxy: str) -> bool:
 
 def _trust(endpoint: Endpoint) -> str | bool:
     verify = endpoint.config.get("verify", True)
-    if verify is True and endpoint.config.get("trust_env", True):
+    if verify is True:
+        if not endpoint.config.get("trust_env", True):
+            return certifi.where()  # on Linux, SSL_CERT_FILE would be read with the system's CAs
         verify = lookup(endpoint.variables, *_CA_VARIABLES)[0] or True
     return verify if isinstance(verify, bool) else os.path.abspath(os.path.expanduser(verify))
 
@@ -91,8 +104,10 @@ def _trust(endpoint: Endpoint) -> str | bool:
 def _tls(trust: str | bool | None) -> ssl.SSLContext:
     if trust is None:  # never used, and loading the CAs takes longer than a short reply
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if isinstance(trust, bool):
-        return httpx.create_ssl_context(verify=trust, trust_env=False)
+    if trust is False:
+        return httpx.create_ssl_context(verify=False)
+    if trust is True:
+        return _system_tls()
     try:
         if os.path.isdir(trust):
             return ssl.create_default_context(capath=trust)
@@ -104,106 +119,82 @@ def _tls(trust: str | bool | None) -> ssl.SSLContext:
         ) from error
 
 
-class _Pool:
-    """Connections to one server, each in a transport of its own.
+def _system_tls() -> ssl.SSLContext:
+    context: ssl.SSLContext
+    if sys.platform == "linux":  # truststore would read the same CAs anew for each connection
+        context = ssl.create_default_context()
+    else:
+        import truststore
 
-    One transport for all would look at every connection for each request.
-    """
-
-    def __init__(self, route: _Route) -> None:
-        self._proxy, self._tls = route[0], _tls(route[1])
-        self._idle: list[httpx.AsyncBaseTransport] = []
-        self._all: set[httpx.AsyncBaseTransport] = set()
-
-    async def send(self, request: httpx.Request) -> httpx.Response:
-        if self._idle:
-            began = time.monotonic()
-            try:
-                return await self._send_on(self._idle.pop(), request)
-            except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
-                # llama.cpp hangs up after a stream without saying so, just as we send again.
-                if time.monotonic() - began > _HANG_UP_SECONDS:
-                    raise
-        transport = self._through(self._proxy) if self._proxy else Connection(self._tls)
-        self._all.add(transport)
-        return await self._send_on(transport, request)
-
-    async def _send_on(
-        self, transport: httpx.AsyncBaseTransport, request: httpx.Request
-    ) -> httpx.Response:
-        try:
-            response = await transport.handle_async_request(request)
-        except BaseException:
-            self._all.discard(transport)  # it has closed its connection
-            raise
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        response.stream = _Borrowed(response.stream, lambda: self._release(transport))
-        return response
-
-    def _through(self, proxy: str) -> httpx.AsyncHTTPTransport:
-        limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
-        try:
-            via = httpx.Proxy(proxy, ssl_context=self._tls if proxy.startswith("https:") else None)
-            return httpx.AsyncHTTPTransport(self._tls, proxy=via, limits=limits)
-        except (ValueError, ImportError, httpx.InvalidURL):
-            raise SetupError(
-                f"The proxy {describe_proxy(proxy)} cannot be used. Give an http:// URL, "
-                "or install httpx[socks] for socks5://, or configure trust_env=False."
-            ) from None  # the cause quotes the password
-
-    async def _release(self, transport: httpx.AsyncBaseTransport) -> None:
-        self._idle.append(transport)
-        if len(self._idle) > _MAX_IDLE:
-            self._all.discard(oldest := self._idle.pop(0))
-            await oldest.aclose()
-
-    async def aclose(self) -> None:
-        for transport in list(self._all):
-            await transport.aclose()
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(certifi.where())  # a slim container has no CAs of its own
+    return context
 
 
-class _Borrowed(httpx.AsyncByteStream):
-    """A response's body, which gives its connection back when it is closed."""
-
-    def __init__(
-        self, stream: httpx.AsyncByteStream, release: Callable[[], Awaitable[None]]
-    ) -> None:
-        self._stream, self._release = stream, release
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return aiter(self._stream)
-
-    async def aclose(self) -> None:
-        try:
-            await self._stream.aclose()
-        finally:
-            await self._release()
+def _new_transport(route: _Route) -> httpx.AsyncHTTPTransport:
+    """A bare transport, because a shared client would share its cookies between users' keys."""
+    tls = _tls(route.trust)
+    if not route.proxy:
+        return httpx.AsyncHTTPTransport(tls, limits=_LIMITS)
+    try:
+        proxy_tls = tls if route.proxy.startswith("https:") else None
+        proxy = httpx.Proxy(route.proxy, ssl_context=proxy_tls)
+        return httpx.AsyncHTTPTransport(tls, proxy=proxy, limits=_LIMITS)
+    except (ValueError, ImportError, httpx.InvalidURL):
+        raise SetupError(
+            f"The proxy {describe_proxy(route.proxy)} cannot be used. Give an http:// URL, "
+            "or install httpx[socks] for socks5://, or configure trust_env=False."
+        ) from None  # the cause quotes the password
 
 
-async def _close_with_loop(pools: _Pools) -> AsyncGenerator[None, None]:
+async def _close_with_loop(transports: _Transports) -> AsyncGenerator[None, None]:
     # A loop has no hook for its end, but asyncio.run closes every suspended async generator.
     loop = asyncio.get_running_loop()
     try:
         yield
     finally:
         _loops.pop(loop, None)
-        for pool in pools.values():
-            await pool.aclose()
+        for transport in transports.values():
+            await transport.aclose()
 
 
-async def _pool(route: _Route, server: bytes) -> _Pool:
+async def _transport_for(route: _Route) -> httpx.AsyncHTTPTransport:
+    """A connection works only on the event loop that opened it, so each loop has its own."""
     loop = asyncio.get_running_loop()
     if loop not in _loops:
         for other in list(_loops):
             if other.is_closed():  # by hand, without shutdown_asyncgens
                 _loops.pop(other, None)
-        fresh: _Pools = {}
+        fresh: _Transports = {}
         _loops[loop] = fresh, _close_with_loop(fresh)
         await anext(_loops[loop][1])
-    pools = _loops[loop][0]
-    if (route, server) not in pools:
-        pools[route, server] = _Pool(route)
-    return pools[route, server]
+    transports = _loops[loop][0]
+    if route not in transports:
+        transports[route] = _new_transport(route)
+    return transports[route]
+
+
+async def _send_past_stale_connections(
+    transport: httpx.AsyncHTTPTransport, request: httpx.Request
+) -> httpx.Response:
+    """llama.cpp hangs up after a stream without saying so, just as the next request is sent.
+
+    So a request that fails at once on a kept connection is sent again.
+    """
+    began, is_reused = time.monotonic(), True
+
+    async def trace(event: str, info: object) -> None:
+        nonlocal is_reused
+        if event.endswith("connect_tcp.started"):
+            is_reused = False
+
+    request.extensions["trace"] = trace
+    while True:
+        try:
+            return await transport.handle_async_request(request)
+        except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+            if not is_reused or time.monotonic() - began > _HANG_UP_SECONDS:
+                raise
 
 
 async def send(
@@ -222,10 +213,7 @@ async def send(
         return await client.send(request, stream=True, follow_redirects=False)
     proxy = proxy_for(endpoint, url)
     secure = url.startswith("https:") or (proxy or "").startswith("https:")
+    transport = await _transport_for(_Route(proxy, _trust(endpoint) if secure else None))
     extensions = {"timeout": timeout.as_dict()}
-    request = httpx.Request(
-        method, _parse_url(url), headers=headers, content=body, extensions=extensions
-    )
-    # Bare transports, because a shared client would share its cookies between users' keys.
-    pool = await _pool((proxy, _trust(endpoint) if secure else None), request.url.netloc)
-    return await pool.send(request)
+    request = httpx.Request(method, url, headers=headers, content=body, extensions=extensions)
+    return await _send_past_stale_connections(transport, request)

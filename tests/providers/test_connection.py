@@ -1,17 +1,17 @@
-"""One connection, against a server that does exactly what each test writes."""
+"""Connections, against a server that does exactly what each test writes."""
 
 import asyncio
 import contextlib
 import itertools
 import random
 import socket
-import ssl
 import struct
 
 import httpx
 import pytest
 
-from aisuite_nb.providers import connection
+from aisuite_nb.providers import http
+from aisuite_nb.providers.config import locate
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -27,16 +27,17 @@ async def talking_to(answer):
         with contextlib.suppress(EOFError, OSError, asyncio.CancelledError):
             while await reader.readuntil(b"\r\n\r\n"):
                 await answer(writer)
+        writer.close()
 
-    async def send(seconds=20, **options):
-        extensions = {"timeout": httpx.Timeout(seconds, connect=20).as_dict()}
-        request = httpx.Request("POST", url, extensions=extensions, **options)
-        return await transport.handle_async_request(request)
+    async def send(seconds=20, headers=None):
+        endpoint = locate("vllm", {"timeout": seconds, "connect_timeout": 20}, {}, "m")
+        return await http.send(endpoint, "POST", url, headers or {})
 
-    with contextlib.closing(await asyncio.start_server(handle, "127.0.0.1", 0)) as server:
+    with contextlib.closing(
+        await asyncio.start_server(handle, "127.0.0.1", 0, backlog=200)
+    ) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        async with connection.Connection(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)) as transport:
-            yield send, accepted
+        yield send, accepted
         for writer in accepted:
             writer.transport.abort()
 
@@ -57,7 +58,6 @@ def writes(data, close=False):
         (b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK, False, 1),
         (OK.replace(b"OK\r\n", b"OK\r\nConnection: close\r\n"), False, 2),
         (b"HTTP/1.0 200 OK\r\n\r\nok", True, 2),
-        (OK + b"HTTP/1.1 408 Request Timeout\r\n\r\n", False, 2),
     ],
 )
 async def test_a_socket_is_kept_only_while_the_server_allows(data, close, sockets):
@@ -66,8 +66,49 @@ async def test_a_socket_is_kept_only_while_the_server_allows(data, close, socket
         assert len(accepted) == sockets
 
 
+async def test_a_goodbye_on_an_idle_socket_is_not_taken_for_the_next_answer():
+    async with talking_to(writes(OK)) as (send, accepted):
+        await (await send()).aread()
+        accepted[0].write(b"HTTP/1.1 408 Request Timeout\r\n\r\n")
+        await asyncio.sleep(0.01)
+        assert await (await send()).aread() == b"ok"
+        assert len(accepted) == 2
+
+
+@pytest.mark.parametrize(("at_once", "keeps_sockets"), [(32, True), (150, False)])
+async def test_many_requests_are_open_at_once(at_once, keeps_sockets):
+    everyone = asyncio.Barrier(at_once)
+
+    async def when_all_have_asked(writer):
+        await everyone.wait()
+        writer.write(OK)
+
+    async def ask():
+        return await (await send(seconds=100)).aread()
+
+    async with talking_to(when_all_have_asked) as (send, accepted):
+        for _ in range(2):
+            assert set(await asyncio.gather(*(ask() for _ in range(at_once)))) == {b"ok"}
+        assert (len(accepted) == at_once) is keeps_sockets
+
+
+async def test_stopping_before_the_answer_begins_hangs_up():
+    asked = asyncio.Event()
+
+    async def think(writer):
+        asked.set()
+
+    async with talking_to(think) as (send, accepted):
+        request = asyncio.create_task(send())
+        await asked.wait()
+        request.cancel()
+        async with asyncio.timeout(30):
+            while not accepted[0].is_closing():
+                await asyncio.sleep(0.01)
+
+
 async def test_a_socket_that_has_waited_too_long_is_not_used(monkeypatch):
-    monkeypatch.setattr(connection, "KEEP_ALIVE_SECONDS", 0)
+    monkeypatch.setattr(http, "_LIMITS", httpx.Limits(keepalive_expiry=0))
     async with talking_to(writes(OK)) as (send, accepted):
         assert [await (await send()).aread() for _ in range(2)] == [b"ok", b"ok"]
         assert len(accepted) == 2

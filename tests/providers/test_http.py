@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import ssl
+import sys
 import traceback
 
 import httpx
@@ -12,8 +13,8 @@ import trustme
 
 import aisuite_nb as ai
 from aisuite_nb import errors
+from aisuite_nb.providers import http
 from aisuite_nb.providers.config import locate
-from aisuite_nb.providers.http import proxy_for
 from tests.support.dialects import KEY, collect
 from tests.support.model_server import ModelServer, Raw
 
@@ -90,7 +91,9 @@ async def test_no_proxy(server, proxy, exempt, monkeypatch):
 def test_no_proxy_takes_ranges(proxy, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "localhost,192.168.0.0/16")
     endpoint = locate("vllm", {}, {}, "m")
-    routes = [proxy_for(endpoint, f"http://{host}/v1") for host in ("192.168.1.5", "192.169.1.5")]
+    routes = [
+        http.proxy_for(endpoint, f"http://{host}/v1") for host in ("192.168.1.5", "192.169.1.5")
+    ]
     assert routes == [None, proxy.origin]
 
 
@@ -130,6 +133,27 @@ async def test_a_private_ca(secure, monkeypatch):
         await ask(named(secure), trust_env=False)
     with pytest.raises(errors.SetupError, match=r"missing\.pem"):
         await ask(named(secure), verify="missing.pem")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the system's store is not a file")
+async def test_a_ca_that_the_system_trusts(secure, monkeypatch):
+    # OpenSSL reads the variable itself, so with our look-up off it stands for the system's file.
+    monkeypatch.setattr(http, "_CA_VARIABLES", ())
+    monkeypatch.setattr(http, "_tls", http._tls.__wrapped__)
+    monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
+    assert await ask(named(secure)) == "secure"
+
+
+async def test_a_cookie_is_never_sent_back(server):
+    answer = {"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}
+    server.replies[:] = [Raw(answer, headers={"Set-Cookie": "user=first"})]
+    await ask(server.url), await ask(server.url)
+    assert "cookie" not in server.requests[1].headers
+
+
+async def test_a_host_that_cannot_be_a_name():
+    with pytest.raises(errors.ProviderConnectionError):
+        await ask("http://models..test/v1")
 
 
 async def test_https_through_a_tunnel(secure, monkeypatch):

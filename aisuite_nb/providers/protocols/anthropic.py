@@ -41,7 +41,7 @@ def encode(request: Request, endpoint: Endpoint) -> HttpRequest:
     tools = [_tool(tool["function"]) if "function" in tool else tool for tool in request.tools]
     if not tools:
         messages = list(history.calls_as_text(messages))
-    turns = claude_settings.turns_of([system, tools], messages, _blocks)
+    turns = claude_settings.Turns([system, tools], messages, _blocks)
     thinking, effort, limit = claude_settings.take_thinking(settings, endpoint.accepts)
     schema, choice = take_schema(settings, endpoint), _take_choice(settings)
     output = present(effort=effort, format=schema and {"type": "json_schema", "schema": schema})

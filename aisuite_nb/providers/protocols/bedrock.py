@@ -1,6 +1,7 @@
 """Bedrock's Converse. `body.py` turns its binary frames into `{kind: payload}` events."""
 
 import base64
+import importlib.util
 import json
 import re
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from urllib.parse import quote
 
 from ...core.messages import Message, Part, split_data_url
 from ...core.usage import Usage
+from ...errors import SetupError
 from .. import history
 from ..base import FinishReason, Request
 from ..config import Endpoint
@@ -44,6 +46,9 @@ _TOP_LEVEL = ("guardrailConfig", "performanceConfig", "requestMetadata", "servic
 
 
 def encode(request: Request, endpoint: Endpoint) -> HttpRequest:
+    # Checked now, since an answer that cannot be read is paid for all the same.
+    if endpoint.streams and not importlib.util.find_spec("botocore"):
+        raise SetupError('Bedrock needs botocore. Run: pip install "aisuite-nb[aws]"')
     origin, settings, model = origin_of(request, endpoint), dict(request.settings), request.model
     accepts = endpoint.accepts
     # The other models take results as bare text, and alone in their turn.
@@ -57,7 +62,7 @@ def encode(request: Request, endpoint: Endpoint) -> HttpRequest:
     elif not rich:
         messages = list(history.acknowledge_results(history.move_images_out(messages)))
     encode_blocks = _blocks_with_status if rich else _blocks
-    turns = claude_settings.turns_of([system, tools], _name_documents(messages), encode_blocks)
+    turns = claude_settings.Turns([system, tools], _name_documents(messages), encode_blocks)
     effort, limit = None, None
     if accepts.family == "claude":
         thinking, effort, limit = claude_settings.take_thinking(settings, accepts)

@@ -10,7 +10,6 @@ from ...errors import SetupError
 from ..capabilities import Capabilities
 from ..config import Endpoint
 from ..fitting import CLAUDE_BUDGETS
-from ..prefix_cache import PrefixCache
 from .base import Json, take_limit
 
 Encode = Callable[[Message], list[Part]]
@@ -70,24 +69,16 @@ class Turns:
     of its request, and its thinking goes back only while all that precedes it still has that one.
     """
 
-    def __init__(self, head: Any, encode: Encode) -> None:
+    def __init__(self, head: Any, history: list[Message], encode: Encode) -> None:
         self.messages: list[Message] = []
-        self._encode, self._digest, self._unhashed = encode, hashlib.sha256(), [head]
-
-    def copy(self) -> "Turns":
-        other = Turns(None, self._encode)
-        other.messages, other._unhashed = self.messages.copy(), self._unhashed.copy()
-        other._digest = self._digest.copy()
-        return other
-
-    def add(self, messages: list[Message]) -> None:
-        for message in messages:
+        self._digest, self._unhashed = hashlib.sha256(), [head]
+        for message in history:
             role = "assistant" if message["role"] == "assistant" else "user"
             if role == "assistant" and (native := message["native"]):
                 intact = native.get("prefix") == self.digest()
                 blocks = [block for block in native["parts"] if intact or not is_thinking(block)]
             else:
-                blocks = self._encode(message)
+                blocks = encode(message)
             self._unhashed.append((role, blocks))
             if self.messages and self.messages[-1]["role"] == role:
                 blocks = self.messages.pop()["content"] + blocks
@@ -98,11 +89,3 @@ class Turns:
         self._digest.update(_canonical(self._unhashed).encode())
         self._unhashed.clear()
         return self._digest.hexdigest()[:32]
-
-
-_turns = PrefixCache[Turns]()
-
-
-def turns_of(head: Any, history: list[Message], encode: Encode) -> Turns:
-    """The turns are shared with later requests, so they must not be changed."""
-    return _turns.run((_canonical(head), encode), Turns(head, encode), history)

@@ -1,6 +1,5 @@
 """OpenAI's Responses, used without state on the server."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from ...core.messages import Message, Part
@@ -8,7 +7,6 @@ from ...core.usage import Usage
 from .. import history
 from ..base import Request
 from ..config import Endpoint
-from ..prefix_cache import PrefixCache
 from .base import (
     Call,
     HttpRequest,
@@ -47,26 +45,12 @@ def encode(request: Request, endpoint: Endpoint) -> HttpRequest:
         tools=tools,
         tool_choice=tools and choice,
         parallel_tool_calls=tools and parallel,
-        input=_inputs.run(None, _Input([]), messages).items,
+        input=[item for message in messages for item in _items(message)],
         max_output_tokens=take_limit(settings),
         reasoning=reasoning | settings.pop("reasoning", {}),
         text=text | settings.pop("text", {}),
     )
     return HttpRequest("/responses", body | settings, Reader(origin))
-
-
-@dataclass
-class _Input:
-    items: list[Json]
-
-    def add(self, messages: list[Message]) -> None:
-        self.items += [item for message in messages for item in _items(message)]
-
-    def copy(self) -> "_Input":
-        return _Input(self.items.copy())
-
-
-_inputs = PrefixCache[_Input]()
 
 
 def _tool(function: Json) -> Json:

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from aisuite_nb import errors
@@ -42,3 +44,16 @@ async def test_any_damaged_byte_is_noticed():
         raw.body = data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
         with pytest.raises(errors.StreamError):
             await exchange("bedrock", raw)
+
+
+async def test_a_last_frame_that_is_cut_off_is_noticed():
+    raw = stream("bedrock", answer("bedrock", "Hi"))
+    raw.body = b"".join(raw.body)[:-1]
+    with pytest.raises(errors.StreamError):
+        await exchange("bedrock", raw)
+
+
+async def test_without_botocore_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "botocore", None)
+    with pytest.raises(errors.SetupError, match=r"aisuite-nb\[aws\]"):
+        await exchange("bedrock")
