@@ -79,7 +79,7 @@ class ReplyGate(GateContext):
             rules = [replace(rule, source=builtin_tools.PLAN_GRANT) for rule in rules]
             if self.state.steps:
                 for rule in rules:
-                    receipts.keep(_receipt(self.state, call.id, asdict(rule)))
+                    receipts.save(_receipt(self.state, call.id, asdict(rule)))
         super().grant(call, tool, rules)
 
     @property

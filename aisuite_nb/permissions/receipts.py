@@ -13,7 +13,7 @@ from ..core.trust import state_folder
 from ..stores.disk import make_folder, private
 
 
-def keep(grant: object) -> None:
+def save(grant: object) -> None:
     """With a read-only home folder, the user is asked again after a restart."""
     with contextlib.suppress(OSError, RuntimeError):
         make_folder(_file().parent)

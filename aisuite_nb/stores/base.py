@@ -23,10 +23,10 @@ class NotJsonError(StateError, TypeError):
 
 @dataclass(frozen=True)
 class Version:
-    """One save of a thread. `mark` tells it from the same revision of a deleted namesake."""
+    """One save of a thread. `token` tells it from the same revision of a deleted namesake."""
 
     revision: int
-    mark: Any = None
+    token: Any = None
 
 
 @dataclass

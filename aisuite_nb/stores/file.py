@@ -215,14 +215,14 @@ class FileStateStore(BuiltInStore):
         return None if name != thread_id and name.lower() == thread_id.lower() else record
 
     def _is_at(self, thread_id: str, version: Version | None) -> bool:
-        if not (version and isinstance(version.mark, End)):
+        if not (version and isinstance(version.token, End)):
             record = self._read(thread_id)
             return version == (record.version if record else None)
         with wrap_os_errors(f"read thread {thread_id!r}", self.root):
             try:
                 # NFS promises fresh data to `open`, but not to `stat`.
                 with FileIO(self._path(thread_id)) as file:
-                    return _ends_at(file, version.mark)
+                    return _ends_at(file, version.token)
             except FileNotFoundError:
                 return False
 
@@ -232,8 +232,8 @@ class FileStateStore(BuiltInStore):
                 return None
             revision = after.revision + 1 if after else 1
             path, line = self._path(thread_id), save_line(change, revision)
-            if after and isinstance(after.mark, End):
-                return Version(revision, _append(path, after.mark, line))
+            if after and isinstance(after.token, End):
+                return Version(revision, _append(path, after.token, line))
             data = self._opening_lines(thread_id, change.at) + line
             write_whole(path, data)
             return Version(revision, End.of(data))

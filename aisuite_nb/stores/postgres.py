@@ -274,7 +274,11 @@ class PostgresStateStore(BuiltInStore):
 
     def _write(self, thread_id: str, change: Change, after: Version | None) -> Version | None:
         key = _key(thread_id)
-        thread = {"key": key, "name": encode(thread_id, "thread_id"), "after": after and after.mark}
+        thread = {
+            "key": key,
+            "name": encode(thread_id, "thread_id"),
+            "after": after and after.token,
+        }
         thread |= {"id": change.id, "at": change.at, "metadata": change.metadata}
         rows = [(name, _HEAD, text) for name, text in change.head.items()]
         for name, (keep, added) in change.logs.items():

@@ -107,14 +107,14 @@ class Timeline:
         lines = []
         for run in self.runs:
             lines.append(" · ".join([_title(run), _status(run)[0], *_facts(run)]))
-            rows, hidden = _rows(run)
+            rows, omitted = _rows(run)
             for depth, span in rows:
                 state = "" if span.status == "completed" else _status(span)[0]
                 name = shorten("  " * depth + _name(span), 44)
                 said = "  ".join(filter(None, [state, _outcome(span)]))
                 lines.append(f"{name:<44}{labels.duration(span.seconds):>10}  {said}".rstrip())
-            if hidden:
-                lines.append(f"  {_left_out(hidden)}")
+            if omitted:
+                lines.append(f"  {_left_out(omitted)}")
         return labels.clean("\n".join(filter(None, [*lines, self._remark])))
 
     def _repr_html_(self) -> str:
@@ -181,19 +181,19 @@ def _facts(run: Span) -> list[str]:
 def _rows(run: Span) -> tuple[list[tuple[int, Span]], int]:
     """The rows to draw, and how many are left out."""
     rows = list(run.walk())
-    hidden = max(len(rows) - MAX_ROWS, 0)
-    return (rows[: MAX_ROWS // 2] + rows[-MAX_ROWS // 2 :] if hidden else rows), hidden
+    omitted = max(len(rows) - MAX_ROWS, 0)
+    return (rows[: MAX_ROWS // 2] + rows[-MAX_ROWS // 2 :] if omitted else rows), omitted
 
 
-def _left_out(hidden: int) -> str:
-    return f"{count(hidden, 'step')} in the middle of this run are not shown."
+def _left_out(omitted: int) -> str:
+    return f"{count(omitted, 'step')} in the middle of this run are not shown."
 
 
 def _run(run: Span, *, unfolded: bool) -> str:
-    rows, hidden = _rows(run)
+    rows, omitted = _rows(run)
     drawn = [_row(span, depth, run) for depth, span in rows]
-    if hidden:
-        drawn.insert(MAX_ROWS // 2, div(muted(_left_out(hidden)), "padding:4px 0"))
+    if omitted:
+        drawn.insert(MAX_ROWS // 2, div(muted(_left_out(omitted)), "padding:4px 0"))
     title = elements.span(escape(_title(run)), "font-weight:600;font-size:13px;margin-right:8px")
     summary = title + elements.coloured(*_status(run)) + elements.facts(_facts(run))
     style = f"border:{elements.LINE};border-radius:4px;padding:5px 10px;margin:0 0 8px"

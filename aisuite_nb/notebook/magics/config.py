@@ -46,7 +46,7 @@ def chat_config(session: Session, args: MagicArgs) -> None:
         settings.refresh()
         raise
     notes += settings.still_holding(args.explicit, settings.defaults)
-    for note in [*notes, *_kept_by_site(settings, args.explicit), *map(_revoke, revoked)]:
+    for note in [*notes, *_held_by_site(settings, args.explicit), *map(_revoke, revoked)]:
         print(settings.redact(note))
 
 
@@ -61,7 +61,7 @@ def _replaced(settings: Settings, given: Flags) -> Iterator[str]:
         )
 
 
-def _kept_by_site(settings: Settings, given: Flags) -> Iterator[str]:
+def _held_by_site(settings: Settings, given: Flags) -> Iterator[str]:
     """Words for what the line seems to replace or forget, and does not."""
     site, unset = settings.site, [_default_named(settings, word) for word in given.unset]
     values = site.flags.to_dict()

@@ -50,9 +50,9 @@ class Labeller:
 
     def show(self) -> None:
         self._output = Output()
-        self._keep()
+        self._show_widget()
 
-    def _keep(self) -> None:
+    def _show_widget(self) -> None:
         """A saved notebook has no widget, so it shows the agreement."""
         saved = f"{self._results.agreement(self._scorer)!r} Run this cell to mark answers."
         view = {"application/vnd.jupyter.widget-view+json": self._box.get_view_spec()}
@@ -78,7 +78,7 @@ class Labeller:
                 problem = f"That mark was not saved. {error}"
         self._draw(problem)
         if self._at == len(self._sample):
-            self._keep()
+            self._show_widget()
         self._moved_on = time.monotonic()
 
     def _draw(self, problem: str = "") -> None:

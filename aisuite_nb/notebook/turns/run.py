@@ -88,7 +88,7 @@ def _record_undo(resources: Resources, turn: OpenTurn) -> None:
     session, undo = resources.session, resources.undo
     if resources.has_tools and (last := turn.thread.last_turn):
         undo.finish(session.shell)
-        session.undos.keep(turn.id, undo, last.messages, turn.thread.id, session.runs.current().key)
+        session.undos.add(turn.id, undo, last.messages, turn.thread.id, session.runs.current().key)
 
 
 def _put_code_in_cell(resources: Resources, turn: Turn, answer: str) -> None:

@@ -47,9 +47,9 @@ class UndoHistory:
 
     def get(self, turn: str) -> Undo | None:
         """The undo of a turn that is to be resumed."""
-        return kept.undo if (kept := self._turns.get(turn)) else None
+        return found.undo if (found := self._turns.get(turn)) else None
 
-    def keep(
+    def add(
         self, turn: str, undo: Undo, messages: Sequence[Message], thread: str, cell: str | None
     ) -> None:
         """Add a turn that has ended or paused. The oldest give up their copies to make room."""
@@ -71,13 +71,13 @@ class UndoHistory:
         shell: Any,
         turn: str,
         messages: Sequence[Message] = (),
-        kept_turns: Collection[str | None] = (),
+        turns_in_thread: Collection[str | None] = (),
         *,
         force: bool = False,
     ) -> str:
         """Take back what the turn with these `messages` did, and say how that went.
 
-        Earlier runs of its cell go back too, unless they are in the thread's `kept_turns`:
+        Earlier runs of its cell go back too, unless they are in the thread's `turns_in_thread`:
         no other undo would lead to them.
         """
         if not (last := self._turns.pop(turn, None)):
@@ -87,7 +87,7 @@ class UndoHistory:
             id
             for id, other in reversed(self._turns.items())
             if last.cell and (other.thread, other.cell) == (last.thread, last.cell)
-            if id not in kept_turns
+            if id not in turns_in_thread
         ]
         runs, lines = [last, *map(self._turns.pop, replaced)], []
         for run in runs:

@@ -161,7 +161,7 @@ class _Callable(Snapshot):
             defaults = [*(it.__defaults__ or ()), *(it.__kwdefaults__ or {}).values()]
             return [*(it.__closure__ or ()), *defaults, vars(it)]
         # A library's decorator may wrap the user's function.
-        held = (value for cell in it.__closure__ or () for value in _Cell(cell).read())
+        held = (value for cell in it.__closure__ or () for value in _ClosureVariable(cell).read())
         return [value for value in held if type(value) is types.FunctionType]
 
     def _is_users(self) -> bool:
@@ -178,7 +178,7 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-class _Cell(_Items):
+class _ClosureVariable(_Items):
     """A variable of a closure."""
 
     def read(self) -> list[Any]:
@@ -281,7 +281,7 @@ class _Polars(Snapshot):
 
 _CONTAINERS: dict[type, type[Snapshot]] = {
     dict: _Dict, list: _Items, deque: _Items, set: _Set, tuple: Snapshot, frozenset: Snapshot,
-    bytearray: _Bytes, types.CellType: _Cell,
+    bytearray: _Bytes, types.CellType: _ClosureVariable,
 }  # fmt: skip
 _CALLABLES = (
     types.FunctionType, types.MethodType, types.BuiltinMethodType, types.MethodWrapperType,

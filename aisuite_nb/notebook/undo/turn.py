@@ -73,7 +73,7 @@ class Undo:
             facts = Facts()
 
         def note_changes() -> None:
-            said = [variables.changes, self._keep_written(files, facts.moves_files)]
+            said = [variables.changes, self._add_written(files, facts.moves_files)]
             if any(said):
                 notes["changes"] = redact("; ".join(filter(None, said)))
 
@@ -85,9 +85,9 @@ class Undo:
     def before_write(self, path: Path) -> None:
         """Keep a file as it is now, unless this turn has kept it already."""
         if self._is_new(path := path.resolve()):
-            self._keep_file(FileCopy(path, self._account.room))
+            self._add_file(FileCopy(path, self._account.room))
 
-    def _keep_written(self, files: FileWatch, moves: bool) -> str:
+    def _add_written(self, files: FileWatch, moves: bool) -> str:
         (written, others), lost = files.written(), self._account.lost
         lost |= {shown(path): _NOT_NAMED for path in others if self._is_new(path)}
         for file in written:
@@ -96,7 +96,7 @@ class Undo:
                 file.missing_because = "another file may have been moved there"
         for file in written:
             if self._is_new(file.path):
-                self._keep_file(file)
+                self._add_file(file)
         names = [shown(path) for path in [*(file.path for file in written), *others]]
         names = [f"{name} (cannot be undone)" if name in lost else name for name in names]
         return f"files: {listing(names, 8)}" if names else ""
@@ -104,7 +104,7 @@ class Undo:
     def _is_new(self, path: Path) -> bool:
         return path not in self._files and shown(path) not in self._account.lost
 
-    def _keep_file(self, file: FileCopy) -> None:
+    def _add_file(self, file: FileCopy) -> None:
         if file.missing_because or file.size > self._account.room:
             self._account.lost[shown(file.path)] = file.missing_because or TOO_LARGE
         else:

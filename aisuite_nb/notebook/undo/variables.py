@@ -83,7 +83,7 @@ class ChangedVariables:
                     unwatched[name] = type(before[name]).__name__
                 elif name not in read and (copy is None or copy.opaque):
                     unwatched[name] = f"holds a {copy.opaque}" if copy else TOO_LARGE
-            watch.changes = self._keep(before, _namespace(shell), copies, shapes)
+            watch.changes = self._add_changes(before, _namespace(shell), copies, shapes)
 
     def _copy_used(
         self, facts: Facts, variables: dict[str, Any]
@@ -110,7 +110,7 @@ class ChangedVariables:
                 pending.append(used)
         return copies, read
 
-    def _keep(
+    def _add_changes(
         self,
         before: dict[str, Any],
         after: dict[str, Any],
@@ -129,7 +129,7 @@ class ChangedVariables:
             shape = difference(shapes.get(name) or shape_of(old), shape_of(now), columns)
             if old is now and not edits and not shape:
                 continue
-            self._keep_variable(name, old, now, copy, edits)
+            self._add_variable(name, old, now, copy, edits)
             if name.startswith("_"):
                 continue
             if old is _ABSENT:
@@ -146,7 +146,7 @@ class ChangedVariables:
         said += [f"{k}: {listing(v, 8)}" for k, v in (("new", new), ("deleted", deleted)) if v]
         return "; ".join(said)
 
-    def _keep_variable(
+    def _add_variable(
         self, name: str, old: Any, now: Any, copy: Copy | None, edits: dict[int, Snapshot]
     ) -> None:
         first = name not in self._changed

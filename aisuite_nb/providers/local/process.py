@@ -137,7 +137,7 @@ class WorkerProcess:
             self._log.extend(log)
 
 
-class Engine:
+class ModelHost:
     """Keeps one model loaded, and gives it one request at a time."""
 
     def __init__(self) -> None:
@@ -199,7 +199,7 @@ class Engine:
         self.worker, self._loaded, self._lock = None, None, threading.Lock()
 
 
-engine = Engine()
+engine = ModelHost()
 atexit.register(engine.unload)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=engine.forget)

@@ -137,7 +137,7 @@ def test_turn_by_turn_each_change_is_restored_or_named(shell, run):
         history, before = UndoHistory(cap * 10), []
         for number, calls in enumerate(turns):
             before.append({name: picture(value) for name, value in users(shell).items()})
-            history.keep(
+            history.add(
                 str(number), reply(shell, run, *calls, memory_cap=cap)[0], [], "thread", None
             )
         for number, calls in reversed(list(enumerate(turns))):
@@ -177,7 +177,7 @@ def test_old_turns_give_up_their_copies_and_still_say_what_they_changed(shell, r
     shell.ex("one, two = np.zeros(1000), np.zeros(1000)")
     history = UndoHistory(20_000)
     for name in ("one", "two"):
-        history.keep(name, reply(shell, run, f"{name} += 1")[0], [], "thread", None)
+        history.add(name, reply(shell, run, f"{name} += 1")[0], [], "thread", None)
     assert "Restored two." in history.restore(shell, "two")
     assert "Could not restore one: its copy made room" in history.restore(shell, "one")
 
