@@ -12,6 +12,7 @@ from ...agents.budget import process_spending
 from ...core.text import did_you_mean, listing
 from ...errors import SetupError
 from ...events import PermissionRule
+from ...privacy.secrets import redact
 from ...providers import registry
 from ...providers.config import locate, resolve
 from ...providers.router import Router, split_model
@@ -47,7 +48,7 @@ def chat_config(session: Session, args: MagicArgs) -> None:
         raise
     notes += settings.still_holding(args.explicit, settings.defaults)
     for note in [*notes, *_held_by_site(settings, args.explicit), *map(_revoke, revoked)]:
-        print(settings.redact(note))
+        print(redact(note))
 
 
 def _replaced(settings: Settings, given: Flags) -> Iterator[str]:
@@ -176,7 +177,7 @@ def _rows(session: Session) -> list[list[str]]:
     others = (name for name in FLAGS if name in defaults and name not in ("model", "store"))
     rows += [row for name in others for row in _flag_rows(settings, name)]
     rows += _grant_rows(session.threads)
-    return [[settings.redact(cell) for cell in row] for row in rows]
+    return [[redact(cell) for cell in row] for row in rows]
 
 
 def _flag_rows(settings: Settings, name: str) -> list[list[str]]:

@@ -47,7 +47,7 @@ def load(shell: Any) -> None:
     try:
         session: Session = shell.meta.get("aisuite_nb") or Session(shell)
     except UsageError as error:
-        explain(error, str)
+        explain(error)
         raise
     shell.meta["aisuite_nb"] = session
     session.open()
@@ -83,7 +83,7 @@ def _settings_for_python(
     except UsageError as error:
         raise SetupError(str(error)) from None
     given = config.check(provider, session.settings._config(provider))
-    secrets.remember(config.secrets([given], variables))
+    secrets.remember(config.secrets([given], {}))
     return given, variables
 
 
@@ -95,7 +95,7 @@ def _magic(session: Session, name: str) -> Callable[..., Any]:
             args = session.parse_call(name, line, cell, local_ns or {})
             return getattr(import_module(f".{_MODULES[name]}", __package__), name)(session, args)
         except Exception as error:
-            explain(error, session.settings.redact)
+            explain(error)
             raise
 
     magic.__name__, magic.__doc__ = name, full_help(name)

@@ -1,10 +1,9 @@
 """`%chat_mcp`: the tools, resources and prompts of MCP servers."""
 
-from collections.abc import Callable
-
 from IPython.display import display
 
 from ...mcp import MCPClient
+from ...privacy.secrets import redact
 from ..reports.report import excerpt, table_report
 from ..session.session import Session
 from ..syntax.errors import UsageError
@@ -31,11 +30,11 @@ def chat_mcp(session: Session, args: MagicArgs) -> None:
     labels = dict(zip(clients, names, strict=False))
     for client in servers.start(clients):
         label = labels.get(client, client.name)
-        rows = _rows(client, label, session.settings.redact)
+        rows = _rows(client, label)
         display(table_report(f"MCP server {label}", ["Kind", "Name", "About"], rows))
 
 
-def _rows(client: MCPClient, label: str, redact: Callable[[str], str]) -> list[list[str]]:
+def _rows(client: MCPClient, label: str) -> list[list[str]]:
     """Resources and prompts are named as their flags take them."""
     rows = [["tool", tool.__name__, tool.__doc__] for tool in client.get_callable_tools()]
     for each in client.list_resources():

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from ...core.messages import Message, meta_of, parts_of
 from ...core.state import RunState, RunStep, unsummarised
 from ...core.text import count
 from ...core.tokens import size_of, tokens_in
+from ...privacy.secrets import redact
 from ...render import elements, labels
 from ...tools.tool import resolve_tools
 from ...tracing.spans import Span, span_of_reply
@@ -63,11 +63,11 @@ def inspect_report(thread: Thread, log: RequestLog | None = None) -> InspectRepo
     of_kept = [each for each in exchanges if kept and each.model == kept.name]
     sections = [
         _timeline(list(map(span_of_reply, replies)), kept),
-        _exchanges(exchanges, thread.client.redact, of_kept[-1] if of_kept else None),
+        _exchanges(exchanges, of_kept[-1] if of_kept else None),
         _window(thread, of_kept or exchanges),
     ]
     html, text = "".join(s[0] for s in sections), "\n\n".join(s[1] for s in sections)
-    return InspectReport(thread.client.redact(html), thread.client.redact(text), exchanges)
+    return InspectReport(redact(html), redact(text), exchanges)
 
 
 def _latest_replies(state: RunState) -> list[list[RunStep]]:
@@ -105,9 +105,7 @@ def _timeline(runs: list[Span], kept: RunStep | None) -> tuple[str, str]:
     return html, f"Timeline\n{drawn}"
 
 
-def _exchanges(
-    exchanges: list[Exchange], redact: Callable[[str], str], kept: Exchange | None
-) -> tuple[str, str]:
+def _exchanges(exchanges: list[Exchange], kept: Exchange | None) -> tuple[str, str]:
     title = "Requests and responses"
     html, lines = heading(title), [title]
     before: list[Message] = []
@@ -127,16 +125,14 @@ def _exchanges(
         request["messages"] = [*filter(None, [repeated]), *map(as_sent, new)]
         body = (remark(repeated) if same else "") + messages_html(new)
         body += options_html(exchange.tools, settings)
-        body += json_fold("Request as JSON", request, redact)
+        body += json_fold("Request as JSON", request)
         body += "".join(map(wire_html, exchange.wire))
         lines += [" · ".join([f"Call {number}", *facts]), repeated, *map(message_text, new)]
         lines += [each.first_line for each in exchange.wire]
         if response:
             answer = {"message": as_sent(response.message), "finish_reason": ending}
             body += heading("Response") + messages_html([response.message])
-            body += json_fold(
-                "Response as JSON", answer | {"usage": response.usage.to_dict()}, redact
-            )
+            body += json_fold("Response as JSON", answer | {"usage": response.usage.to_dict()})
             lines.append(f"Response: {message_text(response.message)}")
         summary = elements.span(f"Call {number}", "font-weight:600") + elements.facts(facts)
         html += elements.fold(
@@ -163,14 +159,13 @@ def _window(thread: Thread, exchanges: list[Exchange]) -> tuple[str, str]:
         messages += unsummarised(state)
     given = agent.context_config.context_size if agent.context_config else None
     window = given or (thread.client.context_size(model) if model else None)
-    return _window_section(messages, tools, window, thread.client.redact)
+    return _window_section(messages, tools, window)
 
 
 def _window_section(
     messages: list[Message],
     tools: list[dict[str, Any]],
     window: int | None,
-    redact: Callable[[str], str],
 ) -> tuple[str, str]:
     """The section as HTML and as text. `window` is None if its size is unknown."""
     sizes = Counter({"Tool definitions": tokens_in(json.dumps(tools)) if tools else 0})

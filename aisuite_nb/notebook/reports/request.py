@@ -14,6 +14,7 @@ from ...core.ids import now
 from ...core.messages import Message, is_image, meta_of, parts_of, split_data_url, without_meta
 from ...core.text import clip, count
 from ...core.tokens import request_size
+from ...privacy.secrets import redact
 from ...providers.base import Response
 from ...providers.wire_log import WireRequest, recording
 from ...render import elements, labels, media
@@ -106,7 +107,7 @@ def as_json(value: Any, indent: int | None = 2) -> str:
     return json.dumps(value, indent=indent, ensure_ascii=False, default=repr)
 
 
-def json_fold(label: str, value: Any, redact: Callable[[str], str] = str) -> str:
+def json_fold(label: str, value: Any) -> str:
     """A value as JSON, folded under a label."""
     return fold(muted(label), elements.scroll(elements.code(redact(as_json(value)), "json")), _ROW)
 

@@ -10,6 +10,7 @@ from IPython.display import display
 from ...core.text import count
 from ...mcp import MCPClient, MCPConnectionError
 from ...mcp.config_file import read_file
+from ...privacy.secrets import redact
 from ...providers.router import Router
 from ..ui import NobodyToAskError
 from ..ui.cell import LiveCell
@@ -88,7 +89,7 @@ class MCPServers:
 
     def _left_out(self, problems: Iterable[str]) -> None:
         for problem in problems:
-            display(remark(self._client().redact(f"Left out: {problem}")), raw=True)
+            display(remark(redact(f"Left out: {problem}")), raw=True)
 
     def close(self) -> None:
         while self._files:

@@ -11,6 +11,7 @@ from weakref import WeakSet
 from ...core.ids import now
 from ...core.messages import Message
 from ...privacy.env_file import find_env_file, read_env_file
+from ...privacy.secrets import remember, secret_values
 from ..namespace.cell_log import CellLog
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS, Flags, budget_of
@@ -34,12 +35,13 @@ CONFIGURED = "%chat_config"
 def read_dotenv(folder: Path) -> dict[str, tuple[str, str]]:
     """Each variable's value and source, from the first `.env` in or above `folder`.
 
-    It is read anew for each call, and never copied into `os.environ`.
+    It is read anew for each call, and never copied into `os.environ`. Its secrets are remembered.
     """
     try:
         values = read_env_file(path) if (path := find_env_file(folder)) else {}
     except ValueError as error:
         raise UsageError(str(error)) from None
+    remember(secret_values(values))
     return {name: (value, str(path)) for name, value in values.items()}
 
 

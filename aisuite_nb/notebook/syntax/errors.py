@@ -2,19 +2,19 @@
 
 import functools
 import traceback
-from collections.abc import Callable
 
 
 class UsageError(ValueError):
     """A magic was given something that it cannot act on."""
 
 
-def explain(error: Exception, redact: Callable[[str], str]) -> None:
+def explain(error: Exception) -> None:
     """Have IPython print the message in place of a traceback. The error keeps its type.
 
     A fault in the user's own code keeps its traceback, and so does what looks like a bug of ours.
     """
     from ...errors import AisuiteError
+    from ...privacy.secrets import redact
 
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     ours = frames[-1].f_globals.get("__name__", "").startswith("aisuite_nb.")

@@ -78,7 +78,7 @@ def _fail(message: str) -> NoReturn:
     try:
         raise UsageError(message)
     except UsageError as error:
-        explain(error, str)
+        explain(error)
         raise
 
 

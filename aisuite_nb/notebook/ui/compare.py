@@ -9,6 +9,7 @@ from IPython.core.getipython import get_ipython
 from ...agents.result import RunResult
 from ...agents.thread import Thread
 from ...core.ids import new_id
+from ...privacy.secrets import redact
 from ...render import Transcript
 from ...render.items import Heading, Note
 from .cell import LiveCell
@@ -43,7 +44,7 @@ def compare(
             await run_until_answered(cell, thread, transcript, input, structured_schema)
         except Exception as error:
             transcript.footer.status = "failed"
-            transcript.add(Note(thread.client.redact(str(error)), "bad"))
+            transcript.add(Note(redact(str(error)), "bad"))
             return error
         return None
 
