@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from .core.usage import Usage as Usage
     from .data.attachments import attach as attach
     from .data.describe import register_describer as register_describer
-    from .privacy.policy import AttachmentLimits as AttachmentLimits
     from .errors import (
         AisuiteError as AisuiteError,
         ProviderError as ProviderError,

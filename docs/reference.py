@@ -34,9 +34,7 @@ def options_for(value):
         return {}
     if issubclass(value, Exception):  # what catches it matters, and not how it is made
         return {"show_bases": True, "merge_init_into_class": False}
-    # Only we make a class whose arguments are private.
-    arguments = inspect.signature(value.__init__).parameters
-    made_by_users = not any(name.startswith("_") for name in arguments)
+    made_by_users = len(inspect.signature(value.__init__).parameters) > 1
     is_store = value.__name__.endswith("Store")  # its methods are a private base's
     return {"merge_init_into_class": made_by_users, "inherited_members": is_store}
 
@@ -60,3 +58,11 @@ class Readable(griffe.Extension):
                 value = getattr(importlib.import_module(func.module.path), name.name, None)
                 if isinstance(value, int | float | str):
                     parameter.default = repr(value)
+
+    def on_class(self, *, cls, **_):
+        """The source has arguments that `internal_arguments` takes out of the signature."""
+        if not any("internal_arguments" in str(each.value) for each in cls.decorators):
+            return
+        value = getattr(importlib.import_module(cls.module.path), cls.name)
+        shown, init = inspect.signature(value.__init__).parameters, cls.members["__init__"]
+        init.parameters = griffe.Parameters(*(p for p in init.parameters if p.name in shown))

@@ -1,11 +1,13 @@
-"""The public surface is a promise. public.txt may gain lines and optional arguments, no more.
+"""public.txt lists the public surface, so that no change to it goes unnoticed.
 
-To add to it: python -m tests.test_public > tests/public.txt
+The promise is what the user docs show. Put what a change breaks in CHANGELOG.md, and write the list
+anew: python -m tests.test_public > tests/public.txt
 """
 
 import enum
 import importlib
 import inspect
+import operator
 import subprocess
 import sys
 from importlib.resources import files
@@ -15,7 +17,9 @@ import aisuite_nb as ai
 from aisuite_nb.notebook.syntax.flags import MAGICS, flags_of
 
 MODULES = ["", ".errors", ".events", ".mcp", ".mock", ".notebook", ".providers", ".toolkits"]
-MODULES += [".scorers", ".tracing"]
+MODULES += [".scorers", ".stores", ".tracing"]
+# Where programs written for aisuite import from.
+MODULES += [".framework", ".framework.message", ".provider", ".utils", ".utils.tools"]
 
 
 def arguments(function):
@@ -57,9 +61,10 @@ def surface():
             value, path = getattr(module, name), f"ai{suffix}.{name}"
             lines.update([path] if id(value) in seen else describe(path, value))
             seen.add(id(value))
-    completions = type(ai.Client().chat.completions)
-    lines.update(describe("ai.Client.chat.completions.create", completions.create))
-    lines.update(describe("ai.Client.chat.completions.acreate", completions.acreate))
+    for path in ("chat.completions", "audio.transcriptions"):
+        api = type(operator.attrgetter(path)(ai.Client()))
+        for name in ("create", "acreate"):
+            lines.update(describe(f"ai.Client.{path}.{name}", getattr(api, name)))
     for magic in MAGICS:
         lines.update(f"%{magic} {' '.join(flag.spellings)}" for flag in flags_of(magic))
     paths = ai.create_app(ai.Agent(name="a", model="mock:echo"), token="t" * 32).openapi()["paths"]
@@ -67,8 +72,12 @@ def surface():
     return sorted(lines)
 
 
-def test_the_surface_is_what_was_promised():
+def test_the_surface_is_as_listed():
     assert surface() == Path(__file__).with_name("public.txt").read_text().splitlines()
+
+
+def test_a_signature_leaves_out_what_only_the_package_passes():
+    assert list(inspect.signature(ai.Study).parameters) == []
 
 
 def test_the_package_is_typed_and_its_import_loads_nothing():

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 from ..core import jsonl
 from ..core.completion import ChatCompletion, Record, as_record, completion_of
 from ..core.messages import Message, answer_text
+from ..core.signatures import internal_arguments
 from ..core.state import RunState, RunStep, Status
 from ..core.usage import Usage, charges_of, total_dollars, total_usage
 from ..events import Question
@@ -28,6 +29,7 @@ def _start_of_reply(state: RunState) -> tuple[int, int]:
     return len(state.messages), len(state.steps)
 
 
+@internal_arguments(starting_at="agent")
 class RunResult:
     """What a reply came to: its `status`, `final_output`, `usage` and `cost`.
 

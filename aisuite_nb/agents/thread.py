@@ -2,9 +2,8 @@
 
 import copy
 import functools
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 from ..core.bridge import run_blocking, stream
@@ -62,7 +61,6 @@ class Thread:
         middleware: Hooks around each stage, for sub-agents too.
         artifact_store: Where long outputs and images are kept, outside the thread's own record.
         trace_sinks: Where trace events go, in place of those of `tracing.configure`.
-        before_write: Called with the path of each file that a file tool is about to change.
 
     Example:
         >>> import aisuite_nb as ai
@@ -82,7 +80,6 @@ class Thread:
     middleware = _Option[Sequence[MiddlewareBase]]("Hooks around each stage of a reply.")
     artifact_store = _Option[Any]("Where long outputs and images are kept.")
     trace_sinks = _Option[Sequence[Any] | None]("Where trace events go.")
-    before_write = _Option[Callable[[Path], None] | None]("Called before a file is changed.")
 
     def __init__(
         self,
@@ -98,7 +95,6 @@ class Thread:
         middleware: Sequence[MiddlewareBase] = (),
         artifact_store: Any = None,
         trace_sinks: Sequence[Any] | None = None,
-        before_write: Callable[[Path], None] | None = None,
     ) -> None:
         if thread_id is not None:
             check_options({"thread_id": thread_id}, OPTIONS)
@@ -111,7 +107,6 @@ class Thread:
             middleware=middleware,
             artifact_store=artifact_store,
             trace_sinks=trace_sinks,
-            before_write=before_write,
         )
         self.agent = check_agent(agent)
         self.conversation = Conversation(thread_id, state_store, artifact_store, agent.name)

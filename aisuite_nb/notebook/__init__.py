@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
     from .ui import approve_inline
 
-__all__ = ["approve_inline", "load_ipython_extension", "unload_ipython_extension"]
+__all__ = ["approve_inline"]
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 from ..agents.thread import Thread
 from ..core.bridge import on_worker, shielded
-from ..core.messages import is_prompt, meta_of
 from ..core.state import NOTEBOOK_ORIGIN, RunState
 from ..errors import (
     AisuiteError,
@@ -48,14 +47,7 @@ def belongs_to(thread: Thread, state: RunState) -> bool:
     """Whether the app that would open `thread` began this state, and not a notebook or a script."""
     if state.origin:
         return state.origin == thread.conversation.origin
-    # Stored before threads said where they began.
-    return state.agent_name == thread.agent.name and not from_magics(state)
-
-
-def from_magics(state: RunState) -> bool:
-    """Whether a notebook began it. Of a fork or an older thread, the first prompt's meta tells."""
-    first = next(filter(is_prompt, state.messages), None)
-    return state.origin == NOTEBOOK_ORIGIN or bool(first and "magic" in meta_of(first))
+    return state.agent_name == thread.agent.name  # an early thread does not say who began it
 
 
 class SessionReader:
@@ -78,7 +70,9 @@ class SessionReader:
         """Whether what was last read is someone else's thread."""
         if (state := self._state) is None:
             return False
-        return not belongs_to(self._thread, state) if self._only_own else from_magics(state)
+        if self._only_own:
+            return not belongs_to(self._thread, state)
+        return state.origin == NOTEBOOK_ORIGIN
 
     async def require(self) -> RunState:
         if (state := await self.read()) is None:

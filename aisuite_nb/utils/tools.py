@@ -15,6 +15,8 @@ from ..gate.result import PREVIEW_CHARS
 from ..permissions.policies import ToolPolicy, ToolPolicyContext, ToolPolicyDecision, consult
 from ..tools.tool import Arguments, Tool, as_tool, flatten_tools, repair_arguments
 
+__all__ = ["Tools"]
+
 
 class Tools:
     """Functions to offer a model, and to run when it calls them.

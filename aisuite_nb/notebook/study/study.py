@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ...core.bridge import run_blocking
+from ...core.signatures import internal_arguments
 from ...errors import AisuiteError
 from ...evaluation.agreement import Agreement
 from ...evaluation.experiment import Experiment
@@ -52,12 +53,13 @@ class Comparison:
         return self._report.html
 
 
+@internal_arguments(starting_at="experiment")
 class Study:
     """The answers and scores that `evaluate` returns. A cell shows it as a report."""
 
-    def __init__(self, _experiment: Experiment, _show: bool) -> None:
-        self._experiment = experiment = _experiment
-        self._shown_in = _running_cell() if _show else None  # the cell that drew it as it ran
+    def __init__(self, experiment: Experiment, show: bool) -> None:
+        self._experiment = experiment
+        self._shown_in = _running_cell() if show else None  # the cell that drew it as it ran
         try:
             if self._shown_in is None:
                 run_blocking(experiment.run())

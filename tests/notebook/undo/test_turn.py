@@ -358,7 +358,9 @@ def write_files(shell, undo):
     Path("old.txt").write_bytes(b"\xef\xbb\xbfa\r\n")
     Path("old.txt").chmod(0o750)
     agent, _ = scripted([*calls, "Done."], *ai.toolkits.files(root=".", allow_write=True))
-    ai.Thread(agent, before_write=undo.before_write).reply_sync("go")
+    thread = ai.Thread(agent)
+    thread.options.before_write = undo.before_write
+    thread.reply_sync("go")
     undo.finish(shell)
     assert Path("old.txt").read_text("utf-8-sig") == "again"
 
