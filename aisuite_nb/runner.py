@@ -171,7 +171,7 @@ class Runner:
                     f"The thread {thread_id!r} has moved on since this result. To go on from where "
                     "it is now, give the Agent in place of the result."
                 )
-            return stored or target._state.snapshot()
+            return stored or target._state._snapshot()
 
         if isinstance(target, Agent):
             return await _start(target, input, opening, shown_input=input, **overrides)

@@ -45,7 +45,7 @@ class Budget:
             raise ValueError("A budget needs tokens= or dollars=, above zero.")
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def _parse(cls, text: str) -> Self:
         """Read `20000`, `20,000`, `20k` or `1.5m` as tokens, and `$0.50` as dollars."""
         if match := _AMOUNT.fullmatch(text.lower()):
             in_dollars, digits, multiple = match.groups()

@@ -97,7 +97,7 @@ class Conversation:
 
     def fork(self, id: str | None = None, store: Any = None, artifacts: Any = None) -> Self:
         """A copy without the grants. It is saved in `store`, or else lives in memory."""
-        state = self.refresh().snapshot()
+        state = self.refresh()._snapshot()
         state.rules, state.origin = [], PYTHON_ORIGIN
         twin = type(self)(id, store, artifacts)
         twin.state = state

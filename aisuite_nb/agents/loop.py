@@ -248,7 +248,7 @@ async def _set_tools(reply: RunContext, given: list[Any]) -> None:
     reply.tools = tools | {t.name: t for t in own if t.name not in tools}
     reply.specs = declared + [t.spec for t in reply.tools.values() if t.name != READ_RESULT]
     if reply.options.permissions:
-        reply.options.permissions.validate(reply.tools)
+        reply.options.permissions._validate(reply.tools)
 
 
 def _own_tools(reply: RunContext) -> list[Tool]:

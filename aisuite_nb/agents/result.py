@@ -53,7 +53,7 @@ class RunResult:
         self.max_turns = state.max_turns
         # True while the transcript is already on the screen, so that it is not drawn twice.
         self.shown = False
-        self._state, self._client, self._schema = state.snapshot(), client, schema
+        self._state, self._client, self._schema = state._snapshot(), client, schema
         first_message, first_step = _start_of_reply(state)
         self._new: list[Message] = state.messages[first_message:]
         self._new_steps = state.steps[first_step:]

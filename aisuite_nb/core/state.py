@@ -117,18 +117,18 @@ class RunState:
             )
         self.messages.append({"role": "user", "content": content})
 
-    def head(self) -> dict[str, Any]:
+    def _head(self) -> dict[str, Any]:
         """Every field but the logs, as JSON data that shares nothing with this state."""
         return {name: _detach(value) for name, value in vars(self).items() if name not in LOGS}
 
-    def snapshot(self) -> Self:
+    def _snapshot(self) -> Self:
         """A copy that later replies leave alone. It shares the logs' entries."""
         logs: dict[str, Any] = {name: list(getattr(self, name)) for name in LOGS}
-        return replace(self.from_dict(self.head()), **logs)
+        return replace(self.from_dict(self._head()), **logs)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole state as JSON data that shares nothing with it."""
-        return self.head() | {name: _detach(getattr(self, name)) for name in LOGS}
+        return self._head() | {name: _detach(getattr(self, name)) for name in LOGS}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:

@@ -110,9 +110,9 @@ class PermissionEngine:
         folders = ["."] if working_directories is None else working_directories
         self.working_directories = [Path(folder).expanduser().resolve() for folder in folders]
         self.trust_stored_rules = trust_stored_rules
-        self.validate({})
+        self._validate({})
 
-    def validate(self, tools: Mapping[str, Tool]) -> None:
+    def _validate(self, tools: Mapping[str, Tool]) -> None:
         """Raise ValueError for a rule whose pattern could never match."""
         for rule in self.rules:
             check_rule(rule, tools.get(rule.tool_name))

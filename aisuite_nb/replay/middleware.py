@@ -71,7 +71,7 @@ class Replay(MiddlewareBase):
         self._asked_live: set[Key] = set()
         self._lock = threading.Lock()
 
-    def begin(self, cell: Hashable) -> None:
+    def _begin(self, cell: Hashable) -> None:
         """Note that `cell` starts to run, so that it gets the replies it got when it last ran."""
         with self._lock:
             self._repeats.begin(cell)

@@ -63,7 +63,7 @@ class Journal:
     def save(self, state: RunState) -> None:
         """Write what changed since the last load or save, so also what a failed save missed."""
         self._settle()
-        head = {name: self._encode(value, name) for name, value in state.head().items()}
+        head = {name: self._encode(value, name) for name, value in state._head().items()}
         change = Change({name: text for name, text in head.items() if text != self._head.get(name)})
         tails = self._tails(state)
         for name, (keep, added) in tails.items():

@@ -195,8 +195,8 @@ def test_retries_stop_at_the_budget():
 
 def test_amounts_as_people_write_them():
     for text in "1500000", "1,500,000", "1_500_000", "1500k", "1,500K", "1.5m", "1.5M":
-        assert ai.Budget.parse(text) == ai.Budget(tokens=1_500_000)
-    assert ai.Budget.parse("$1,000.50") == ai.Budget(dollars=1000.5)
+        assert ai.Budget._parse(text) == ai.Budget(tokens=1_500_000)
+    assert ai.Budget._parse("$1,000.50") == ai.Budget(dollars=1000.5)
     for text in "5.00", "1.000", "1,5m", "0.0001k", "$1m", "$0,500", "m", "1mm", "0k":
         with pytest.raises(ValueError, match="budget"):
-            ai.Budget.parse(text)
+            ai.Budget._parse(text)

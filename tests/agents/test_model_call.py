@@ -68,11 +68,11 @@ def test_a_budget_in_dollars_needs_a_price():
 
 
 def test_budgets_as_people_write_them():
-    assert {ai.Budget.parse(t) for t in ("20000", "20,000", "20k")} == {ai.Budget(tokens=20_000)}
-    assert ai.Budget.parse("$.5") == ai.Budget(dollars=0.5)
+    assert {ai.Budget._parse(t) for t in ("20000", "20,000", "20k")} == {ai.Budget(tokens=20_000)}
+    assert ai.Budget._parse("$.5") == ai.Budget(dollars=0.5)
     for text in ("0.50", "0,50", "-1", "$", "0"):
         with pytest.raises(ValueError, match="budget"):
-            ai.Budget.parse(text)
+            ai.Budget._parse(text)
 
 
 def test_a_budget_that_cannot_be_kept_is_not_a_reason_to_fall_back():

@@ -253,7 +253,7 @@ def test_a_pattern_that_could_never_match_is_refused(rule):
 
 def test_a_pattern_needs_a_tool_with_paths_or_commands():
     with pytest.raises(ValueError, match="name alone"):
-        PermissionEngine(rules=["plain(x)"]).validate({"plain": TOOLS["plain"]})
+        PermissionEngine(rules=["plain(x)"])._validate({"plain": TOOLS["plain"]})
 
 
 def test_an_unknown_mode_lists_the_real_ones():

@@ -196,7 +196,7 @@ def test_repeated_requests_keep_their_own_replies_in_order(ask):
 def test_a_cell_that_runs_again_gets_the_same_replies(ask):
     replay = ai.Replay("lesson.jsonl")
     for cell, lines, expected in [(1, "3", "3"), (2, "5", "5"), (1, "", "3"), (2, "", "5")]:
-        replay.begin(cell)
+        replay._begin(cell)
         assert str(ask("Roll", lines, replay=replay)) == expected
 
 

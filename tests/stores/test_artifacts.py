@@ -101,7 +101,7 @@ def test_a_missing_artifact_leaves_a_remark_and_is_not_forgotten(given):
     state = Journal(store, "t", artifacts if given else None).load()
     assert state.messages[0]["content"].startswith(LONG[:4000] + "\n[The rest is in artifact_")
     assert state.messages[1]["content"][1]["text"].startswith("[An image is in artifact_")
-    Journal(store, "fork").save(state.snapshot())
+    Journal(store, "fork").save(state._snapshot())
     shutil.move("away", "kept")
     assert Journal(store, "fork", artifacts).load().messages == heavy_state().messages
 

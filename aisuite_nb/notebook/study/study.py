@@ -109,7 +109,7 @@ class Study:
     def rescore(self, scorers: Any) -> "Study":
         """A study of the same answers under other scorers. Only a new judge calls a model."""
         old = self._experiment
-        return Study(old.rescored(read_scorers(scorers, old.inputs)), _show=False)
+        return Study(old.rescored(read_scorers(scorers, old.inputs)), show=False)
 
     def transcript(self, index: int) -> Report:
         """All that was said and done for the row at this position of `rows`."""

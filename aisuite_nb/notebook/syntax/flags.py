@@ -105,7 +105,7 @@ def budget_of(text: str) -> "Budget":
     """Of `--budget` or `--cap`, which may have added up to `20k and $0.50`."""
     from ...agents.budget import Budget
 
-    amounts = [Budget.parse(amount) for amount in text.split(" and ")]
+    amounts = [Budget._parse(amount) for amount in text.split(" and ")]
     tokens = min((each.tokens for each in amounts if each.tokens), default=None)
     return Budget(tokens, min((each.dollars for each in amounts if each.dollars), default=None))
 

@@ -75,7 +75,7 @@ class Resources:
         run = session.runs.current()
         if run.key and replay not in run.recordings:
             run.recordings.add(replay)
-            replay.begin(run.key)
+            replay._begin(run.key)
         if flags.no_history or flags.each or session.document.on_screen:
             return [*cells, replay, *consent]
         from .replay_advice import ReplayMissAdvice

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -359,7 +360,7 @@ def write_files(shell, undo):
     Path("old.txt").chmod(0o750)
     agent, _ = scripted([*calls, "Done."], *ai.toolkits.files(root=".", allow_write=True))
     thread = ai.Thread(agent)
-    thread.options.before_write = undo.before_write
+    thread.options = replace(thread.options, before_write=undo.before_write)
     thread.reply_sync("go")
     undo.finish(shell)
     assert Path("old.txt").read_text("utf-8-sig") == "again"
