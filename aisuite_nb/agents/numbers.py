@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from ..core.messages import PYTHON_TOOL, Message, is_prompt, text_of
+from ..core.messages import Message, is_prompt, meta_of, text_of
 from ..core.numbers import Number, read_numbers
 
 MAX_REPORTED = 5
@@ -23,14 +23,13 @@ _BETWEEN = re.compile(r"[ ,/:_]|(?<=\w)(?<!\d[eE])-|\\n")
 def unsupported_numbers(earlier: Sequence[Message], answer: Message) -> list[str]:
     """Numbers of the answer that no earlier message holds, however they are rounded.
 
-    Only an answer that follows Python is checked, and whole numbers under 100 are passed over,
+    Only an answer that follows code is checked, and whole numbers under 100 are passed over,
     since they are mostly counting.
     """
     if answer.get("tool_calls"):
         return []
     turn = takewhile(lambda message: not is_prompt(message), reversed(earlier))
-    called = (call["function"]["name"] for m in turn for call in m.get("tool_calls") or ())
-    if PYTHON_TOOL not in called:
+    if not any("code" in meta_of(message) for message in turn):
         return []
     claims = [
         number

@@ -126,6 +126,11 @@ class ResultMeta(TypedDict, total=False):
     """A tool may add notes under keys of its own."""
 
     state: str
+    # What its tool declared: the toolkit, and whether the call leaves nothing that undo cannot
+    # take back. `code` is there if the tool may run code, and is empty unless the call did.
+    toolkit: str
+    undoable: bool
+    code: str
     # Who decided, and why.
     by: str
     reason: str

@@ -1,5 +1,6 @@
 """Charts and pictures: the image where Python can draw it, and else its marks, axes and ranges."""
 
+import array
 import base64
 import contextlib
 import io
@@ -20,6 +21,16 @@ POINTS = 24  # a series that is no longer is listed whole
 _PLOTLY_DATA = (
     "x", "y", "z", "labels", "values", "r", "theta", "lat", "lon", "locations", "open", "close",
 )  # fmt: skip
+_TYPE_CODES = {
+    "i1": "b",
+    "u1": "B",
+    "i2": "h",
+    "u2": "H",
+    "i4": "i",
+    "u4": "I",
+    "f4": "f",
+    "f8": "d",
+}
 
 
 def describe_matplotlib(value: Any, limits: AttachmentLimits) -> Description | None:
@@ -84,8 +95,10 @@ def describe_plotly_spec(spec: dict[str, Any], limits: AttachmentLimits) -> Desc
             data = {key: _decoded(trace[key]) for key in _PLOTLY_DATA if key in trace}
             facts += [f"{key}: {_series(values, limits)}" for key, values in data.items()]
         lines.append(f"- {'; '.join(facts)}")
-    lines += [f"- and {len(traces) - MARKS:,} more"] * (len(traces) > MARKS)
-    lines += ["Its values are withheld."] * (not limits.values)
+    if len(traces) > MARKS:
+        lines.append(f"- and {len(traces) - MARKS:,} more")
+    if not limits.values:
+        lines.append("Its values are withheld.")
     return Description("\n".join(lines), label)
 
 
@@ -100,45 +113,55 @@ def _titles(layout: dict[str, Any], path: str = "") -> Iterator[tuple[str, str]]
 def _decoded(values: Any) -> Any:
     """Plotly holds arrays of numbers as base64."""
     if isinstance(values, dict) and "bdata" in values:
-        return sys.modules["numpy"].frombuffer(base64.b64decode(values["bdata"]), values["dtype"])
+        numbers = base64.b64decode(values["bdata"])
+        return array.array(_TYPE_CODES[values["dtype"]], numbers).tolist()
     return values
 
 
 def describe_altair(chart: Any, limits: AttachmentLimits) -> Description:
+    """From a chart, or from its Vega-Lite JSON, which is all that a saved output holds."""
     if limits.use == "list":
         return Description(f"altair {type(chart).__name__}")
-    lines = list(_layers(chart, None, {}, limits))
+    layers = list(_layers(chart, None, {}, _setting(chart, "datasets") or {}, limits))
     title = _setting(chart, "title")
     title = _setting(title, "text") or title
-    head = "altair chart" + f", titled {title!r}" * (isinstance(title, str) and limits.values)
-    more = [f"and {len(lines) - MARKS:,} more"] * (len(lines) > MARKS)
-    return Description("\n".join([head, *lines[:MARKS], *more]), "altair chart")
+    lines = ["altair chart", *layers[:MARKS]]
+    if isinstance(title, str) and limits.values:
+        lines[0] += f", titled {title!r}"
+    if len(layers) > MARKS:
+        lines.append(f"and {len(layers) - MARKS:,} more")
+    return Description("\n".join(lines), "altair chart")
 
 
 def _setting(spec: Any, name: str) -> Any:
-    """A property of an altair object, or None. As attributes, some are setters instead."""
-    value = getattr(spec, "_kwds", {}).get(name)
+    """A property of an altair object or of its JSON, or None. Some attributes are setters."""
+    value = (spec if isinstance(spec, dict) else getattr(spec, "_kwds", {})).get(name)
     return None if type(value).__name__ == "UndefinedType" else value
 
 
 def _layers(
-    chart: Any, data: Any, shared: dict[str, Any], limits: AttachmentLimits
+    chart: Any, data: Any, shared: dict[str, Any], datasets: Any, limits: AttachmentLimits
 ) -> Iterator[str]:
     data = data if _setting(chart, "data") is None else _setting(chart, "data")
-    context = {"data": data} if is_frame(data) else {}
-    if (encoding := _setting(chart, "encoding")) is not None:
-        shared = shared | encoding.to_dict(validate=False, context=context)
+    if isinstance(chart, dict) and isinstance(data, dict):
+        data = data.get("values") or datasets.get(data.get("name"))
+    encoding = _setting(chart, "encoding")
+    if encoding is not None and not isinstance(encoding, dict):
+        context = {"data": data} if is_frame(data) else {}
+        encoding = encoding.to_dict(validate=False, context=context)
+    shared = shared | (encoding or {})
     parts = [_setting(chart, "spec")] if _setting(chart, "spec") is not None else []
     for key in ("layer", "hconcat", "vconcat", "concat"):
         parts += _setting(chart, key) or []
     for part in parts:
-        yield from _layers(part, data, shared, limits)
+        yield from _layers(part, data, shared, datasets, limits)
     if parts:
         return
     mark = _setting(chart, "mark")
     lines = [f"Mark: {_setting(mark, 'type') or mark}"]
-    if is_frame(data):
+    if is_frame(data) or isinstance(data, list):
         lines[0] += f", from {count(len(data), 'row')}"
+    if is_frame(data):
         if limits.hidden and is_irregular(data, limits.hidden):
             limits = limits._without_values()
         limits.hidden.matches_any(data.columns)
@@ -149,14 +172,24 @@ def _layers(
             continue
         name = spec.get("field", "")
         how = [str(spec[key]) for key in ("aggregate", "timeUnit") if key in spec]
-        how += ["binned"] * bool(spec.get("bin")) + [spec.get("type", "untyped")]
-        line = f"- {channel}: {name} ({', '.join(how)})"
+        if spec.get("bin"):
+            how.append("binned")
+        line = f"- {channel}: {name} ({', '.join([*how, spec.get('type', 'untyped')])})"
         if name in limits.hidden:
             line += "; hidden by the user"
-        elif limits.values and is_frame(data) and name in data.columns:
-            line += f"; in the data, {_series(data[name].to_list(), limits)}"
+        elif limits.values and (values := _column(data, name)) is not None:
+            line += f"; in the data, {_series(values, limits)}"
         lines.append(line)
     yield "\n".join(lines)
+
+
+def _column(data: Any, name: str) -> list[Any] | None:
+    """Of a frame, or of JSON records."""
+    if is_frame(data) and name in data.columns:
+        return list(data[name].to_list())
+    if isinstance(data, list) and any(name in record for record in data):
+        return [record.get(name) for record in data]
+    return None
 
 
 def _series(values: Any, limits: AttachmentLimits) -> str:

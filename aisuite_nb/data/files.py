@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..core.decoding import decode
-from ..core.text import count, fenced, plain
-from ..privacy.boundary import admit
+from ..core.text import clip, count, fenced
 from ..privacy.policy import AttachmentLimits
 from .charts import describe_image
 from .delimited import describe_delimited
 from .describe import Description, describe
 from .images import media_type_of
-from .outputs import output_text
+from .outputs import outputs_for_model
 from .values import describe_text
 
 MAX_BYTES = 20_000_000  # Parquet and SQLite files have no limit, since little of them is read
@@ -176,17 +175,9 @@ def _notebook(notebook: Any, limits: AttachmentLimits) -> Description:
         for cell in notebook["cells"]:
             source = "".join(cell["source"])
             blocks.append(fenced(source, "python") if cell["cell_type"] == "code" else source)
-            outputs = (_saved_output(each, source, limits) for each in cell.get("outputs", ()))
-            if output := "".join(outputs):
-                blocks.append(f"Output:\n{fenced(admit(plain(output), limits, 2000))}")
+            if output := outputs_for_model(cell.get("outputs", ()), limits, source).text:
+                blocks.append(f"Output:\n{fenced(clip(output, 2000))}")
     except (KeyError, TypeError, AttributeError):
         raise ValueError("it is not a notebook in format 4") from None
     label = f"notebook, {count(len(notebook['cells']), 'cell')}"
     return Description("\n\n".join([label, *blocks]), label)
-
-
-def _saved_output(output: dict[str, Any], source: str, limits: AttachmentLimits) -> str:
-    if output["output_type"] == "error":  # its message may show any value
-        return f"{output['ename']}{'' if limits.guarded else ': ' + output['evalue']}\n"
-    bundle = output.get("data") or {"text/plain": output.get("text", "")}
-    return output_text(bundle, limits, source).removesuffix("\n") + "\n"

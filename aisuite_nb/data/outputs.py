@@ -1,77 +1,182 @@
-"""A cell's saved outputs as a model may see them under `--hide` and `--rows`."""
+"""The one way from a notebook's outputs to what a model reads, whatever made or saved them."""
 
+import base64
+import contextlib
+import itertools
+import json
 import re
-from collections.abc import Mapping
-from html.parser import HTMLParser
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ..core.text import count
-from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
+from ..core.messages import IMAGE_TYPES
+from ..core.terminal import as_printed, overprint
+from ..core.text import count, plain
+from ..privacy.boundary import admit
+from ..privacy.policy import MAX_CHARACTERS, Policy
+from . import charts, images
+from .describe import describe_result, has_custom_describer
+from .html_text import html_text, read_table
 from .tables import table_lines
 
+# One output in the notebook's format, and its `data`: a value for each media type.
+Output = Mapping[str, Any]
+Bundle = dict[str, Any]
+
 WITHHELD = "[Output withheld, as it may show values that the user keeps out.]"
-_MAX_HTML = 2_000_000  # characters
+MESSAGE_WITHHELD = "(the user withheld its message)"
+PLOTLY = "application/vnd.plotly.v1+json"
+MAX_IMAGES = 4
+_LIGHT_TABLE = 60_000  # characters of HTML
+# The plain text of an object that says all that it has to say in another media type.
+_PLACEHOLDER = re.compile(r"|<[\w.<>]+( object)?( at 0x\w+)?>|alt\.\w+\(\.\.\.\)")
+# Where altair's HTML hands the chart's JSON to the script that draws it.
+_VEGA_SPEC = re.compile(r'\}\)\((?=\{")')
 
 
-def output_text(bundle: Mapping[str, Any], limits: AttachmentLimits, source: str = "") -> str:
-    """The text of one output's MIME bundle. `source` is the code of its cell.
+@dataclass(frozen=True)
+class ModelOutputs:
+    """What a model reads, and the media type and bytes of the last few pictures."""
+
+    text: str
+    images: list[tuple[str, bytes]]
+
+
+def outputs_for_model(outputs: Iterable[Output], policy: Policy, source: str = "") -> ModelOutputs:
+    """`source` is the code that made the outputs.
 
     Printed text may hold a hidden column's values without its name, so with `--hide` or
     `--rows 0` only an HTML table with a plain header is kept, less what must stay out.
     """
-    text = "".join(bundle.get("text/plain", ""))
-    if not limits.guarded and limits.rows is None:
-        return text
-    if (table := _table_text("".join(bundle.get("text/html", "")), limits, source)) is not None:
+    texts, pictures = [], []
+    for kind, group in itertools.groupby(outputs, lambda output: output.get("output_type")):
+        if kind == "stream":
+            printed = "".join(_joined(output.get("text")) for output in group)
+            texts.append(_within(policy, overprint(as_printed(printed))))
+        elif kind == "error":
+            texts += [_error_text(output, policy) for output in group]
+        else:
+            bundles = [output["data"] for output in group if output.get("data")]
+            texts += [_display_text(bundle, policy, source) for bundle in bundles]
+            pictures += bundles
+    text = "\n".join(text.removesuffix("\n") for text in texts if text).rstrip("\n")
+    return ModelOutputs(admit(plain(text), policy), [] if policy.guarded else _images(pictures))
+
+
+def display_output(bundle: Bundle) -> Output:
+    return {"output_type": "display_data", "data": bundle, "metadata": {}}
+
+
+def with_description(bundle: Bundle, value: object) -> Bundle:
+    """The bundle that a live value gave, with what its describer says in place of its repr."""
+    is_custom = has_custom_describer(value)
+    if not is_custom and (PLOTLY in bundle or images.image_in(bundle)):
+        return bundle
+    if (found := describe_result(value)) is None:
+        return bundle
+    if found.image:
+        picture = base64.b64encode(found.image).decode()
+        kind = str(images.media_type_of(found.image))
+        return {"text/plain": bundle.get("text/plain", ""), kind: picture}
+    if is_custom:  # its other forms may show what the user's describer leaves out
+        return {"text/plain": found.text}
+    return {"text/plain": found.text, "text/html": bundle.get("text/html", "")}
+
+
+def light_bundle(bundle: Bundle) -> Bundle:
+    """Only what `outputs_for_model` needs of it under any policy, to be kept in memory."""
+    light = {kind: bundle[kind] for kind in IMAGE_TYPES if kind in bundle}
+    light["text/plain"] = admit(_display_text(bundle, Policy(), ""), Policy(), MAX_CHARACTERS)
+    markup = _joined(bundle.get("text/html"))
+    if "<table" in markup and len(markup) <= _LIGHT_TABLE:
+        light["text/html"] = markup
+    return light
+
+
+def _joined(text: Any) -> str:
+    """A notebook's file may hold text as a list of lines."""
+    return "".join(text) if isinstance(text, list) else str(text or "")
+
+
+def _error_text(output: Output, policy: Policy) -> str:
+    if policy.guarded:
+        return f"{output.get('ename')} {MESSAGE_WITHHELD}"
+    return f"{output.get('ename')}: {output.get('evalue')}"
+
+
+def _display_text(bundle: Bundle, policy: Policy, source: str) -> str:
+    markup = _joined(bundle.get("text/html"))
+    if policy.limited and (table := _table_text(markup, policy, source)) is not None:
         return table
-    if limits.guarded:
-        return WITHHELD if bundle else ""
-    lines, kept = text.splitlines(), limits.first(0) + 1  # it may be a table under a header
-    more = [f"[{count(len(lines) - kept, 'more line')} left out by the user]"]
-    return "\n".join(lines[:kept] + more * (len(lines) > kept))
+    if policy.guarded:
+        return WITHHELD
+    text = _joined(bundle.get("text/markdown") or bundle.get("text/plain"))
+    says_nothing = _PLACEHOLDER.fullmatch(text)
+    if chart := _chart_text(bundle, policy, in_html=bool(says_nothing) or policy.limited):
+        return chart
+    if says_nothing:
+        text = admit(_rich_text(bundle), policy, MAX_CHARACTERS) or text
+    if not text and bundle.keys() != {"text/plain"}:
+        return f"[An output of type {next(kind for kind in bundle if kind != 'text/plain')}]"
+    return _within(policy, overprint(text))
 
 
-class _Table(HTMLParser):
-    """The cells of an HTML table. One that spans several places is repeated in each."""
-
-    def __init__(self, html: str) -> None:
-        super().__init__()
-        self.head: list[list[str]] = []
-        self.body: list[list[str]] = []
-        self.stub = 0  # how many cells at the start of a row are its index
-        self._rows, self._span, self._cell = self.body, 1, list[str]()
-        self._left: dict[int, int] = {}  # by column, the rows that a cell above still covers
-        self.feed(html)
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in ("thead", "tbody"):
-            self._rows = self.head if tag == "thead" else self.body
-        elif tag == "tr":
-            self._rows.append([])
-        elif tag in ("td", "th") and self._rows:
-            row, spans = self._rows[-1], dict(attrs)
-            while self._left.get(len(row)):
-                self._left[len(row)] -= 1
-                row.append(self._rows[-2][len(row)])
-            self._cell, self._span = [], min(int(spans.get("colspan") or 1), 1000)
-            self._left[len(row)] = int(spans.get("rowspan") or 1) - 1
-            if tag == "th" and self._rows is self.body:
-                self.stub = max(self.stub, len(row) + 1)
-
-    def handle_data(self, data: str) -> None:
-        self._cell.append(data)
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in ("td", "th") and self._rows:
-            self._rows[-1] += ["".join(self._cell).strip()] * self._span
+def _rich_text(bundle: Bundle) -> str:
+    if latex := bundle.get("text/latex"):
+        return _joined(latex)
+    if (values := bundle.get("application/json", "")) != "":
+        return json.dumps(values, ensure_ascii=False, default=str)
+    return html_text(_joined(bundle.get("text/html")))
 
 
-def _table_text(html: str, limits: AttachmentLimits, source: str) -> str | None:
+def _chart_text(bundle: Bundle, policy: Policy, *, in_html: bool) -> str:
+    """Empty for what is no plotly or altair chart, or one that cannot be read."""
+    limits, markup = policy.limits("result"), _joined(bundle.get("text/html"))
+    with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError):
+        for kind, spec in bundle.items():
+            if spec and kind == PLOTLY:
+                return charts.describe_plotly_spec(spec, limits).text
+            if spec and kind.startswith("application/vnd.vegalite."):
+                return charts.describe_altair(spec, limits).text
+        if in_html and "vega-lite" in markup and (start := _VEGA_SPEC.search(markup)):
+            spec, _ = json.JSONDecoder().raw_decode(markup, start.end())
+            return charts.describe_altair(spec, limits).text
+    return ""
+
+
+def _within(policy: Policy, text: str) -> str:
+    """Text whose layout is unknown. It may be a table under a header."""
+    if not (text and policy.limited):
+        return text
+    if policy.guarded:
+        return WITHHELD
+    lines, kept = text.splitlines(), policy.first(0) + 1
+    if len(lines) <= kept:
+        return text
+    more = f"[{count(len(lines) - kept, 'more line')} left out by the user]"
+    return "\n".join([*lines[:kept], more])
+
+
+def _images(bundles: list[Bundle]) -> list[tuple[str, bytes]]:
+    found: list[tuple[str, bytes]] = []
+    for bundle in reversed(bundles):
+        with contextlib.suppress(ValueError, TypeError):  # damaged base64
+            drawn = {
+                k: _joined(v) if isinstance(v, list) else v
+                for k, v in bundle.items()
+                if k in IMAGE_TYPES
+            }
+            if (image := images.image_in(drawn)) and len(image[1]) <= images.MAX_BYTES:
+                found.insert(0, image)
+        if len(found) == MAX_IMAGES:
+            break
+    return found
+
+
+def _table_text(html: str, policy: Policy, source: str) -> str | None:
     """None for anything but one table in which every value lies under a name."""
-    hidden = limits.hidden
-    try:
-        table = _Table(html if len(html) <= _MAX_HTML else "")
-    except (ValueError, IndexError):  # spans that make no sense
+    hidden, table = policy.hidden, read_table(html)
+    if table is None:
         return None
     head, body, stub = table.head, table.body, table.stub
     if html.lower().count("<table") != 1 or not head or len({len(row) for row in head + body}) > 1:
@@ -81,7 +186,7 @@ def _table_text(html: str, limits: AttachmentLimits, source: str) -> str | None:
     index_row = head.pop() if len(head) > 1 and stub and not any(head[-1][stub:]) else None
     corner = [cell for row in head for cell in row[:stub] if cell]
     transposed = any(hidden.named_by(cell) for row in body for cell in row[:stub])
-    if hidden.matches_any(corner) or transposed or (corner and not limits.values):
+    if hidden.matches_any(corner) or transposed or (corner and not policy.values):
         return None
     if len(head) == 2 and not stub and "shape: (" in html:  # polars has a row of types
         head.pop()
@@ -91,7 +196,7 @@ def _table_text(html: str, limits: AttachmentLimits, source: str) -> str | None:
     if hidden.keys_in(re.findall(r"\w[\w -]*", source)) - hidden.keys_in(header):
         return None
     try:
-        lines, _ = table_lines([header, *body], 0, limits, MAX_CHARACTERS // 4)
+        lines, _ = table_lines([header, *body], 0, policy.limits(), MAX_CHARACTERS // 4)
     except ValueError:
         return None
     return "\n".join(["A table, of which the notebook may show only some rows.", *lines])

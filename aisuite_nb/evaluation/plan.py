@@ -116,9 +116,7 @@ def _refuse_shared_variables(agent: Agent) -> None:
     for tool in walk_tools(agent):
         if isinstance(tool, PythonProcess) or not (callable(tool) or isinstance(tool, Tool)):
             continue
-        made = as_tool(tool)
-        is_ours = getattr(made.function, "__module__", "").startswith("aisuite_nb.")
-        if is_ours and made.view == "python":
+        if as_tool(tool).toolkit == "python":
             raise ValueError(
                 "toolkits.python would share its variables between the rows. Give the agent "
                 "toolkits.PythonProcess(variables=…), and each row gets a fresh one."

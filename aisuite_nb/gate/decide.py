@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.messages import NO_SUCH_TOOL, READ_RESULT
+from ..core.messages import NO_SUCH_TOOL, PYTHON_TOOL, READ_RESULT
 from ..events import Answer, ConfirmResult, PermissionRule, ToolCall, UserConfirmResultEvent
-from ..permissions.policies import AllowToolsPolicy, ToolPolicyContext, consult
+from ..permissions.policies import AllowToolsPolicy, ToolPolicyContext, ToolPolicyDecision, consult
 from ..privacy.boundary import admit
 from ..privacy.secrets import REDACTED, stands_for_secret
 from ..providers.history import parse_json
 from ..tools.context import CallContext, ToolError, running
-from ..tools.tool import Arguments, Tool
+from ..tools.tool import Arguments, Tool, ToolMetadata
 from .context import GateContext
 
 
@@ -27,6 +27,8 @@ class GateDecision:
     # What the model wrote, and the same as the function takes it.
     arguments: Arguments = field(default_factory=dict)
     keywords: Arguments = field(default_factory=dict)
+    # The Python that the call runs, if it runs any.
+    code: str | None = None
     preview: str | None = None
     edited: bool = False
     routine: bool = False
@@ -116,8 +118,9 @@ def _prepare(gate: GateContext, decision: GateDecision) -> Tool:
         raise ToolError(f"Invalid arguments for {call.name}: {error}") from None
     if tool.access:
         tool.access(decision.keywords)
+    decision.code = tool.code_in(decision.keywords)
     # The edit of a cell puts the cell's secrets back by itself.
-    restores = tool.metadata.category == "notebook" and tool.view == "edit"
+    restores = tool.toolkit == "notebook" and tool.view == "edit"
     if tool.gated and not (tool.metadata.read_only or restores) and _has_stand_in(arguments):
         raise ToolError(
             f"{REDACTED} only stands for a secret that you cannot see, and would take its place. "
@@ -157,7 +160,15 @@ async def _ask_policy(gate: GateContext, tool: Tool, decision: GateDecision) -> 
         parent_run_id=state.parent_run_id,
         tool_metadata=tool.metadata,
     )
-    ruling = await consult(policy, replace(context, **gate.policy_context))
+    context = replace(context, **gate.policy_context)
+    ruling = ToolPolicyDecision(True)
+    if decision.code is not None and tool.name != PYTHON_TOOL:
+        # A policy on code names run_python and reads its `code`, so it is shown all code that way.
+        metadata = ToolMetadata(category="python", risk_level="high")
+        as_code = replace(context, tool_name=PYTHON_TOOL, arguments={"code": decision.code})
+        ruling = await consult(policy, replace(as_code, tool_metadata=metadata))
+    if ruling.allowed:
+        ruling = await consult(policy, context)
     decision.outcome = "allow" if ruling.allowed else "deny"
     decision.by, decision.reason, decision.details = "policy", ruling.reason, ruling.metadata
 

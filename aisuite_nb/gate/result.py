@@ -161,7 +161,7 @@ class ToolResultBuilder:
             "name": self.call.name,
             "tool_call_id": self.call.id,
             "content": json.dumps(text, ensure_ascii=False) if quoted else content,
-            "meta": meta | notes | {"state": state},
+            "meta": meta | self._declared() | notes | {"state": state},
         }
         gate.state.messages.append(self.message)
         outcome: dict[str, Any]
@@ -182,6 +182,17 @@ class ToolResultBuilder:
             gate.emit(CustomEvent(name="notice", value={"text": notice}))
         notes.pop("subagent", None)  # its events have told all that
         return ToolResultEndEvent(**self._ids, state=state, metadata=notes)
+
+    def _declared(self) -> dict[str, Any]:
+        """What readers of the thread need to know of the tool, which they do not have."""
+        tool = self.gate.tools.get(self.call.name)
+        declared: dict[str, Any] = {"toolkit": tool.toolkit if tool else ""}
+        if tool and (tool.undoable or tool.metadata.read_only):
+            declared["undoable"] = True
+        if tool and tool.code:
+            code = self.decision.code if self.decision.outcome == "allow" else None
+            declared["code"] = admit(code or "", self.gate.privacy)
+        return declared
 
     async def finish(self, state: ResultState) -> Message:
         event = self.close(state)
@@ -207,7 +218,7 @@ class ToolResultBuilder:
         if text:
             parts.append(text_part("".join(text)))
         tool = self.gate.tools.get(self.call.name)
-        if tool and tool.view == "python":  # code prints as to a terminal
+        if tool and tool.code:  # code prints as to a terminal
             return [text_part(overprint(p["text"])) if "text" in p else p for p in parts]
         return parts
 

@@ -12,6 +12,7 @@ from ..privacy.secrets import redact
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Access, Arguments, Parameter, Tool, ToolMetadata, simple_tool
 
+SKILL_TOOL = "read_skill"
 MAX_CHARACTERS = 16_000  # of all AGENTS.md files together
 MAX_SKILLS = 30
 MAX_SKILL_CHARACTERS = 100_000
@@ -110,7 +111,7 @@ def skill_tool(skills: list[Skill]) -> Tool:
     description = "Read a skill's instructions, or a file that they refer to."
     metadata = ToolMetadata(category="filesystem", read_only=True)
     return simple_tool(
-        "read_skill",
+        SKILL_TOOL,
         description,
         read_skill,
         parameters,

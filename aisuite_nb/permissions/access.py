@@ -14,7 +14,6 @@ from .shell_parser import Command, Script, Word, parse
 
 # The arguments of these are words for people or for an agent, whose own calls are judged in turn.
 _ONLY_TALK = {"agent", "plan", "questions", "tasks"}
-_OUR_TOOLKITS = "aisuite_nb.toolkits."
 
 
 @dataclass
@@ -54,6 +53,14 @@ class CallAccess:
         written = list(whole.locate(whole.writes, access.root))
         touched = [*whole.locate([*words, *whole.reads], access.root), *written]
         return cls(tool, arguments, access.root, touched, written, access.command, script, whole)
+
+    @cached_property
+    def code(self) -> str | None:
+        return self.tool.code_in(self.arguments)
+
+    @cached_property
+    def counts_as_code(self) -> bool:
+        return bool(self.tool.counts_as_code and self.tool.counts_as_code(self.arguments))
 
     @property
     def is_edit(self) -> bool:
@@ -105,7 +112,7 @@ class CallAccess:
         for command in filter(programs.walks, self._commands):
             yield from indirect.files_under(self._given_to(command))
         yield from indirect.files_under(self._mentioned + [self.root] * self._has_xargs)
-        if not (self.script or self._module.startswith(_OUR_TOOLKITS)):  # ours obey `hidden`
+        if not (self.script or self.tool.toolkit):  # ours obey `hidden`
             yield from indirect.files_under(self.touched)
 
     def may_write(self) -> Iterator[Path]:
@@ -134,7 +141,7 @@ class CallAccess:
     def _mentioned(self) -> list[Path]:
         """The paths in the arguments of a tool that declares none, and in a command's code."""
         if not self.tool.access and self.tool.metadata.category not in _ONLY_TALK:
-            return indirect.mentioned_in(self.arguments, self.root)
+            return indirect.mentioned_in([self.arguments, self.code], self.root)
         texts = (word.text for command in self._not_only_reading for word in command)
         code = [text for text in texts if "(" in text or " " in text]
         heredoc = [self.line] if self._not_only_reading and "<<" in (self.line or "") else []

@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NoReturn
 
+from ..core.messages import PYTHON_TOOL
 from ..events import PermissionBehavior, PermissionRule
 from ..tools.tool import Arguments, Tool
 from .access import CallAccess
@@ -43,6 +44,7 @@ _ORDER: dict[str, tuple[PermissionBehavior | None, ...]] = {
     "ask rule":   (ASK,     ASK,          ASK,     ASK,    DENY,     ASK),
     "concern":    (ASK,     ASK,          DENY,    None,   DENY,     DENY),
     "may reach":  (ASK,     ASK,          DENY,    ASK,    DENY,     DENY),
+    "consent":    (ASK,     ASK,          ASK,     None,   DENY,     ASK),
     "read-only":  (ALLOW,   ALLOW,        ALLOW,   ALLOW,  ALLOW,    ALLOW),
     "edit":       (None,    ALLOW,        DENY,    None,   None,     DENY),
     "allow rule": (ALLOW,   ALLOW,        DENY,    ALLOW,  ALLOW,    DENY),
@@ -142,10 +144,12 @@ class PermissionEngine:
         limits = (r for r in rules if r.behavior in (DENY, ASK) and not catches(r, call))
         decision.hidden = hidden_by(limits, call)
         if decision.behavior is DENY and step != "deny rule":
-            cause = reason if step in ("ask rule", "concern", "may reach") else ""
+            cause = reason if step in ("ask rule", "concern", "may reach", "consent") else ""
             decision.reason, decision.by = f"{cause} {_REFUSALS[mode]}".strip(), f"mode {mode}"
         elif decision.behavior is ASK and step == "otherwise":
-            decision.routine = True
+            decision.routine = call.code is None or tool.name == PYTHON_TOOL
+            if not decision.routine:  # the tool's name does not say so
+                decision.reason = "The code runs as soon as you approve."
             decision.suggested_rules = coverage.suggest([r for r in rules if r.behavior is ALLOW])
         return decision
 
@@ -170,6 +174,9 @@ class PermissionEngine:
             yield "concern", f"{concern} {reach or ''}".strip(), None
         if reach:
             yield "may reach", reach, None
+        consent = call.tool.consent and call.tool.consent(call.arguments)
+        if consent and not coverage.allowed_by(allowing):
+            yield "consent", consent, None
         metadata = call.tool.metadata
         if metadata.read_only and not metadata.requires_approval:
             yield "read-only", "The tool only reads.", "read-only"

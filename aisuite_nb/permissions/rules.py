@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.messages import PYTHON_TOOL
 from ..events import PermissionRule
 from ..tools.tool import Tool
 from . import paths, programs, shell_rules
@@ -58,6 +59,8 @@ def _path_test(
 
 def catches(rule: PermissionRule, call: CallAccess) -> bool:
     """For deny and ask rules: one path or one command is enough."""
+    if rule.tool_name == PYTHON_TOOL and call.code is not None:  # by whichever tool
+        return True
     # An MCP tool that got a prefix because of another tool must not slip its rule thereby.
     if rule.tool_name in (call.tool.name, call.tool.metadata.metadata.get("unprefixed")):
         if not rule.rule_content:
@@ -108,7 +111,7 @@ class Coverage:
         rules = list(filter(self._applies, rules))
         whole = (None, "", *([f"{self.call.line}{shell_rules.EXACT}"] if self.call.script else ()))
         for rule in rules:
-            if rule.tool_name == self.call.tool.name and rule.rule_content in whole:
+            if rule.tool_name in self._names and rule.rule_content in whole:
                 return [rule]
         by = [self._rule_for_command(*each, rules) for each in self._commands]
         by += [self._rule_for_path(path, rules) for path in self._paths]
@@ -131,7 +134,7 @@ class Coverage:
         """What must be added to `rules` for this call to run unasked; none if that is a lot."""
         for patterns in self._patterns(list(filter(self._applies, rules))):
             new = [
-                PermissionRule(self.call.tool.name, pattern, "allow", "suggested", self.call.source)
+                PermissionRule(self._names[0], pattern, "allow", "suggested", self.call.source)
                 for pattern in dict.fromkeys(patterns)
             ]
             try:
@@ -166,7 +169,13 @@ class Coverage:
         """A grant belongs to one tool of one source."""
         if rule.tool_source is None:
             return True
-        return (rule.tool_name, rule.tool_source) == (self.call.tool.name, self.call.source)
+        return rule.tool_name in self._names and rule.tool_source == self.call.source
+
+    @property
+    def _names(self) -> list[str]:
+        """The tools whose rules may allow the call. "Always allow" offers the first."""
+        name = self.call.tool.name
+        return [PYTHON_TOOL, name] if self.call.counts_as_code else [name]
 
     @property
     def _commands(self) -> list[tuple[Command, bool]]:

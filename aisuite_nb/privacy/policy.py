@@ -41,6 +41,11 @@ class Policy:
         """Whether something must stay out, so that no text may be shown that we cannot vet."""
         return not self.values or bool(self.hidden)
 
+    @property
+    def limited(self) -> bool:
+        """Whether it limits rows or columns at all."""
+        return self.rows is not None or bool(self.hidden)
+
     def first(self, default: int) -> int:
         """How many rows to show, given the describer's own choice."""
         return default if self.rows is None else self.rows

@@ -18,7 +18,6 @@ from ..core.messages import (
     NO_SUCH_TOOL,
     NOTEBOOK_HINT,
     OUTPUT_TOOL,
-    PYTHON_TOOL,
     SYSTEM_ROLES,
     VARIABLES_HINT,
     Message,
@@ -36,22 +35,7 @@ from .noise import FENCED, map_parts, printed_without_noise
 
 Entry = dict[str, Any]
 
-# Our tools by toolkit. The user chooses toolkits; which tools each has is ours to change.
-_TOOLS = {
-    "python": "run_python",
-    "files": "list_files read_file read_file_lines search_files",
-    "edit": "write_file replace_in_file apply_unified_diff apply_patch",
-    "git": "git_status git_diff",
-    "shell": "run_shell",
-    "tasks": "TaskCreate TaskGet TaskList TaskUpdate",
-    "ask": "AskUser",
-    "plan": "SubmitPlan",
-    "notebook": "read_cells insert_cell edit_cell delete_cell run_cell",
-    "reading": "ReadResult",
-    "skills": "read_skill",
-}
-TOOLKITS = {name: toolkit for toolkit, names in _TOOLS.items() for name in names.split()}
-# These come and go with the front end, the folder and the length of results.
+# These toolkits come and go with the front end, the folder and the length of results.
 _UNCHOSEN = {"notebook", "reading", "skills"}
 # These say how to reach the model, and may hold keys.
 _TRANSPORT = ("api_key", "extra_headers", "extra_query", "headers", "timeout")
@@ -66,7 +50,7 @@ def entries_of(
 ) -> list[Entry]:
     """The model, settings and tools, and then an entry for each message that is not all ours."""
     kept = {k: v for k, v in settings.items() if v is not None and k not in _TRANSPORT}
-    specs = [tool.get("function", tool) for tool in tools or ()]
+    specs = [(tool.get("function", tool), getattr(tool, "toolkit", "")) for tool in tools or ()]
     entries = [json.loads(json.dumps(head_entry(model, kept, specs), default=repr))]
     hints: dict[str, dict[str, str]] = {}  # what was shown ahead of the next entry
     for message in messages:
@@ -84,14 +68,15 @@ def entries_of(
     return [_portable(entry) for entry in entries]
 
 
-def head_entry(model: str, settings: dict[str, Any], specs: list[dict[str, Any]]) -> Entry:
-    """Our tools are reduced to the names of their toolkits."""
-    toolkits = {TOOLKITS[spec["name"]] for spec in specs if spec["name"] in TOOLKITS}
+def head_entry(model: str, settings: dict[str, Any], specs: list[tuple[Entry, str]]) -> Entry:
+    """`specs` has each tool with its toolkit. The user chooses toolkits, and which tools each has
+    is ours to change, so of ours only the toolkit is kept."""
+    toolkits = {toolkit for _, toolkit in specs if toolkit}
     tools = [
         # The output tool is ours, but its parameters are the user's schema.
         spec | {"description": ""} if spec["name"] == OUTPUT_TOOL else spec
-        for spec in specs
-        if spec["name"] not in TOOLKITS
+        for spec, toolkit in specs
+        if not toolkit
     ]
     return {
         "model": model,
@@ -154,13 +139,18 @@ def _result_fields(message: Message, output: str) -> dict[str, Any]:
     if state == "denied":  # a policy's reason is the user's, and that of a rule or a mode is ours
         by = f"policy: {split_own(reason)[0]}" if by == "policy" else "permissions"
         return {"tool": name, "state": state, "facts": {"by": by}}
-    if meta.get("error_type") == "ToolError" and by is None and name != PYTHON_TOOL:
+    toolkit = meta.get("toolkit")
+    if meta.get("error_type") == "ToolError" and by is None and toolkit != "python":
         state = "invalid"  # the call never came to a decision, and the error is in our words
-    fields = {"tool": name, "state": state, "output": split_own(overprint(output))[0]}
-    if TOOLKITS.get(name) != "notebook":
-        return fields
-    no_page = meta.get("no_page") or output.startswith(NO_SUCH_TOOL)
-    return fields | {"no_page": no_page, "ran": "ran" in meta, "facts": meta.get("seen", {})}
+    return {
+        "tool": name,
+        "toolkit": toolkit,
+        "state": state,
+        "output": split_own(overprint(output))[0],
+        "no_page": meta.get("no_page") or output.startswith(NO_SUCH_TOOL),
+        "ran": "ran" in meta,
+        "facts": meta.get("seen", {}) if toolkit == "notebook" else {},
+    }
 
 
 def _part(part: Part) -> tuple[str, str | None]:

@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from .entries import TOOLKITS, Entry, digest
+from .entries import Entry, digest
 from .noise import FENCED, described_without_noise, dtype, printed_without_noise
 
 # Their results only repeat, in our words, what the model asked for.
@@ -45,13 +45,15 @@ def facts_of(entry: Entry) -> dict[str, Any]:
 
 def fits(recorded: Entry, new: Entry) -> bool:
     """For two entries with one key: whether they agree in all that both know."""
-    old, now = facts_of(recorded), facts_of(new)
+    # A result has no toolkit if its tool was missing, as the cell tools are without a page.
+    toolkit = {"toolkit": recorded.get("toolkit") or new.get("toolkit")}
+    old, now = facts_of(recorded | toolkit), facts_of(new | toolkit)
     return all(old[name] == now[name] for name in old.keys() & now.keys())
 
 
 def _result_facts(entry: Entry) -> dict[str, Any]:
     state, output = entry.get("state"), entry.get("output", "")
-    toolkit = TOOLKITS.get(entry.get("tool", ""))
+    toolkit = entry.get("toolkit")
     if state == "denied":
         return {"reason": output}
     facts: dict[str, Any] = {}

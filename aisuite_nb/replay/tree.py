@@ -7,6 +7,7 @@ from ..core.messages import SYSTEM_ROLES
 from ..providers.base import Response
 from .entries import Entry, digest
 from .matching import facts_of, fits, key_of, missing_variables
+from .upgrade import head_by_names
 
 
 @dataclass(eq=False)
@@ -29,6 +30,9 @@ class Node:
         for child in self.children.get(key_of(entry), ()):
             if child.entry == entry or fits(child.entry, entry):
                 yield child
+        if "model" in entry and (earlier := head_by_names(entry)) != entry:
+            alike = self.children.get(key_of(earlier), ())
+            yield from (child for child in alike if "version" in child.entry)
 
     def steps(self) -> list[Entry]:
         """The entries from the root to here."""

@@ -10,7 +10,8 @@ from ..core.terminal import overprint
 from ..core.text import map_strings
 from ..core.wording import own, split_own
 from ..privacy.secrets import redact
-from .entries import TOOLKITS, Entry, head_entry, summarise_entry
+from ..stores.upgrade import TOOLKIT_BY_OLD_NAME
+from .entries import Entry, head_entry, summarise_entry
 
 _PHRASES = (
     "You are a helpful assistant in the user's Jupyter notebook. Answer briefly, in markdown.",
@@ -49,6 +50,7 @@ _VARIABLES = re.compile(r"\s*Variables in the notebook:\n.*", re.DOTALL)
 _HAND_OVER = re.compile(r"\AHand a task to the agent (.*), and get its answer\.\Z")
 _SUBAGENT_INPUT = {"input": {"type": "string", "description": ""}}
 _LINES = "[{path}: lines {start_line} to {end_line} of {total_lines}]\n{content}"
+_PLOTLY = "\n[A plotly chart"
 _NO_PAGE = "There is no page here"
 _RAN = re.compile(r"(?m)^(?:Output:|It failed:|It ran, with no output\.)$")
 
@@ -65,6 +67,14 @@ def upgrade(entry: Entry, version: int, earlier: list[Entry]) -> Entry | None:
     return second and _from_version_2(second) | {"version": version}
 
 
+def head_by_names(head: Entry) -> Entry:
+    """A request's first entry as these versions wrote it. They took any tool with a name of ours,
+    such as an MCP server's `read_file`, for our own."""
+    specs = [(tool, TOOLKIT_BY_OLD_NAME.get(tool["name"], "")) for tool in head["tools"]]
+    named = head_entry(head["model"], head["settings"], specs)
+    return named | {"toolkits": sorted({*named["toolkits"], *head.get("toolkits", ())})}
+
+
 def _from_version_2(entry: Entry) -> Entry:
     if "model" in entry:
         return entry | {"tools": [_without_agent_name(tool) for tool in entry["tools"]]}
@@ -73,9 +83,12 @@ def _from_version_2(entry: Entry) -> Entry:
     if entry["role"] != "tool":
         return entry
     output = entry.get("output", "")
-    if TOOLKITS.get(entry.get("tool", "")) != "notebook":
+    if toolkit := TOOLKIT_BY_OLD_NAME.get(entry.get("tool", "")):
+        entry = entry | {"toolkit": toolkit}
+    if toolkit != "notebook":
         return entry | {"output": split_own(output)[0]}
-    ran = entry["tool"] != "read_cells" and bool(_RAN.search(output))
+    # A cell's plotly chart was summed up without its values, so it cannot be compared with today's.
+    ran = entry["tool"] != "read_cells" and bool(_RAN.search(output)) and _PLOTLY not in output
     return entry | {"no_page": output.startswith((_NO_PAGE, _INVALID[1])), "ran": ran}
 
 
@@ -92,7 +105,7 @@ def _from_version_1(entry: Entry, earlier: list[Entry]) -> Entry | None:
     """Version 1 held our wording mixed with the user's."""
     if "model" in entry:
         tools = map_strings(entry["tools"], lambda text: _HAND_OVER.sub(r"\1", text))
-        return head_entry(entry["model"], entry["settings"], tools)
+        return head_by_names(entry | {"tools": tools})
     role, text, output = entry["role"], entry.get("text", ""), entry.get("output", "")
     if role == "system":  # a pipeline's agents had the variables here
         return {"role": role, "text": _VARIABLES.sub("", split_own(text)[0])}
@@ -123,7 +136,7 @@ def _result(output: str, name: str) -> Entry:
         return {"state": "invalid"}
     result = {"tool": name, "output": overprint(output)}
     # The state was not kept. But our toolkits answered in JSON, and failed in plain words.
-    if TOOLKITS.get(name) not in (None, "python", "reading"):
+    if TOOLKIT_BY_OLD_NAME.get(name) not in (None, "python", "reading"):
         result["state"] = "success" if output.startswith(("{", "[", '"')) else "error"
     if result.get("state") == "success" and name == "read_file":
         result["output"] = json.loads(output)

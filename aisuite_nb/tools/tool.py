@@ -81,6 +81,12 @@ def real_paths(path: Path) -> tuple[Path, ...]:
     )
 
 
+class ToolSpec(dict[str, Any]):
+    """A tool as a model is sent it. Its `toolkit` is for recordings, and is no part of the JSON."""
+
+    toolkit = ""
+
+
 @dataclass
 class Tool:
     """A tool with a JSON schema of your own. For a Python function, `tool` is simpler.
@@ -125,6 +131,11 @@ class Tool:
     # Takes the validated arguments and returns the Python that the call runs, or None. Rules,
     # policies and checks treat that code alike, whichever tool carries it.
     code: Callable[[Arguments], str | None] | None = field(default=None, kw_only=True)
+    # Takes the same, and says whether leave to run code covers the whole call. So it must change
+    # nothing of the user's, but through its code.
+    counts_as_code: Callable[[Arguments], bool] | None = field(default=None, kw_only=True)
+    # Takes the same, and says why a call that only reads needs the user's consent, if it does.
+    consent: Callable[[Arguments], str | None] | None = field(default=None, kw_only=True)
     # Whether a notebook's undo takes back all that a call changes.
     undoable: bool = field(default=False, kw_only=True)
     # Where the tool comes from, such as "mcp:SERVER". Empty for this process's own.
@@ -141,7 +152,9 @@ class Tool:
         """The tool as a model is sent it."""
         parameters = object_schema(self.schema)
         function = {"name": self.name, "description": self.description, "parameters": parameters}
-        return {"type": "function", "function": function}
+        spec = ToolSpec(type="function", function=function)
+        spec.toolkit = self.toolkit
+        return spec
 
     def code_in(self, arguments: Arguments) -> str | None:
         """The Python that a call with these validated arguments runs, or None if it runs none."""

@@ -1,5 +1,5 @@
 // Reads, changes and runs cells. They are named by id, so a cell that moves is still found.
-import { clip, shorten } from "./outputs.js";
+import { clip, RICH_ROOM, shorten } from "./outputs.js";
 
 /**
  * @typedef {import("./requests.js").Panel} Panel
@@ -52,11 +52,12 @@ function findToChange(panel, target, lock) {
 
 /**
  * @param {Panel} panel
- * @param {{ids?: string[], limit?: number, images?: boolean, tables?: boolean}} args
+ * @param {{ids?: string[], limit?: number, images?: boolean}} args
  *   Outputs come only with a `limit`, in characters for each.
  */
 function read(panel, { ids, ...wanted }) {
   const all = documentOf(panel).cells;
+  const room = { left: RICH_ROOM };
   const cells = (ids ? all.filter((cell) => ids.includes(cell.getId())) : all).map((cell) => {
     const code = cell.cell_type === "code" ? /** @type {any} */ (cell) : null;
     const outputs = code?.getOutputs() ?? [];
@@ -71,7 +72,7 @@ function read(panel, { ids, ...wanted }) {
       execution_count: code?.execution_count,
       queued: code?.executionState === "running",
       failed: ends.at(-1)?.output_type === "error",
-      outputs: wanted.limit ? ends.map((output) => shorten(output, wanted)) : [],
+      outputs: wanted.limit ? ends.map((output) => shorten(output, wanted, room)) : [],
     };
   });
   return { path: panel.context.localPath, cells };

@@ -2,7 +2,10 @@
 
 const PLOTLY = "application/vnd.plotly.v1+json";
 const MAX_IMAGE = 2_000_000;
-const MAX_TABLE = 60_000;
+// Characters of HTML or JSON: in one output, and in all that one request reads.
+const MAX_RICH = 1_000_000;
+export const RICH_ROOM = 3_000_000;
+const RICH = /^(text\/html|application\/json|application\/vnd\.vegalite\..*)$/;
 
 /** @param {unknown} text A notebook's file may hold text as a list of lines. */
 const joined = (text) => (Array.isArray(text) ? text.join("") : String(text ?? ""));
@@ -27,23 +30,30 @@ function plotlySummary({ data = [], layout = {} }) {
 /**
  * The output in the notebook's own format. A type whose value is left out has an empty one.
  * @param {any} output
- * @param {{limit?: number, images?: boolean, tables?: boolean}} wanted
+ * @param {{limit?: number, images?: boolean}} wanted
+ * @param {{left: number}} room For HTML and JSON, which cannot be cut. It is used up.
  */
-export function shorten(output, { limit = 0, images, tables }) {
+export function shorten(output, { limit = 0, images }, room) {
   const { output_type, name, ename } = output;
   if (output_type === "stream") return { output_type, name, text: clip(output.text, limit) };
   if (output_type === "error") {
     return { output_type, ename, evalue: clip(output.evalue, limit) };
   }
+  const fits = (/** @type {unknown} */ value) => {
+    const { length } = JSON.stringify(value ?? "");
+    if (length > Math.min(MAX_RICH, room.left)) return false;
+    room.left -= length;
+    return true;
+  };
   /** @type {(type: string, value: unknown) => unknown} */
   const kept = (type, value) => {
     if (["text/plain", "text/markdown", "text/latex"].includes(type)) return clip(value, limit);
-    if (type === PLOTLY) return plotlySummary(value ?? {});
-    if (type === "text/html") return tables && joined(value).length <= MAX_TABLE ? value : "";
+    if (type === PLOTLY) return fits(value) ? value : plotlySummary(value ?? {});
+    if (RICH.test(type)) return fits(value) ? value : "";
     const isImage = type === "image/png" || type === "image/jpeg";
     return images && isImage && joined(value).length <= MAX_IMAGE ? joined(value) : "";
   };
   const entries = Object.entries(output.data ?? {});
   const data = Object.fromEntries(entries.map(([type, value]) => [type, kept(type, value)]));
-  return { output_type, data };
+  return { output_type, data, metadata: { aisuite_nb_described: output.metadata?.aisuite_nb_described } };
 }

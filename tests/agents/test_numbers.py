@@ -12,11 +12,12 @@ from tests.support.model_server import ModelServer, Reply
 
 def check(output, answer, prompt="Go", tool="run_python"):
     call = function_call("1", tool, '{"code": "x = y\\n250 * x"}')
+    declared = {"code": "250 * x"} if tool == "run_python" else {}
     return unsupported_numbers(
         [
             {"role": "user", "content": prompt},
             {"role": "assistant", "content": None, "tool_calls": [call]},
-            {"role": "tool", "content": output, "tool_call_id": "1"},
+            {"role": "tool", "content": output, "tool_call_id": "1", "meta": declared},
         ],
         {"role": "assistant", "content": answer},
     )
@@ -64,9 +65,7 @@ def test_any_rounding_is_supported(value, places, form, grouped):
 
 
 async def test_the_warning_follows_the_answer_live_and_when_reopened():
-    def run_python(code: str) -> float:
-        return -0.5
-
+    run_python = ai.toolkits.python({"r": -0.5})
     with ModelServer(Reply(calls=[("run_python", {"code": "r"})]), "It is 0.5.") as server:
         client = ai.Client({"openai": {"base_url": server.url}})
         thread = ai.Thread(ai.Agent(name="a", model="openai:m", tools=[run_python]), client=client)

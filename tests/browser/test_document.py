@@ -7,7 +7,7 @@ import pytest
 from nbclient import NotebookClient
 from playwright.sync_api import expect
 
-from aisuite_nb.notebook.document.cells import CELL_TOOLS
+from aisuite_nb.notebook.document.declarations import CELL_TOOLS
 from tests.support.document import Document
 from tests.support.magics import calling, python
 from tests.support.model_server import ModelServer
@@ -83,6 +83,23 @@ def test_an_agent_reads_adds_edits_and_deletes_through_the_gate_and_is_undone(do
     assert doc.sources == before
     assert (printed(doc["x"]), printed(doc["old"])) == ("1", "'old'")
     assert doc.notebook.value("x, 'y' in globals()") == (1, False)
+
+
+def test_the_page_hands_over_what_a_model_needs_of_rich_outputs(doc):
+    frame = "import pandas as pd\nwide = pd.DataFrame([range(100, 140)]).add_prefix('c')\nwide"
+    rich = """import altair as alt, plotly.graph_objects as go
+from IPython.display import HTML, JSON
+display(HTML("<b>bo" + "ld</b>"), JSON({"n": 6 * 7}), go.Figure(go.Bar(y=[4, 5])))
+alt.renderers.enable("mimetype")
+alt.Chart(wide).mark_bar().encode(y="c7")"""
+    doc.begin(ask=FREE, after="%chat --notebook Well?", replies=[insert(frame), insert(rich)])
+    doc.run("ask")
+    assert all(str(number) in doc.said[2] for number in range(100, 140))
+    results = doc.said[4]
+    doc.type("after", "%chat --no-history --notebook Well?")
+    doc.run("after")
+    for said in (results, doc.said[-1]):
+        assert all(text in said for text in ("bold", '{"n": 42}', "y: 4, 5", "in the data, 107"))
 
 
 def test_run_all_runs_each_cell_once_and_in_its_place(doc):

@@ -14,7 +14,7 @@ import pytest
 
 from aisuite_nb.batch.rows import row_texts
 from aisuite_nb.data.describe import one_line
-from aisuite_nb.data.outputs import output_text
+from aisuite_nb.data.outputs import display_output, outputs_for_model
 from aisuite_nb.privacy.columns import HiddenColumns
 from aisuite_nb.privacy.policy import AttachmentLimits
 from tests.support.attachments import attached, described, sent, write_workbook
@@ -120,7 +120,8 @@ def ways_to_send(rows, rng):
     yield lambda: sent(f"@x[{rng.choice(list(frame))!r}]", {"x": frame}, **HIDDEN_BY_DEFAULT).split(
         "]"
     )[-1]
-    yield lambda: output_text({"text/html": frame.to_html(), "text/plain": str(frame)}, limits)
+    output = display_output({"text/html": frame.to_html(), "text/plain": str(frame)})
+    yield lambda: outputs_for_model([output], limits).text
     yield lambda: one_line(frame, ["ssn"])
     yield lambda: str(row_texts(frame, limits.hidden))
     if rng.random() < 0.15:

@@ -12,7 +12,7 @@ from aisuite_nb.core.messages import image_part, text_part
 from aisuite_nb.data.images import figure_png
 from aisuite_nb.mock import call
 from aisuite_nb.replay import ReplayError
-from aisuite_nb.replay.entries import TOOLKITS, entries_of
+from aisuite_nb.replay.entries import entries_of
 from aisuite_nb.replay.matching import fits, key_of
 from aisuite_nb.tools.tool import as_tool
 from tests.replay.test_noise import DIFFERENT, SAME
@@ -68,7 +68,7 @@ def test_a_figure_counts_by_what_it_plots_and_any_other_image_by_its_bytes(role)
 
 
 def cell_result(output, state="success", **meta):
-    meta |= {"state": state, "by": "user"}
+    meta |= {"state": state, "by": "user", "toolkit": "notebook"}
     return {"role": "tool", "name": "insert_cell", "content": output, "meta": meta}
 
 
@@ -83,7 +83,7 @@ def test_a_cell_counts_by_its_output_and_its_failure_wherever_it_could_run():
 
 def test_every_tool_of_ours_is_known_as_ours():
     tools = ai.toolkits.LocalWorkspace(".").tools + ai.toolkits.tasks() + ai.toolkits.ask()
-    assert {as_tool(tool).name for tool in tools} <= TOOLKITS.keys()
+    assert all(as_tool(tool).toolkit for tool in tools)
 
 
 def test_more_variables_are_no_change_but_altered_ones_are(ask):

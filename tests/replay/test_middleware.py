@@ -11,6 +11,7 @@ from pydantic import BaseModel, create_model
 import aisuite_nb as ai
 from aisuite_nb.core.wording import own
 from aisuite_nb.mock import Turn, call
+from aisuite_nb.notebook.document.declarations import INSERT
 from aisuite_nb.providers.local import DEFAULT_MODEL
 from aisuite_nb.replay import ReplayError
 from aisuite_nb.tools.tool import Tool
@@ -143,16 +144,16 @@ def test_a_skipped_turn_is_named(ask):
 
 
 def test_our_own_wording_can_change_and_the_users_cannot(ask):
-    def request(release, mine="Use metres.", tools=("run_python",)):
-        ours = [Tool(name, f"In {release}.", {"type": "object"}, noop) for name in tools]
+    def request(release, mine="Use metres.", tools=("python",)):
+        ours = [Tool(name, f"In {release}.", {}, noop, toolkit=name) for name in tools]
         hint = {"role": "user", "content": f"A hint of {release}.", "meta": {"hint": "plan"}}
         instructions = f"{own(f'You work in release {release}.')}\n\n{mine}"
         messages = [hint, {"role": "user", "content": "Hi"}]
         return {"input": messages, "instructions": instructions, "tools": ours}
 
     ask(**request(1), lines=["Hello."])
-    assert str(ask(**request(2, tools=["read_cells", "run_python"]), strict=True)) == "Hello."
-    for changed in request(1, "Use feet."), request(1, tools=["run_python", "run_shell"]):
+    assert str(ask(**request(2, tools=["notebook", "python"]), strict=True)) == "Hello."
+    for changed in request(1, "Use feet."), request(1, tools=["python", "shell"]):
         with pytest.raises(ReplayError):
             ask(**changed, strict=True)
 
@@ -161,7 +162,7 @@ def test_what_used_the_notebook_tools_replays_where_there_is_no_page(ask):
     def insert_cell(source: str):
         return "Inserted cell 3f."
 
-    ask("Plot", [call("insert_cell", source="1"), "Done."], tools=[insert_cell])
+    ask("Plot", [call("insert_cell", source="1"), "Done."], tools=[INSERT.tool(insert_cell)])
     assert str(ask("Plot", strict=True)) == "Done."
 
 

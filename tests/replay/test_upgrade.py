@@ -141,3 +141,21 @@ def test_a_prompt_that_was_recorded_with_a_password_in_it_still_replays(tmp_path
     (file := tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, lines)))
     agent = ai.Agent(name="a", model="groq:m", middleware=[ai.Replay(file, strict=True)])
     assert ai.Runner.run_sync(agent, prompt).final_output == "A typo."
+
+
+def test_a_users_tool_with_a_name_of_ours_still_replays(tmp_path):
+    def read_file(path: str) -> str:
+        return "Mine."
+
+    head = {"model": "groq:m", "settings": {}, "tools": [], "toolkits": ["files"]}
+    lines = [
+        {"format": "aisuite_nb.replay", "version": 2},
+        head | {"id": "a", "after": ""},
+        {"role": "user", "text": "Hi", "id": "b", "after": "a"},
+        {"reply": {"role": "assistant", "content": "Hello."}, "finish_reason": "stop"}
+        | {"usage": {}, "after": "b", "repeat": 0},
+    ]
+    (file := tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    replay = ai.Replay(file, strict=True)
+    agent = ai.Agent(name="a", model="groq:m", tools=[read_file], middleware=[replay])
+    assert ai.Runner.run_sync(agent, "Hi").final_output == "Hello."

@@ -29,6 +29,7 @@ def test_an_early_thread_opens_as_a_new_one_would_and_its_file_only_grows():
     asked, helper = (each for each in thread_of(thread.state).items if isinstance(each, ToolCard))
     assert (cards.title(asked), helper.steps[0].view) == ("Question", "shell")
     assert thread.state.dropped[0]["messages"][1]["meta"]["displays"]["run_python"]
+    assert thread.state.dropped[0]["messages"][2]["meta"] == {"toolkit": "python", "code": ""}
     assert thread.state.origin == "notebook"
     assert file.read_bytes() == before
     thread.reply_sync("More")

@@ -17,7 +17,6 @@ from ...privacy.secrets import redact
 if TYPE_CHECKING:
     from ..kernel.page import Page
 
-CELL_TOOLS = ("read_cells", "insert_cell", "edit_cell", "delete_cell", "run_cell")
 # In place of a cell's id, for code that a replayed call ran with no page.
 REPLAYED = "replayed"
 HIDE_TAG = "hide-from-model"
@@ -136,7 +135,7 @@ class Document:
 
 def read_page(page: "Page", ids: Sequence[str] | None = None, **wanted: Any) -> Document:
     """The cells on screen. With a `limit`, their outputs come too, each cut to that many
-    characters, and with the `images` and HTML `tables` if those are wanted."""
+    characters, and with their `images` if those are wanted."""
     found = page.ask("read", ids=ids, **wanted)
     cells = [Cell.from_json(data, index) for index, data in enumerate(found["cells"])]
     running = page.cell if any(cell.id == page.cell for cell in cells) else None

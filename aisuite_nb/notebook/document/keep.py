@@ -1,6 +1,5 @@
 """A reply as ordinary cells: notes for what was said, and code for what worked."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +7,6 @@ from typing import Any
 
 from ...analysis import facts_of, statements, undefined_names
 from ...core.messages import (
-    ASK_TOOL,
-    PLAN_TOOL,
-    PYTHON_TOOL,
-    READ_RESULT,
     Message,
     answer_text,
     as_typed,
@@ -21,10 +16,11 @@ from ...core.messages import (
 )
 from ...core.text import listing
 from ...render.to_markdown import literal, sanitize_markdown
-from .cells import CELL_TOOLS, REPLAYED, Cell, Document
+from .cells import REPLAYED, Cell, Document
 
 _FAILED_AT = re.compile(r'File "<[^>]*>", line (\d+), in <module>')
-_IN_THE_CELLS = {PYTHON_TOOL, *CELL_TOOLS, ASK_TOOL, PLAN_TOOL, READ_RESULT}
+# The toolkits whose work the kept cells and notes repeat, or that only talk.
+_IN_THE_CELLS = {"python", "notebook", "ask", "plan", "reading"}
 
 
 @dataclass
@@ -51,8 +47,7 @@ class _Step:
 
 def cells_of(turn: Sequence[Message], document: Document, below: Sequence[str]) -> list[Kept]:
     """`below` is the code further down, which may need what a failed call did before it failed."""
-    calls = list(_calls(turn))
-    steps = list(_steps(calls, document))
+    steps = list(_steps(list(_results(turn)), document))
     has_cells = any(step.cell.existing for step in steps)
     code: list[Kept] = []
     for step in reversed(steps):
@@ -77,13 +72,13 @@ def with_notes(turn: Sequence[Message], code: Sequence[Kept]) -> list[Kept]:
 def code_as_run(turn: Sequence[Message]) -> list[Kept]:
     """All that ran, by any tool. Code that failed is there too, as it may have set variables."""
     cells = []
-    for arguments, result in _calls(turn):
+    for result in _results(turn):
         meta = meta_of(result)
         # A call whose arguments were refused has an error too, but nobody allowed it.
         fails = meta.get("state") == "error" and "by" in meta
-        if _ran_python(result) and (fails or _succeeded(result)):
-            source = arguments.get("code") or arguments.get("source") or meta.get("preview")
-            cells.append(Kept("code", str(source or ""), fails=fails))
+        has_run = meta.get("toolkit") != "notebook" or "ran" in meta
+        if has_run and (fails or _succeeded(result)):
+            cells.append(Kept("code", meta.get("code", ""), fails=fails))
     return [cell for cell in cells if cell.source.strip()]
 
 
@@ -97,36 +92,25 @@ def failed_cells(document: Document, prompt: Cell) -> list[Cell]:
     return [c for c in document.cells if c.added_by(prompt.id) and c.as_added and c.failed]
 
 
-def _calls(messages: Sequence[Message]) -> Iterator[tuple[dict[str, Any], Message]]:
-    """Each result, with the arguments that were used. Those of sub-agents too."""
-    given: dict[str, str] = {}
+def _results(messages: Sequence[Message]) -> Iterator[Message]:
+    """Of the calls that were not denied. Those of sub-agents too."""
     for message in messages:
-        given |= {c["id"]: c["function"]["arguments"] for c in message.get("tool_calls") or ()}
         meta = meta_of(message)
         if "subagent" in meta:
-            yield from _calls(meta["subagent"]["messages"])
+            yield from _results(meta["subagent"]["messages"])
         elif message["role"] == "tool" and meta.get("state") != "denied":
-            try:
-                arguments = json.loads(meta.get("input") or given[message["tool_call_id"]])
-            except ValueError:
-                continue
-            if isinstance(arguments, dict):
-                yield arguments, message
+            yield message
 
 
 def _succeeded(result: Message) -> bool:
     return meta_of(result).get("state", "success") == "success"
 
 
-def _ran_python(result: Message) -> bool:
-    return result.get("name") == PYTHON_TOOL or bool(meta_of(result).get("ran"))
-
-
-def _steps(calls: Sequence[tuple[dict[str, Any], Message]], document: Document) -> Iterator[_Step]:
-    last = {meta_of(result).get("ran"): result for _, result in calls}
-    for arguments, result in calls:
+def _steps(results: Sequence[Message], document: Document) -> Iterator[_Step]:
+    last = {meta_of(result).get("ran"): result for result in results}
+    for result in results:
         meta: Mapping[str, Any] = meta_of(result)
-        changed = bool(meta.get("changes"))
+        code, changed = meta.get("code", ""), bool(meta.get("changes"))
         if cell := document.get(meta.get("added", "")):
             if cell.failed and cell.as_added:
                 yield _Step(
@@ -135,13 +119,13 @@ def _steps(calls: Sequence[tuple[dict[str, Any], Message]], document: Document) 
             else:
                 source = cell.source if cell.type == "code" else ""
                 yield _Step(Kept(cell.type, source, existing=cell.id))
-        elif result.get("name") == PYTHON_TOOL and isinstance(code := arguments.get("code"), str):
+        elif code and meta["toolkit"] != "notebook":
             if not _succeeded(result):
                 yield _Step(Kept("code", _part_that_ran(code, result)), True, changed)
             elif code.strip():
                 yield _Step(Kept("code", code.strip("\n"), _outputs(result)), False, changed)
         elif meta.get("ran") == REPLAYED and _succeeded(result):
-            yield _Step(Kept("code", arguments["source"]), False, changed)
+            yield _Step(Kept("code", code), False, changed)
 
 
 def _part_that_ran(code: str, result: Message) -> str:
@@ -175,6 +159,7 @@ def _outputs(result: Message) -> list[dict[str, Any]]:
 
 
 def _not_kept(turn: Sequence[Message]) -> str:
-    names = (result.get("name", "") for _, result in _calls(turn) if _succeeded(result))
-    others = [f"`{name}`" for name in dict.fromkeys(names) if name not in _IN_THE_CELLS]
+    done = filter(_succeeded, _results(turn))
+    names = (r.get("name") for r in done if meta_of(r).get("toolkit") not in _IN_THE_CELLS)
+    others = [f"`{name}`" for name in dict.fromkeys(names)]
     return f"*These cells do not repeat the calls of {listing(others)}.*" if others else ""

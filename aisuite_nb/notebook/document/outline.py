@@ -3,24 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from ...core.terminal import overprint
-from ...core.text import clip, count, fenced, listing, plain, shorten
-from ...data import images
-from ...data.outputs import output_text
-from ...privacy.policy import AttachmentLimits
+from ...core.text import clip, count, fenced, plain, shorten
+from ...data.outputs import outputs_for_model
+from ...privacy.policy import Policy
 from ...privacy.secrets import redact
-from .cells import Cell, Document, joined
+from .cells import Cell, Document
 
 MAX_OUTLINE = 16_000  # characters
 # What an outline shows of a cell near the prompt, and of any other.
 NEAR_SOURCE, NEAR_OUTPUT, LINE = 2_000, 800, 100
 MAX_NEAR = 60
 MAX_OUTPUT = 6_000  # of a cell that is read whole
-MAX_IMAGES = 4
-_WITHHELD = "(the user withheld its message)"
-_PLOTLY = "application/vnd.plotly.v1+json"
 _SETTING = re.compile(r"(?m)^[ \t]*%chat_config\b.*")
 _FRAME = 300  # room for the outline's own first and last lines
 
@@ -36,51 +30,11 @@ class Outline:
     outputs: list[str] = field(default_factory=list)
 
 
-def needs_tables(limits: AttachmentLimits) -> bool:
-    """Columns and rows can be told apart only in a table's HTML."""
-    return limits.guarded or limits.rows is not None
-
-
-def outputs_text(cell: Cell, limits: AttachmentLimits) -> str:
+def outputs_text(cell: Cell, policy: Policy) -> str:
     """A prompt's output is a transcript, which may quote anything that was attached to it."""
-    if cell.is_prompt and limits.guarded:
+    if cell.is_prompt and policy.guarded:
         return ""
-    texts = (_output(output, cell.source, limits).rstrip("\n") for output in cell.outputs)
-    return plain(redact("\n".join(filter(None, texts))))
-
-
-def _output(output: dict[str, Any], source: str, limits: AttachmentLimits) -> str:
-    if output.get("output_type") == "error":
-        if limits.guarded:
-            return f"{output.get('ename')} {_WITHHELD}"
-        return f"{output.get('ename')}: {output.get('evalue')}"
-    data = output.get("data") or {"text/plain": output.get("text")}
-    if (figure := data.get(_PLOTLY)) and not limits.guarded:
-        return _chart(figure)
-    text = data.get("text/markdown") or data.get("text/latex") or data.get("text/plain")
-    bundle = {"text/plain": overprint(joined(text)), "text/html": joined(data.get("text/html"))}
-    return output_text(bundle, limits, source)
-
-
-def _chart(figure: dict[str, Any]) -> str:
-    """A plotly figure's own text is empty, or all of its data."""
-    layout = figure.get("layout") or {}
-    parts = {"title": layout, "x": layout.get("xaxis") or {}, "y": layout.get("yaxis") or {}}
-    titles = {name: part.get("title") for name, part in parts.items()}
-    texts = {name: t.get("text") if isinstance(t, dict) else t for name, t in titles.items()}
-    traces = (
-        f"{t.get('type') or ''} {t.get('name') or ''}".strip() for t in figure.get("data", ())
-    )
-    named = "".join(f", {name}: {text}" for name, text in texts.items() if text)
-    return f"[A plotly chart{named}. Traces: {listing(traces, 10)}.]"
-
-
-def pictures(cells: Sequence[Cell], limits: AttachmentLimits) -> list[tuple[str, bytes]]:
-    """The last few images among the outputs."""
-    bundles = (output.get("data") or {} for cell in cells for output in cell.outputs)
-    drawn = [{k: joined(v) for k, v in b.items() if k.startswith("image/") and v} for b in bundles]
-    found = map(images.image_in, [] if limits.guarded else [b for b in drawn if b][-MAX_IMAGES:])
-    return [image for image in found if image and len(image[1]) <= images.MAX_BYTES]
+    return outputs_for_model(cell.outputs, policy, cell.source).text
 
 
 def _heading(document: Document, cell: Cell) -> str:
@@ -95,9 +49,9 @@ def _block(document: Document, cell: Cell, source: str, output: str) -> str:
     return "\n".join([*lines, *(["Output:", fenced(output)] if output else [])])
 
 
-def whole_cell(document: Document, cell: Cell, limits: AttachmentLimits) -> str:
+def whole_cell(document: Document, cell: Cell, policy: Policy) -> str:
     """The source, and the outputs that `cell` was read with."""
-    output = clip(outputs_text(cell, limits), MAX_OUTPUT)
+    output = clip(outputs_text(cell, policy), MAX_OUTPUT)
     return _block(document, cell, plain(redact(cell.source)), output)
 
 
@@ -113,7 +67,7 @@ def _nearest_first(total: int, centre: int) -> Iterator[int]:
 
 
 def outline(
-    document: Document, cells: Sequence[Cell], limits: AttachmentLimits, size: int = MAX_OUTLINE
+    document: Document, cells: Sequence[Cell], policy: Policy, size: int = MAX_OUTLINE
 ) -> Outline:
     """At most `size` characters. Half of it goes to a line for each cell, nearest the prompt first,
     and what is left to showing the nearest in full."""
@@ -129,14 +83,14 @@ def outline(
             break
         entries[n], room = line, room - len(line) - 1
     near = {cells[n].id: n for n in list(entries)[:MAX_NEAR]}
-    wanted = {"limit": 3 * NEAR_OUTPUT, "tables": needs_tables(limits)}
     loaded = {
-        cell.id: cell for cell in document.with_outputs([cells[n] for n in near.values()], **wanted)
+        cell.id: cell
+        for cell in document.with_outputs([cells[n] for n in near.values()], limit=3 * NEAR_OUTPUT)
     }
     result.cut = len(loaded) < len(cells)
     for cell, n in ((loaded[id], n) for id, n in near.items() if id in loaded):
         source = plain(redact(cell.source))
-        output = "" if cell.is_prompt else outputs_text(cell, limits)
+        output = "" if cell.is_prompt else outputs_text(cell, policy)
         block = _block(document, cell, clip(source, NEAR_SOURCE), clip(output, NEAR_OUTPUT))
         fits = len(block) - len(entries[n]) <= room
         if fits:

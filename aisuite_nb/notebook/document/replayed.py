@@ -4,45 +4,48 @@ They run the code, so that what follows finds its variables. If the notebook was
 reply's cells, each of those then shows the outputs of that run, and does not run again.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from ...privacy.policy import AttachmentLimits
+from ...privacy.policy import Policy
 from ...tools.context import ToolError, current_call
 from ...tools.tool import Tool
-from ..kernel.execution import QueuedCells
-from ..namespace.run_python import run_captured
+from ..namespace.run_python import run_unseen
 from ..undo.turn import Undo
-from .cells import CELL_TOOLS, REPLAYED, Cell
-from .tools import declare, report_run, runs_code
+from .cells import REPLAYED
+from .declarations import DELETE, EDIT, INSERT, READ, RUN, code_to_run
+from .state import DocumentState
+from .tools import report_run
 
 _NO_PAGE = "There is no page here, so no cell was read or changed."
 
 
-class ReplayedTools:
-    """Unless it `may_run` code, it leaves that to the saved cells."""
+def stand_ins(document: DocumentState, policy: Policy, undo: Undo) -> list[Tool]:
+    """None of them changes a cell, so leave to run code covers them all."""
 
-    def __init__(
-        self, shell: Any, queued: QueuedCells, undo: Undo, limits: AttachmentLimits
-    ) -> None:
-        self._shell, self._queued, self._undo, self._limits = shell, queued, undo, limits
-        self.may_run = True
-        self.tools: list[Tool] = [declare(name, self._stand_in(name)) for name in CELL_TOOLS]
+    def do_nothing(**_: Any) -> None:
+        current_call().notes["no_page"] = True
+        current_call().write(f"{_NO_PAGE}\n")
 
-    def _stand_in(self, name: str) -> Callable[..., None]:
-        def call(**arguments: Any) -> None:
-            context, source = current_call(), arguments.get("source")
-            context.notes["no_page"] = True
-            if runs_code(name, arguments) and not (source and self.may_run):
-                raise ToolError(f"{_NO_PAGE} If the cell was saved, it runs in its turn.")
-            context.write(f"{_NO_PAGE}\n")
-            if not (source and runs_code(name, arguments)):
-                return
-            context.notes["ran"] = REPLAYED
-            with self._undo.watching(self._shell, source, context.notes):
-                outputs, failure = run_captured(self._shell, source)
-            if not failure:
-                self._queued.ran_already(source, outputs)
-            report_run(Cell("", "code", source, outputs=outputs), failure, self._limits)
+    def run_source(**arguments: Any) -> None:
+        do_nothing()
+        if (source := code_to_run(**arguments)) is None:
+            return
+        notes = current_call().notes
+        notes["ran"] = REPLAYED
+        with undo.watching(document.shell, source, notes):
+            capture, error = run_unseen(document.shell, source)
+        if not error:
+            document.queued.ran_already(source, capture.outputs)
+        report_run(source, capture.described_outputs, error, policy)
 
-        return call
+    def run_cell(id: str) -> None:
+        current_call().notes["no_page"] = True
+        raise ToolError(f"{_NO_PAGE} If the cell was saved, it runs in its turn.")
+
+    return [
+        READ.tool(do_nothing),
+        INSERT.tool(run_source, code=code_to_run, counts_as_code=lambda **_: True),
+        EDIT.tool(run_source, code=code_to_run, counts_as_code=lambda **_: True),
+        DELETE.tool(do_nothing, counts_as_code=lambda **_: True),
+        RUN.tool(run_cell, code=lambda id: "", counts_as_code=lambda **_: True),
+    ]

@@ -19,7 +19,7 @@ class DocumentState:
     """One for each kernel, which several notebooks may share."""
 
     def __init__(self, shell: Any, folder: Path) -> None:
-        self._shell, self._folder = shell, folder
+        self.shell, self._folder = shell, folder
         self.queued = QueuedCells()
         # By notebook and cell id, the source as a model last saw it whole.
         self.seen: dict[tuple[str, str], str] = {}
@@ -43,14 +43,14 @@ class DocumentState:
 
     def best_known(self) -> Document | None:
         """The cells on screen, or else as last saved."""
-        return self.on_screen or read_without_page(self._shell, self._folder)
+        return self.on_screen or read_without_page(self.shell, self._folder)
 
     @property
     def file(self) -> Path | None:
         """The notebook's file, as far as the kernel can tell."""
         if self.on_screen:
             return self._folder / self.on_screen.name
-        return saved_path(self._shell, self._folder)
+        return saved_path(self.shell, self._folder)
 
     def _looked(self) -> _Look:
         if self._look is None:

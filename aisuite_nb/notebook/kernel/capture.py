@@ -14,24 +14,22 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
-from ...core.terminal import as_printed
 from ...core.text import HeadAndTail
-from ...data.describe import Description
 from ...data.images import figure_png, image_in, is_figure
+from ...data.outputs import Bundle, display_output
 from ...data.printing import wide_printing
 from ...privacy.secrets import redact
 from ...toolkits.code.child_output import child_output, write_to_descriptor
 from ...toolkits.code.execute import close_figures, is_drawn, open_figures
 from ...toolkits.code.python_tool import no_input
-from ...tools.context import Media
-from .display_text import Bundle, as_media, describe_display, is_progress_bar, last_state
+from ...toolkits.code.report import STREAM_EDGE, RunReport
+from .display_text import describe_display, is_progress_bar, last_state
 
-# `OutputCapture.outputs` has this many at most, and this much of each end of a stream.
+# `OutputCapture.outputs` has this many at most.
 MAX_OUTPUTS = 1000
-STREAM_EDGE = 50_000
 MAX_BARS = 5  # an inner loop makes a new one for each round
 BLANK: Bundle = {"text/plain": ""}
 
@@ -51,8 +49,8 @@ class Display:
     display_id: str | None = None
     is_result: bool = False
     slot: Slot | None = None
-    # What the model reads, where that says more than the bundle's text.
-    described: Description | None = None
+    # The bundle from which the model reads it.
+    described: Bundle = field(default_factory=dict)
 
 
 class OutputArea(Protocol):
@@ -66,7 +64,7 @@ running_cell: ContextVar[OutputArea | None] = ContextVar("running_cell", default
 
 
 class OutputCapture:
-    """Sends what this thread prints and displays to `write`, with what is printed by the threads,
+    """Sends what this thread prints and displays to `report`, with what is printed by the threads,
     processes and C code that it runs. Threads that were there before are left alone.
 
     With an `area`, all but plain text also becomes an ordinary output of that cell.
@@ -75,14 +73,11 @@ class OutputCapture:
     captured too, and holds nothing stale afterwards.
     """
 
-    def __init__(
-        self, shell: Any, write: Callable[[str | Media], None], area: OutputArea | None = None
-    ) -> None:
+    def __init__(self, shell: Any, report: RunReport, area: OutputArea | None = None) -> None:
         # A failure that a magic reported instead of raising.
         self.reported: BaseException | None = None
-        self.silent = True
         self._shell = shell
-        self._write = write
+        self._run_report = report
         self._area = area
         self._thread: int | None = None
         self._theirs: dict[str, Callable[..., Any]] = {}
@@ -106,11 +101,17 @@ class OutputCapture:
         return [_as_output(each) for each in self._outputs]
 
     @property
-    def outputs_to_keep(self) -> list[dict[str, Any]] | None:
+    def described_outputs(self) -> list[Any]:
+        """`outputs`, for `outputs_for_model`."""
+        return [
+            display_output(each.described) if isinstance(each, Display) else _as_output(each)
+            for each in self._outputs
+        ]
+
+    @property
+    def outputs_to_keep(self) -> list[dict[str, Any]]:
         """`outputs` for `%chat_keep`. Of one that the running cell holds already, only whether it
-        is a `table`. None if there is only printed text, which the call's result has."""
-        if [each[0] if isinstance(each, tuple) else None for each in self._outputs] == ["stdout"]:
-            return None
+        is a `table`."""
         return [
             {"table": "<table" in each.data.get("text/html", "")}
             if isinstance(each, Display) and not self._stays_in_card(each)
@@ -226,10 +227,9 @@ class OutputCapture:
         finally:
             self._thread = thread
 
-    def _send(self, output: str | Media) -> None:
-        self.silent = False
+    def _send(self, text: str) -> None:
         with self._paused():
-            self._write(output)
+            self._run_report.print(text)
 
     def _print(self, text: str, name: str = "stdout") -> int:
         if not isinstance(text, str):  # click tells text streams from binary ones by this
@@ -238,15 +238,14 @@ class OutputCapture:
             self._drain()
             self._clear_if_due()
             self._keep_text(text, name)
-            self._send(as_printed(text))
+            self._send(text)
         return len(text)
 
     def _print_from_elsewhere(self, text: str) -> None:
         if text:
-            self.silent = False
             self._keep_text(text, "stdout")
             with self._paused() if threading.get_ident() == self._thread else nullcontext():
-                self._write(as_printed(text))
+                self._run_report.print(text)
 
     def _keep_text(self, text: str, name: str) -> None:
         last = self._outputs[-1] if self._outputs else None
@@ -262,7 +261,7 @@ class OutputCapture:
         self._formatted = data, value  # `display` publishes this very bundle next
         return data, metadata
 
-    def _describe(self, data: Bundle) -> Description | None:
+    def _describe(self, data: Bundle) -> Bundle:
         (formatted, value), self._formatted = self._formatted, (None, None)
         value = value if formatted is None or data is formatted else None
         described = describe_display(data, value)
@@ -300,20 +299,20 @@ class OutputCapture:
             self._last_image = image[1]
         self._keep(display)
         if self._stays_in_card(display):
-            text = display.described.text if display.described else display.data["text/plain"]
-            self._send(as_printed(f"{text}\n"))
+            with self._paused():
+                self._run_report.print_value(display.described)
             return
         if self._cleared and not display.display_id:  # the next frame of an animation
             display.slot = self._cleared.pop(0)
         self._send_display(display)
 
     def _send_display(self, display: Display) -> None:
-        media = as_media(display.data, display.described)
-        if self._area is None:
-            self._send(media)
-        else:
-            self.silent = False
-            self._area.display(display, lambda: self._write(media))
+        with self._paused():
+            media = self._run_report.as_media(display.data, display.described)
+            if self._area is None:
+                self._run_report.write(media)
+            else:
+                self._area.display(display, lambda: self._run_report.write(media))
 
     def _keep(self, output: Display | tuple[str, HeadAndTail]) -> None:
         if len(self._outputs) < MAX_OUTPUTS:

@@ -1,56 +1,69 @@
-"""What the model reads of the things that its code displays."""
+"""What is known of a display while its value is alive, and that its bundle does not say."""
 
 import base64
 import contextlib
 import html
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from ...core.text import plain
 from ...core.wording import own
-from ...data.describe import Description, describe_result
-from ...data.images import image_in, is_figure, media_type_of, with_plotted
+from ...data.images import image_in, is_figure, with_plotted
 from ...data.kinds import is_a
-from ...privacy.policy import AttachmentLimits
-from ...privacy.secrets import redact
-from ...tools.context import Media
+from ...data.outputs import Bundle, with_description
+from ...toolkits.code.execute import is_drawn
 
-Bundle = dict[str, Any]
-_PLOTLY = "application/vnd.plotly.v1+json"
+# In an output's metadata: its place among the bundles that `describing_displays` gave.
+DESCRIBED = "aisuite_nb_described"
+_PROGRESS_BAR = own("[A progress bar is shown to the user.]")
 
 
-def describe_display(bundle: Bundle, value: object) -> Description | None:
-    """What says more than the bundle's text, if anything does. `value` is None if unknown."""
-    if image_in(bundle):
-        return None
-    if _PLOTLY in bundle:
-        from ...data.charts import describe_plotly_spec
-
-        found = describe_plotly_spec(bundle[_PLOTLY], AttachmentLimits(use="result"))
-        return replace(found, text=redact(found.text))
+def describe_display(bundle: Bundle, value: object) -> Bundle:
+    """The bundle from which the model reads this display. `value` is None if unknown."""
     if is_progress_bar(value):
-        return Description(own("[A progress bar is shown to the user.]"))
-    return None if value is None else describe_result(value)
+        return {"text/plain": _PROGRESS_BAR}
+    return bundle if value is None else with_description(bundle, value)
 
 
 @contextlib.contextmanager
-def noting_plots(shell: Any) -> Iterator[None]:
-    """Within it, a figure's PNG says what it plots, as those of `run_python` do."""
+def describing_displays(shell: Any) -> Iterator[list[Bundle]]:
+    """Within it, what a real cell displays is described as `run_python` would describe it.
+
+    The descriptions stay in the list that it yields, since the notebook must not save them.
+    """
     formatter = shell.display_formatter
     theirs = formatter.format
+    descriptions: list[Bundle] = []
 
     def format(value: Any, *args: Any, **keywords: Any) -> Any:
         data, metadata = theirs(value, *args, **keywords)
-        if is_figure(value) and (image := image_in(data)) and image[0] == "image/png":
-            data["image/png"] = base64.b64encode(with_plotted(image[1], value)).decode()
+        if not data:  # the value has displayed itself
+            return data, metadata
+        if is_figure(value):
+            if (image := image_in(data)) and image[0] == "image/png":
+                data["image/png"] = base64.b64encode(with_plotted(image[1], value)).decode()
+            return data, metadata
+        described = {} if is_drawn(value) else describe_display(data, value)
+        if described is not data:
+            metadata = metadata | {DESCRIBED: len(descriptions)}
+            descriptions.append(described)
         return data, metadata
 
     formatter.format = format
     try:
-        yield
+        yield descriptions
     finally:
         formatter.format = theirs
+
+
+def with_descriptions(outputs: list[dict[str, Any]], descriptions: list[Bundle]) -> list[Any]:
+    """The outputs of a cell that ran within `describing_displays`, for `outputs_for_model`."""
+    by_place = dict(enumerate(descriptions))
+    return [
+        output | {"data": by_place[place]}
+        if (place := output.get("metadata", {}).get(DESCRIBED)) in by_place
+        else output
+        for output in outputs
+    ]
 
 
 def is_progress_bar(value: object) -> bool:
@@ -62,19 +75,3 @@ def last_state(bar: Any) -> str:
     """The words on both sides of the bar."""
     words = (child.value for child in bar.children if isinstance(child.value, str))
     return " ".join(html.unescape(" ".join(words)).split())
-
-
-def as_media(bundle: Bundle, described: Description | None) -> Media:
-    """What the model reads of a display, with the form that a card can draw where no cell does."""
-    text = bundle.get("text/markdown") or bundle.get("text/plain", "")
-    if image := image_in(bundle):
-        return Media(*image, alt=text)
-    if described and described.image:
-        return Media(str(media_type_of(described.image)), described.image, alt=text)
-    text = (
-        (described and described.text) or plain(text) or f"[An output of type {next(iter(bundle))}]"
-    )
-    for kind in ("text/html", "text/markdown", "text/latex"):
-        if source := bundle.get(kind):
-            return Media(kind, source.encode(), alt=text)
-    return Media("text/plain", b"", alt=text)

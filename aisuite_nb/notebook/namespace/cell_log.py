@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 
 from ...core.ids import now
-from ...core.messages import image_part
-from ...core.terminal import as_printed, overprint
+from ...core.messages import IMAGE_TYPES, image_part
 from ...core.text import HeadAndTail, clip, count, fenced
 from ...core.wording import own
-from ...data import images
+from ...privacy.policy import Policy
 from ...privacy.secrets import redact
 
 if TYPE_CHECKING:
@@ -32,6 +31,8 @@ MAX_FINISHED = 2000
 MAX_IMAGES = 4
 _OUTPUT = 4000  # characters of one cell's output
 _EDGE = 50_000  # kept of each end until then, since a progress bar shrinks to its last state
+_MAX_OUTPUTS = 50
+_GAP = "[… outputs left out …]"
 _OURS = re.compile(
     r"^[ \t]*(?:\w+ *= *)?%%?(?:chat|agent|(?:re)?load_ext +aisuite_nb)", re.MULTILINE
 )
@@ -41,20 +42,33 @@ _OURS = re.compile(
 class _Cell:
     source: str
     id: str | None = None
-    printed: HeadAndTail = field(default_factory=lambda: HeadAndTail(_EDGE, _EDGE))
-    pictures: deque[tuple[str, bytes]] = field(default_factory=lambda: deque(maxlen=MAX_IMAGES))
+    # Printed text, and the bundles of displays. A long run loses its middle.
+    shown: list[HeadAndTail | dict[str, Any]] = field(default_factory=list)
 
     def print(self, text: str) -> None:
-        self.printed.add(text)
+        last = self.shown[-1] if self.shown else None
+        if not isinstance(last, HeadAndTail):
+            self._add(last := HeadAndTail(_EDGE, _EDGE))
+        last.add(text)
 
     def display(self, data: dict[str, Any]) -> None:
-        if (image := images.image_in(data)) and len(image[1]) <= images.MAX_BYTES:
-            self.pictures.append(image)
-        self.print(f"{data.get('text/markdown') or data.get('text/plain', '')}\n")
+        from ...data.outputs import light_bundle  # it would slow %load_ext
+
+        self._add(light_bundle(data))
+
+    def _add(self, output: HeadAndTail | dict[str, Any]) -> None:
+        self.shown.append(output)
+        if len(self.shown) > _MAX_OUTPUTS:
+            self.shown[_MAX_OUTPUTS // 2 : _MAX_OUTPUTS // 2 + 2] = [{"text/plain": _GAP}]
 
     @property
-    def output(self) -> str:
-        return clip(redact(overprint(as_printed(str(self.printed)))), _OUTPUT, parts=2)
+    def outputs(self) -> list[dict[str, Any]]:
+        return [
+            {"output_type": "stream", "text": str(each)}
+            if isinstance(each, HeadAndTail)
+            else {"output_type": "display_data", "data": each}
+            for each in self.shown
+        ]
 
 
 class CellLog:
@@ -82,25 +96,26 @@ class CellLog:
         self._running = None
         self._taps.clear()
 
-    def recent(
-        self, n: int, *, outputs: bool = True, without: Collection[str] = ()
-    ) -> "Attachment":
+    def recent(self, n: int, policy: Policy, *, without: Collection[str] = ()) -> "Attachment":
         """The last `n` cells that ran, but none that talks to a model, nor one whose id or source
         is in `without`."""
+        from ...data.outputs import outputs_for_model
+
         if not 0 < n <= MAX_CELLS:
             raise ValueError(f"--cells takes a number from 1 to {MAX_CELLS}, not {n}.")
         cells = [c for c in self._cells if c.id not in without and c.source not in without][-n:]
-        blocks = []
+        blocks, pictures = [], []
         for cell in cells:
+            read = outputs_for_model(cell.outputs, policy, cell.source)
             blocks.append(fenced(clip(cell.source, 10_000), "python"))
-            if outputs and cell.output:
-                blocks.append(f"Output:\n{fenced(cell.output)}")
+            if read.text:
+                blocks.append(f"Output:\n{fenced(clip(read.text, _OUTPUT, parts=2))}")
+            pictures += read.images
         title = (
             "The notebook cells that ran last, oldest first:" if cells else "No cell has run yet."
         )
-        pictures = [picture for cell in cells for picture in cell.pictures if outputs][-MAX_IMAGES:]
-        label = count(len(cells), "cell") + ("" if outputs else ", no outputs")
-        return _attachment(label, "\n\n".join([title, *blocks]), pictures)
+        text = "\n\n".join([title, *blocks])
+        return _attachment(count(len(cells), "cell"), text, pictures[-MAX_IMAGES:])
 
     @property
     def failed_source(self) -> str:
@@ -144,11 +159,15 @@ class CellLog:
             self._cells.append(cell)
             if result and result.success:
                 self.finished.append((now(), redact(cell.source)))
-            kept = 0
-            for each in reversed(self._cells):  # older pictures could never be sent
-                if kept >= MAX_IMAGES:
-                    each.pictures.clear()
-                kept += len(each.pictures)
+            self._drop_old_pictures()
+
+    def _drop_old_pictures(self) -> None:
+        """Only the last few could ever be sent."""
+        bundles = (each for cell in self._cells for each in cell.shown if isinstance(each, dict))
+        drawn = [bundle for bundle in bundles if not bundle.keys().isdisjoint(IMAGE_TYPES)]
+        for bundle in drawn[:-MAX_IMAGES]:
+            for kind in IMAGE_TYPES:
+                bundle.pop(kind, None)
 
     def _note_error(self, result: Any) -> str:
         error = result and (result.error_before_exec or result.error_in_exec)

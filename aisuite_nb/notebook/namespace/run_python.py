@@ -14,10 +14,10 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from ...core.messages import NO_OUTPUT
 from ...toolkits.code.execute import execute, failure_of
 from ...toolkits.code.python_tool import run_python_tool
-from ...tools.context import ToolError, current_call
+from ...toolkits.code.report import RunReport
+from ...tools.context import CallContext, current_call
 from ...tools.tool import Tool
 from ..instructions import RUN_PYTHON_DESCRIPTION
 from ..kernel.capture import OutputCapture, running_cell
@@ -47,28 +47,27 @@ def python_tool(shell: Any, undo: Undo | None = None) -> Tool:
 
     def run_python(code: str) -> None:
         call = current_call()
-        capture = OutputCapture(shell, call.write, running_cell.get())
+        report = RunReport(call, code)
+        capture = OutputCapture(shell, report, running_cell.get())
         with (undo or Undo()).watching(shell, code, call.notes):
-            failure = _run(shell, code, capture)
-        if failure:
-            raise ToolError(failure)
-        if capture.silent:
-            call.write(NO_OUTPUT)
-        if (outputs := capture.outputs_to_keep) is not None:
+            error = _run(shell, code, capture)
+        report.finish(failure_of(error, message=not call.privacy.guarded) if error else None)
+        outputs = capture.outputs_to_keep
+        only_printed = [output.get("name") for output in outputs] == ["stdout"]
+        if call.privacy.limited or not only_printed:  # otherwise the result's text has it all
             call.notes["outputs"] = outputs
 
     return run_python_tool(RUN_PYTHON_DESCRIPTION, run_python, undoable=True)
 
 
-def run_captured(shell: Any, code: str) -> tuple[list[dict[str, Any]], str | None]:
-    """Show nothing. Returns the outputs that a cell would have, and what went wrong."""
-    capture = OutputCapture(shell, lambda _: None)
-    failure = _run(shell, code, capture)
-    return capture.outputs, failure
+def run_unseen(shell: Any, code: str) -> tuple[OutputCapture, BaseException | None]:
+    """Show nothing. Returns the outputs that a cell would have, and what the code raised."""
+    capture = OutputCapture(shell, RunReport(CallContext(), code))
+    return capture, _run(shell, code, capture)
 
 
-def _run(shell: Any, code: str, capture: OutputCapture) -> str | None:
-    """Returns what went wrong, if anything did."""
+def _run(shell: Any, code: str, capture: OutputCapture) -> BaseException | None:
+    """Returns what the code raised."""
     try:
         with as_agent_code(), capture.active(), shell.builtin_trap:
             try:
@@ -84,7 +83,7 @@ def _run(shell: Any, code: str, capture: OutputCapture) -> str | None:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        return failure_of(error)
+        return error
     return None
 
 

@@ -109,7 +109,7 @@ def _check_rules(flags: Flags) -> None:
     from ...core.messages import PYTHON_TOOL
     from ...events import PermissionRule
     from ...permissions.rules import check_rule
-    from ..document.cells import CELL_TOOLS
+    from ..document.declarations import CELL_TOOLS
 
     for behavior in "allow", "deny":
         for text in getattr(flags, behavior):

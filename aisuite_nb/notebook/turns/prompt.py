@@ -15,6 +15,7 @@ from ..syntax.parser import MagicArgs
 from .audio import attach_audio, is_audio
 from .code_cells import CODE_REQUEST
 from .resources import Resources, variables_for
+from .tools import privacy_policy
 
 
 def prompt_of(session: Session, args: MagicArgs, models: Sequence[str]) -> Message:
@@ -56,7 +57,7 @@ def recent_cells(session: Session, args: MagicArgs) -> list[Attachment]:
     hidden = {
         key for c in (document.cells if document else ()) if c.hidden for key in (c.id, c.source)
     }
-    cells = session.cells.recent(args.flags.cells, outputs=not _guarded(args), without=hidden)
+    cells = session.cells.recent(args.flags.cells, privacy_policy(args.flags), without=hidden)
     return [cells.redacted(session.settings.redact)]
 
 

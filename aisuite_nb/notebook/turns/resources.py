@@ -17,13 +17,12 @@ from ..session.session import BUILT_IN, Session
 from ..session.thread_registry import NotebookThread
 from ..syntax.flags import Flags
 from ..syntax.parser import model_settings
-from ..undo.history import covered_tools
 from ..undo.turn import Undo
 from .address_consent import AddressConsent
 from .cell_access import CellAccess
 from .spec import TurnSpec
 from .system_prompt import SystemPrompt
-from .tools import for_kernel, named_tools, permissions, tool_policy
+from .tools import for_kernel, named_tools, permissions, privacy_policy, tool_policy
 
 if TYPE_CHECKING:
     from ...pipeline import GoalPipeline
@@ -64,12 +63,11 @@ class Resources:
     def middleware(self) -> list[MiddlewareBase]:
         """What stands between the loop and a model. Ask for it just before the reply."""
         session, flags, replay = self.session, self.spec.flags, self.replay
-        cells = self.cells.middleware(self.permissions)
         recorded = replay._models() if replay else ()
         download = DownloadConsent(session.downloads, self.unchosen_model, recorded)
         consent = [download, AddressConsent()]
         if replay is None:
-            return [*cells, *consent]
+            return [*consent]
         replay.strict, explicit = flags.strict, self.spec.args.explicit
         replay._records_scripts = bool(explicit.replay or not explicit.model)
         run = session.runs.current()
@@ -77,10 +75,10 @@ class Resources:
             run.recordings.add(replay)
             replay._begin(run.key)
         if flags.no_history or flags.each or session.document.on_screen:
-            return [*cells, replay, *consent]
+            return [replay, *consent]
         from .replay_advice import ReplayMissAdvice
 
-        return [*cells, ReplayMissAdvice(flags.thread), replay, *consent]
+        return [ReplayMissAdvice(flags.thread), replay, *consent]
 
     def thread_options(self, middleware: list[MiddlewareBase]) -> ThreadOptions:
         return ThreadOptions(
@@ -88,6 +86,7 @@ class Resources:
             middleware=middleware,
             permissions=self.permissions,
             tool_policy=self.tool_policy,
+            privacy=privacy_policy(self.spec.flags),
             max_turns=self.spec.flags.max_turns or MAX_TURNS,
             budget=self.spec.budget,
             before_write=self.undo.before_write,
@@ -126,7 +125,6 @@ def open_resources(session: Session, spec: TurnSpec, undo: Undo | None = None) -
         system = SystemPrompt(session, args, agent.model, has_tools=bool(added))
         cells = CellAccess(session, args, undo, agent, replay)
         tools = agent.tools = [*agent.tools, *cells.tools, *system.tools]
-    undo.covered |= covered_tools(tools)
     if not (tools or cells.asked):
         fix = "Add one with -T." if args.magic == "agent" else "Use %agent."
         why = f"is about tools, and this reply has none. {fix}"

@@ -10,14 +10,18 @@ from typing import Any
 from ...agents.agent import Agent, ContextConfig
 from ...agents.walk import walk_tools
 from ...core import plugins
+from ...core.messages import PLAN_TOOL, PYTHON_TOOL
 from ...core.text import did_you_mean, listing
 from ...data.mentions import look_up
 from ...events import PermissionRule
 from ...permissions.engine import PermissionEngine
 from ...permissions.policies import ToolPolicy, ToolPolicyContext, ToolPolicyDecision, consult
 from ...permissions.rules import READERS, WRITERS
+from ...privacy.columns import HiddenColumns
+from ...privacy.policy import Policy
 from ...tools.tool import Tool, as_tool, legal_name
-from ..document.cells import CELL_TOOLS
+from ..document.declarations import CELL_TOOLS
+from ..instruction_files import SKILL_TOOL
 from ..syntax.errors import UsageError
 from ..syntax.flags import BUILT_IN_TOOLS, Flags
 from ..syntax.parser import MagicArgs
@@ -164,19 +168,29 @@ def tool_policy(args: MagicArgs) -> ToolPolicy | None:
     return _EveryPolicy(policies) if len(policies) > 1 else next(iter(policies), None)
 
 
+def privacy_policy(flags: Flags) -> Policy:
+    """What `--rows` and `--hide` keep out of the outputs of code and cells."""
+    return Policy(flags.rows, HiddenColumns(flags.hide, flags.hide))
+
+
 def _rules(flags: Flags) -> list[tuple[str, str]]:
     return [*(("allow", rule) for rule in flags.allow), *(("deny", rule) for rule in flags.deny)]
 
 
+def _built_in_names() -> Iterator[str]:
+    """The tools of ours that a rule may name. Those that are slow to make come last."""
+    yield from (PYTHON_TOOL, *CELL_TOOLS, PLAN_TOOL, SKILL_TOOL)
+    for toolkit in BUILT_IN_TOOLS:
+        yield from filter(None, tool_names(built_in(toolkit, Path.cwd())))
+
+
 def unknown_tools(flags: Flags, namespaces: Any) -> Iterator[str]:
     """Words for each default rule whose tool is neither ours nor a function of the user's."""
-    from ...replay.entries import TOOLKITS
-
     for flag, rule in _rules(flags):
         name = PermissionRule.parse(rule).tool_name
         found, value = look_up(name, namespaces)
-        if name not in TOOLKITS and not (found and is_tools(value)):
+        if not (found and is_tools(value)) and name not in _built_in_names():
             yield (
                 f"--{flag} {rule} does nothing until an agent has a tool named {name}."
-                f"{did_you_mean(name, TOOLKITS)}"
+                f"{did_you_mean(name, _built_in_names())}"
             )

@@ -127,11 +127,12 @@ def _read(field: Field, before: Any) -> Any:
 
 
 def _check(tool: Tool | None, arguments: Arguments) -> None:
-    if tool:
-        keywords = tool.validate(json.loads(json.dumps(arguments)))
-        if tool.access:
-            tool.access(keywords)
-    if tool and tool.view == "python" and isinstance(code := arguments.get("code"), str):
+    if tool is None:
+        return
+    keywords = tool.validate(json.loads(json.dumps(arguments)))
+    if tool.access:
+        tool.access(keywords)
+    if code := tool.code_in(keywords):
         try:
             ast.parse(TransformerManager().transform_cell(code))
         except SyntaxError as error:

@@ -4,23 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...agents.walk import agent_behind, walk_tools
-from ...core.messages import OUTPUT_TOOL, PLAN_TOOL, READ_RESULT, Message, meta_of
+from ...core.messages import Message, meta_of
 from ...core.text import listing
-from ...tools.tool import Tool
 from .turn import MEMORY_CAP, Undo
 
 MAX_TURNS = 200
-# The loop adds these itself, and they touch only the thread.
-_LOOP_TOOLS = {
-    OUTPUT_TOOL,
-    PLAN_TOOL,
-    READ_RESULT,
-    "TaskCreate",
-    "TaskGet",
-    "TaskList",
-    "TaskUpdate",
-}
 _NOT_KEPT = (
     f"What its tools changed remains: copies are kept only for the last {MAX_TURNS} turns, until "
     "a restart or an undo."
@@ -54,7 +42,8 @@ class UndoHistory:
     ) -> None:
         """Add a turn that has ended or paused. The oldest give up their copies to make room."""
         self._left = None
-        unknown = list(dict.fromkeys(n for n in _tools_run(messages) if n not in undo.covered))
+        lasting = (result for result in _results(messages) if not meta_of(result).get("undoable"))
+        unknown = list(dict.fromkeys(result.get("name", "a tool") for result in lasting))
         if before := self._turns.pop(turn, None):  # it was resumed, from another cell
             cell = before.cell
         for old in list(self._turns)[: -MAX_TURNS + 1]:
@@ -82,7 +71,7 @@ class UndoHistory:
         """
         if not (last := self._turns.pop(turn, None)):
             self._left = None
-            return _NOT_KEPT if any(_tools_run(messages)) else ""
+            return _NOT_KEPT if any(_results(messages)) else ""
         replaced = [
             id
             for id, other in reversed(self._turns.items())
@@ -108,28 +97,13 @@ class UndoHistory:
         return said or "The last undo left nothing alone."
 
 
-def covered_tools(tools: Sequence[Any]) -> set[str]:
-    """The names of those that change nothing, or that keep their changes in the turn's undo.
-
-    Sub-agents' tools count too, and a name that two share is covered only if both are.
-    """
-    covered: dict[str, bool] = {}
-    for tool in walk_tools(tools):
-        if not agent_behind(tool):
-            name = tool.name if isinstance(tool, Tool) else getattr(tool, "__name__", "")
-            covered[name] = covered.get(name, True) and isinstance(tool, Tool) and _is_covered(tool)
-    return {name for name in covered if covered[name]} | _LOOP_TOOLS
-
-
-def _is_covered(tool: Tool) -> bool:
-    return tool.metadata.read_only or tool.undoable
-
-
-def _tools_run(messages: Sequence[Message]) -> Iterator[str]:
+def _results(messages: Sequence[Message]) -> Iterator[Message]:
+    """Of the calls that ran, also in sub-agents."""
     for message in messages:
         meta = meta_of(message)
         if "subagent" in meta:
-            yield from _tools_run(meta["subagent"]["messages"])
+            yield from _results(meta["subagent"]["messages"])
         elif message["role"] == "tool" and meta.get("state") != "denied":
             refused = meta.get("state") == "error" and "by" not in meta
-            yield from [] if refused else [message.get("name", "a tool")]
+            if not refused:
+                yield message

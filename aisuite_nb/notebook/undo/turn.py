@@ -31,13 +31,9 @@ class _Change:
 
 
 class Undo:
-    """Make one for each turn, and call `finish` whenever its reply ends or pauses.
-
-    `covered` names the tools that change nothing, or whose changes are kept here.
-    """
+    """Make one for each turn, and call `finish` whenever its reply ends or pauses."""
 
     def __init__(self, memory_cap: int = MEMORY_CAP) -> None:
-        self.covered: set[str] = set()
         self._cap, self._size_after = memory_cap, 0
         self._account = Account(memory_cap)
         self._variables = ChangedVariables(self._account)

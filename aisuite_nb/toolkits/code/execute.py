@@ -2,6 +2,8 @@
 
 import ast
 import asyncio
+import base64
+import contextlib
 import inspect
 import linecache
 import re
@@ -14,15 +16,20 @@ from pathlib import Path
 from typing import Any
 
 from ...core.text import clip, plain
-from ...data.describe import describe_result
-from ...data.images import figure_png, is_figure, media_type_of
-from ...data.kinds import is_a
+from ...data.images import figure_png, is_figure
+from ...data.kinds import is_a, is_frame
+from ...data.outputs import MESSAGE_WITHHELD, Bundle, with_description
 from ...privacy.secrets import redact
-from ...tools.context import Media
 
 PACKAGE = str(Path(__file__).parents[2])
 _LIBRARIES = (PACKAGE, sysconfig.get_path("stdlib"), "<frozen", "<decorator-gen")
 _CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
+_REPR_METHODS = {
+    "text/html": "_repr_html_",
+    "text/markdown": "_repr_markdown_",
+    "text/latex": "_repr_latex_",
+    "application/json": "_repr_json_",
+}
 
 
 def execute(
@@ -48,26 +55,39 @@ def execute(
     return None if source.rstrip().endswith(";") else value
 
 
-def run_plainly(code: str, namespace: dict[str, Any], send: Callable[[str | Media], None]) -> None:
-    """Run `code` with no IPython, and send its last expression and its new figures."""
+def run_plainly(code: str, namespace: dict[str, Any], show: Callable[[Bundle], None]) -> None:
+    """Run `code` with no IPython, and show its last expression and its new figures."""
     earlier = open_figures()
     value: Any = None
     try:
         value = execute(code, namespace)
         if value is not None and not is_figure(value) and not is_drawn(value):
-            found = describe_result(value)
-            if found and found.image:
-                send(Media(str(media_type_of(found.image)), found.image))
-            else:
-                send(f"{found.text if found else repr(value)}\n")
+            show(_bundle_of(value))
     finally:
         figures = [figure for figure in open_figures() if figure not in earlier]
+        shown = [*figures, value] if is_figure(value) and value not in figures else figures
         try:
-            for figure in dict.fromkeys([*figures, *[value] * is_figure(value)]):
+            for figure in shown:
                 if figure.axes:
-                    send(Media("image/png", figure_png(figure), repr(figure)))
+                    png = base64.b64encode(figure_png(figure)).decode()
+                    show({"image/png": png, "text/plain": repr(figure)})
         finally:
             close_figures(figures)
+
+
+def _bundle_of(value: Any) -> Bundle:
+    """As IPython would format it, in the media types that a model can read."""
+    described = with_description({}, value)
+    if described and not is_frame(value):
+        return described
+    bundle: Bundle = {"text/plain": repr(value)}
+    for kind, method in _REPR_METHODS.items():
+        with contextlib.suppress(Exception):  # IPython too goes on without a form that fails
+            form = getattr(value, method)()
+            form = form[0] if isinstance(form, tuple) else form  # it may come with metadata
+            if isinstance(form, dict | list if kind == "application/json" else str):
+                bundle[kind] = form
+    return with_description(bundle, value)
 
 
 def open_figures() -> list[Any]:
@@ -91,12 +111,12 @@ def is_drawn(value: Any) -> bool:
     return is_a(part, "matplotlib.artist", "Artist") and bool(open_figures())
 
 
-def failure_of(error: BaseException) -> str:
-    """What the model is told of the exception that ended its code."""
+def failure_of(error: BaseException, *, message: bool) -> str:
+    """What the model is told of the exception that ended its code. The `message` may quote data."""
     if isinstance(error, SystemExit):
-        status = "" if error.code is None else repr(error.code)
+        status = repr(error.code) if message and error.code is not None else ""
         return f"The code stopped at exit({status}). The kernel and its variables are still there."
-    return format_error(error)
+    return format_error(error, message=message)
 
 
 def format_error(error: BaseException, *, message: bool = True) -> str:
@@ -110,7 +130,7 @@ def format_error(error: BaseException, *, message: bool = True) -> str:
     text = stack and f"Traceback (most recent call last):\n{stack}"
     # These two quote only code.
     if not message and not isinstance(error, SyntaxError | NameError):
-        return f"{text}{type(error).__name__} (the user withheld its message)"
+        return f"{text}{type(error).__name__} {MESSAGE_WITHHELD}"
     text += _last_lines(error)
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     if cause and _last_lines(cause) != _last_lines(error):

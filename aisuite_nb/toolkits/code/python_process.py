@@ -1,6 +1,5 @@
 """`run_python` in a process of its own, with limits of time and memory."""
 
-import base64
 import contextlib
 import functools
 import json
@@ -20,11 +19,11 @@ from typing import Any, Self
 from ...core.bridge import on_worker
 from ...core.options import require_positive
 from ...privacy.secrets import child_environment
-from ...tools.context import Media, ToolError, current_call
+from ...tools.context import ToolError, current_call
 from ..filesystem.access import Folder, existing_folder
 from ..process import end_group, if_killed
 from .child_output import OutputPipe
-from .python_tool import call_output, run_python_tool, text_of_call
+from .python_tool import run_python_tool, text_of_call
 
 _DESCRIPTION = (
     "Run Python code in a process of its own, in the folder that has the files. Its variables "
@@ -109,19 +108,22 @@ class PythonProcess:
         await on_worker(functools.partial(self._run, code))
 
     def _run(self, code: str) -> None:
-        with self._lock, call_output() as write:
+        from .report import RunReport  # the describers are slow to import
+
+        call = current_call()
+        report = RunReport(call, code)
+        with self._lock:
             variables = b"" if self._worker else self._variables
             worker = self._worker = self._worker or _Worker(self._folder)
             try:
-                with worker.running(code, variables, write):
+                with worker.running((code, variables, not call.privacy.guarded), report.print):
                     reply = self._wait(worker)
             except BaseException:
                 self.close()
                 raise
-            for media_type, data, alt in reply["images"]:
-                write(Media(media_type, base64.b64decode(data), alt))
-            if reply["failure"]:
-                raise ToolError(reply["failure"])
+        for bundle in reply["displays"]:
+            report.print_value(bundle)
+        report.finish(reply["failure"])
 
     def _wait(self, worker: "_Worker") -> dict[str, Any]:
         """The worker's reply. Raises ToolError if the worker is not fit for another call."""
@@ -196,13 +198,16 @@ class _Worker:
         threading.Thread(target=_read, args=(self.process, self._replies), daemon=True).start()
 
     @contextlib.contextmanager
-    def running(self, code: str, variables: bytes, write: Callable[[str], None]) -> Iterator[None]:
-        """Start the code. Within the block, its output goes to `write`."""
+    def running(
+        self, request: tuple[str, bytes, bool], write: Callable[[str], None]
+    ) -> Iterator[None]:
+        """Start the code of a request, which has the arguments of the worker's `_run`. Within the
+        block, what it prints goes to `write`."""
         assert self.process.stdin
         self._output.write = write
         try:
             with contextlib.suppress(BrokenPipeError):  # waiting for the reply will say why
-                pickle.dump((code, variables), self.process.stdin)
+                pickle.dump(request, self.process.stdin)
                 self.process.stdin.flush()
             yield
         finally:

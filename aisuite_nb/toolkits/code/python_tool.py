@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from ...core.messages import NO_OUTPUT, PYTHON_TOOL
-from ...core.terminal import as_printed, overprint
+from ...core.messages import PYTHON_TOOL
+from ...core.terminal import overprint
 from ...tools.context import CallContext, Media, ToolError, current_call, running
 from ...tools.tool import Parameter, Tool, ToolMetadata, set_tool_fields, simple_tool
 from .child_output import child_output, write_to_descriptor
@@ -49,12 +49,21 @@ def python(namespace: dict[str, Any] | None = None) -> list[Callable[..., Any]]:
 
     def run(code: str) -> None:
         from .execute import failure_of, run_plainly
+        from .report import RunReport
 
-        with call_output() as write, _one_at_a_time, _captured(write) as send:
+        call, failure = current_call(), None
+        report = RunReport(call, code)
+        with _one_at_a_time, _captured(report.print) as drain:
+
+            def show(bundle: dict[str, Any]) -> None:
+                drain()
+                report.print_value(bundle)
+
             try:
-                run_plainly(code, variables, send)
+                run_plainly(code, variables, show)
             except (Exception, SystemExit) as error:
-                raise ToolError(failure_of(error)) from error
+                failure = failure_of(error, message=not call.privacy.guarded)
+        report.finish(failure)
 
     def run_python(code: str) -> str:
         """Run the code, and return the text that a model would read."""
@@ -82,21 +91,6 @@ def run_python_tool(
     )
 
 
-@contextlib.contextmanager
-def call_output() -> Iterator[Callable[[str | Media], None]]:
-    """A way to write to the current call, which says so if it succeeds with nothing written."""
-    call, silent = current_call(), True
-
-    def write(output: str | Media) -> None:
-        nonlocal silent
-        silent = False
-        call.write(as_printed(output) if isinstance(output, str) else output)
-
-    yield write
-    if silent:
-        call.write(NO_OUTPUT)
-
-
 def text_of_call(function: Callable[[str], None], code: str) -> str:
     """Call the tool with no agent. A failure is part of the text."""
     outputs: list[str | Media] = []
@@ -118,13 +112,14 @@ def no_input(*_: object, **__: object) -> NoReturn:
 
 
 @contextlib.contextmanager
-def _captured(write: Callable[[str | Media], None]) -> Iterator[Callable[[str | Media], None]]:
-    """Take what this thread and its children print. Yields `write`, kept in order with that."""
+def _captured(write: Callable[[str], None]) -> Iterator[Callable[[], None]]:
+    """Take what this thread and its children print. Yields a function that hands over what the
+    children have printed so far."""
     thread, process = threading.get_ident(), os.getpid()
 
-    def send(output: str | Media) -> None:
+    def send(text: str) -> None:
         drain()
-        write(output)
+        write(text)
 
     def printed(text: str) -> int:
         if not isinstance(text, str):
@@ -141,4 +136,4 @@ def _captured(write: Callable[[str | Media], None]) -> Iterator[Callable[[str | 
         for owner, name, ours in (*replaced, (builtins, "input", no_input)):
             stack.callback(setattr, owner, name, theirs := getattr(owner, name))
             setattr(owner, name, on_this_thread(ours, theirs))
-        yield send
+        yield drain

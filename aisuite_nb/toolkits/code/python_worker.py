@@ -15,7 +15,6 @@ import warnings
 from typing import Any
 
 from ...data.printing import wide_printing
-from ...tools.context import Media
 from .child_output import flush_c_streams
 from .execute import failure_of, run_plainly
 from .python_tool import no_input
@@ -35,33 +34,28 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(EOFError):
         while True:
-            code, variables = pickle.load(requests)
-            print(json.dumps(_run(code, variables, vars(module))), file=replies, flush=True)
+            code, variables, message = pickle.load(requests)
+            reply = _run(code, variables, message, vars(module))
+            print(json.dumps(reply, default=str, skipkeys=True), file=replies, flush=True)
 
 
-def _run(code: str, variables: bytes, namespace: dict[str, Any]) -> dict[str, Any]:
-    images: list[list[str]] = []
+def _run(code: str, variables: bytes, message: bool, namespace: dict[str, Any]) -> dict[str, Any]:
+    """Without `message`, a failure leaves out the exception's own words."""
+    displays: list[dict[str, Any]] = []
     failure = None
-
-    def send(output: str | Media) -> None:
-        if isinstance(output, Media):
-            images.append([output.media_type, output.base64, output.alt])
-        else:
-            sys.stdout.write(output)
-
     try:
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             namespace |= pickle.loads(variables) if variables else {}
             _import_frame_libraries(code)
             with wide_printing():
-                run_plainly(code, namespace, send)
+                run_plainly(code, namespace, displays.append)
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
     except BaseException as error:
-        failure = failure_of(error)
+        failure = failure_of(error, message=message)
     flush_c_streams()
-    return {"images": images, "failure": failure}
+    return {"displays": displays, "failure": failure}
 
 
 def _import_frame_libraries(code: str) -> None:

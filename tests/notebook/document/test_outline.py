@@ -49,7 +49,7 @@ def test_outputs_are_text_without_secrets(monkeypatch):
     cell = Cell("a", "code", "", outputs=outputs)
     text = outputs_text(cell, ALL)
     assert text.startswith("100%\n") and key not in text
-    assert text.endswith("[A plotly chart, title: Sales. Traces: bar.]\nKeyError: 'Ann'")
+    assert text.endswith("plotly chart, 1 trace\ntitle: Sales\n- bar; y: 1\nKeyError: 'Ann'")
     assert not {"Ann", "Sales", "100%"} & set(outputs_text(cell, AttachmentLimits(0)).split())
 
 

@@ -8,6 +8,7 @@ import numpy as np, pandas as pd
 from aisuite_nb.notebook.namespace.cell_log import CellLog
 from aisuite_nb.notebook.namespace.run_python import python_tool
 from aisuite_nb.notebook.undo.turn import Undo
+from aisuite_nb.privacy.policy import Policy
 
 %load_ext aisuite_nb
 log = CellLog(get_ipython())

@@ -1,6 +1,7 @@
 import pytest
 
 from aisuite_nb.notebook.namespace.cell_log import CellLog
+from aisuite_nb.privacy.policy import Policy
 
 
 @pytest.fixture
@@ -24,18 +25,18 @@ def test_recent_cells_come_with_their_outputs_but_not_our_own(shell, log):
         "display(56)",
     ):
         shell.run_cell(source, store_history=True)
-    assert text(log.recent(3)).split("\n\n")[1:] == [
+    assert text(log.recent(3, Policy())).split("\n\n")[1:] == [
         *["```python\nprint(6 * 7)\n```", "Output:\n```\n42\n```"],
         *["```python\n%%capture\nprint(1)\n```"],
         *["```python\ndisplay(56)\n```", "Output:\n```\n56\n```"],
     ]
-    assert "42" not in text(log.recent(3, outputs=False))
+    assert "42" not in text(log.recent(3, Policy(rows=0)))
 
 
 def test_long_output_keeps_its_ends_and_pictures_go_as_images(shell, log):
     shell.run_cell("for n in range(3000): print('line', n)")
     shell.run_cell("from PIL import Image\nfor _ in range(6): display(Image.new('L', (1, 1)))")
-    attachment = log.recent(2)
+    attachment = log.recent(2, Policy())
     assert all(words in text(attachment) for words in ("line 0\n", "left out", "line 2999\n"))
     assert [part["type"] for part in attachment.parts] == ["text", *["image_url"] * 4]
 
@@ -70,7 +71,7 @@ def test_asking_for_what_is_not_there_is_refused(log):
     with pytest.raises(ValueError, match="No cell has failed"):
         log.last_error()
     with pytest.raises(ValueError, match="from 1 to 50"):
-        log.recent(51)
+        log.recent(51, Policy())
 
 
 def test_listening_does_not_pile_up_from_cell_to_cell(shell, log):

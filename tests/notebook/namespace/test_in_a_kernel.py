@@ -123,7 +123,9 @@ def test_the_log_has_recent_cells_and_the_last_error(kernel):
     kernel.run("print('one'); display('two'); 'three'")
     kernel.run("await asyncio.sleep(0); print('four')")
     kernel.run("d={'a':1}; d['b']", check=False)
-    recent, error = kernel.value("[a.parts[0]['text'] for a in (log.recent(4), log.last_error())]")
+    recent, error = kernel.value(
+        "[a.parts[0]['text'] for a in (log.recent(4, Policy()), log.last_error())]"
+    )
     assert "one\n'two'\n'three'\n" in recent
     assert "four\n" in recent
     assert "```python\nd={'a':1}; d['b']\n```" in error

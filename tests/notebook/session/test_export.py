@@ -8,6 +8,7 @@ from nbclient import NotebookClient
 
 import aisuite_nb as ai
 from aisuite_nb.mock import call
+from aisuite_nb.notebook.document.declarations import RUN
 from aisuite_nb.notebook.session.export import export
 from aisuite_nb.tools.tool import set_tool_fields
 from tests.support.transcripts import PNG, Page, approve, thread_on, watch
@@ -17,7 +18,7 @@ from tests.support.transcripts import PNG, Page, approve, thread_on, watch
 async def state():
     namespace = {"given": 2}
 
-    @partial(set_tool_fields, view="python")
+    @partial(set_tool_fields, view="python", code=lambda call: call["code"])
     def run_python(code: str):
         exec(code, namespace)
         return ai.Media("image/png", PNG, "A figure")
@@ -65,7 +66,7 @@ def test_the_notebook_runs_what_ran_and_nothing_else(state):
 
 
 async def test_the_notebook_names_the_variables_that_it_needs():
-    @partial(set_tool_fields, view="python")
+    @partial(set_tool_fields, view="python", code=lambda call: call["code"])
     def run_python(code: str):
         pass
 
@@ -80,7 +81,7 @@ async def test_the_notebook_has_the_cells_that_ran_and_names_other_calls():
     def run_cell(id: str):
         ai.current_call().notes["ran"] = id
 
-    tools = [ai.tool(run_cell, preview=lambda _: "total = 1"), ai.tool(lambda: 1, name="mail")]
+    tools = [RUN.tool(run_cell, code=lambda id: "total = 1"), ai.tool(lambda: 1, name="mail")]
     thread = thread_on([call("run_cell", id="a"), call("mail"), "Sent."], *tools)
     await thread.reply("go")
     _, prompt, code, answer = nbformat.read(export(thread.state, "a.ipynb"), 4).cells

@@ -1,0 +1,113 @@
+"""What a model is told of each cell tool. The real tools and their stand-ins share it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.messages import ToolView
+from ...tools.context import ToolError
+from ...tools.tool import Arguments, Parameter, Tool, ToolMetadata, simple_tool
+from ..kernel.page import NoPageError, PageError
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    title: str
+    description: str
+    parameters: dict[str, Parameter]
+    view: ToolView | None = None
+    read_only: bool = False
+
+    def tool(self, function: Callable[..., Any], **hooks: Callable[..., Any]) -> Tool:
+        """`hooks` are the tool's `preview`, `code` and the like. As `function` does, each takes
+        the call's arguments as keywords."""
+        risk = "low" if self.read_only else "high"
+        return simple_tool(
+            self.name,
+            self.description,
+            _with_plain_errors(function),
+            self.parameters,
+            metadata=ToolMetadata(category="notebook", risk_level=risk, read_only=self.read_only),
+            title=self.title,
+            view=self.view,
+            toolkit="notebook",
+            undoable=True,
+            **{name: _of_arguments(hook) for name, hook in hooks.items()},
+        )
+
+
+def _of_arguments(hook: Callable[..., Any]) -> Callable[[Arguments], Any]:
+    return lambda arguments: _with_plain_errors(hook)(**arguments)
+
+
+def _with_plain_errors(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **keywords: Any) -> Any:
+        try:
+            return function(*args, **keywords)
+        except NoPageError as error:
+            raise ToolError(
+                f"The notebook cannot be reached: {error}. A change that was under way may or may "
+                "not have been made."
+            ) from None
+        except PageError as error:
+            raise ToolError(str(error)) from None
+
+    return call
+
+
+def code_to_run(source: str, type: str = "code", run: bool = True, **_: Any) -> str | None:
+    """The `code` of a call that gives a cell its source."""
+    return source if run and type == "code" else None
+
+
+_ID = Parameter(str, "The cell's id.")
+_SOURCE = Parameter(str, "The cell's whole source.")
+_RUN = Parameter(bool, "Run it now. True by default.", required=False)
+
+READ = Declaration(
+    "read_cells",
+    "Read the notebook",
+    "Read the user's notebook. With no ids, get an outline with each cell's id. With ids, get "
+    "those cells whole. A range, FIRST..LAST, gives an outline of that part.",
+    {
+        "ids": Parameter(list, "Cell ids.", required=False),
+        "outputs": Parameter(bool, "Include outputs. True by default.", required=False),
+    },
+    read_only=True,
+)
+INSERT = Declaration(
+    "insert_cell",
+    "Add a cell",
+    "Add a cell to the notebook, run it, and get its output. Use this for every step that the "
+    "user would keep: loading, cleaning, results, charts. Keep quick looks at the data in "
+    "run_python. The cells must run from top to bottom in a new kernel, so they cannot rely "
+    "on imports or variables made in run_python. If one fails, fix it with edit_cell.",
+    {
+        "source": _SOURCE,
+        "after": Parameter(
+            str, "The id of the cell above it. By default, below your last.", required=False
+        ),
+        "type": Parameter(str, required=False, choices=("code", "markdown")),
+        "run": _RUN,
+    },
+    "python",
+)
+EDIT = Declaration(
+    "edit_cell",
+    "Edit a cell",
+    "Replace the source of a cell that you have read or added, and run it.",
+    {"id": _ID, "source": _SOURCE, "run": _RUN},
+    "edit",
+)
+DELETE = Declaration(
+    "delete_cell", "Delete a cell", "Delete a cell of the notebook.", {"id": _ID}, "edit"
+)
+RUN = Declaration(
+    "run_cell",
+    "Run a cell",
+    "Run a cell of the notebook, and get its output.",
+    {"id": _ID},
+    "python",
+)
+CELL_TOOLS = tuple(each.name for each in (READ, INSERT, EDIT, DELETE, RUN))

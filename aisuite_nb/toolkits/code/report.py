@@ -1,0 +1,81 @@
+"""Code's output on its way to the call's card and to the model, while the code runs."""
+
+from ...core.messages import NO_OUTPUT
+from ...core.terminal import as_printed
+from ...core.text import HeadAndTail
+from ...core.wording import own
+from ...data.outputs import WITHHELD, Bundle, Output, display_output, outputs_for_model
+from ...tools.context import CallContext, Media, ToolError
+
+# Of a stream that is kept, this much of each end.
+STREAM_EDGE = 50_000
+WHY_WITHHELD = own(
+    "The user sees all output. You get only tables that the code displays and does not print, "
+    "without the values that are kept out."
+)
+_DRAWABLE = ("text/html", "text/markdown", "text/latex")
+
+
+class RunReport:
+    """For one run of `source`. What the call's privacy policy keeps from the model is still shown
+    on the card."""
+
+    def __init__(self, call: CallContext, source: str) -> None:
+        self._call, self._source = call, source
+        self._silent, self._withheld = True, False
+        # Under a policy, printed text is judged whole, when something else follows it.
+        self._unjudged = HeadAndTail(STREAM_EDGE, STREAM_EDGE)
+
+    def print(self, text: str) -> None:
+        self._silent = False
+        if self._call.privacy.limited:
+            self._call.show(as_printed(text))
+            self._unjudged.add(text)
+        else:
+            self._call.write(as_printed(text))
+
+    def print_value(self, bundle: Bundle) -> None:
+        """For a value that the card shows as text, or as a picture."""
+        text, images = self._read(display_output(bundle))
+        if images:
+            self._call.write(Media(*images[0], alt=text))
+            return
+        if self._call.privacy.limited:
+            self._call.show(as_printed(f"{bundle.get('text/plain', '')}\n"))
+        self._call.write(f"{text}\n")
+
+    def as_media(self, shown: Bundle, described: Bundle) -> Media:
+        """For a display that the user sees as `shown`, and the model as `described`."""
+        text, images = self._read(display_output(described))
+        if images:
+            return Media(*images[0], alt=text)
+        for kind in _DRAWABLE:
+            if source := shown.get(kind):
+                return Media(kind, source.encode(), alt=text)
+        return Media("text/plain", b"", alt=text)
+
+    def write(self, media: Media) -> None:
+        self._call.write(media)
+
+    def finish(self, failure: str | None = None) -> None:
+        """Raises ToolError for the `failure`."""
+        self._judge_printed()
+        if self._withheld:
+            self._call.write(f"{WHY_WITHHELD}\n")
+        if failure:
+            raise ToolError(failure)
+        if self._silent:
+            self._call.write(NO_OUTPUT)
+
+    def _read(self, output: Output) -> tuple[str, list[tuple[str, bytes]]]:
+        self._judge_printed()
+        read = outputs_for_model([output], self._call.privacy, self._source)
+        self._silent = False
+        self._withheld |= read.text == WITHHELD
+        return read.text, read.images
+
+    def _judge_printed(self) -> None:
+        if self._unjudged.size:
+            printed, self._unjudged = self._unjudged, HeadAndTail(STREAM_EDGE, STREAM_EDGE)
+            text, _ = self._read({"output_type": "stream", "text": str(printed)})
+            self._call.write(f"{text}\n")
