@@ -77,7 +77,7 @@ def test_the_surface_is_as_listed():
 
 
 def test_a_signature_leaves_out_what_only_the_package_passes():
-    assert list(inspect.signature(ai.Study).parameters) == []
+    assert list(inspect.signature(ai.Tool).parameters)[-2:] == ["title", "view"]
 
 
 def test_the_package_is_typed_and_its_import_loads_nothing():

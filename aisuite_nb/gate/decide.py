@@ -118,7 +118,7 @@ def _prepare(gate: GateContext, decision: GateDecision) -> Tool:
         raise ToolError(f"Invalid arguments for {call.name}: {error}") from None
     if tool.access:
         tool.access(decision.keywords)
-    decision.code = tool.code_in(decision.keywords)
+    decision.code = tool._code_in(decision.keywords)
     # The edit of a cell puts the cell's secrets back by itself.
     restores = tool.toolkit == "notebook" and tool.view == "edit"
     if tool.gated and not (tool.metadata.read_only or restores) and _has_stand_in(arguments):

@@ -56,7 +56,7 @@ class CallAccess:
 
     @cached_property
     def code(self) -> str | None:
-        return self.tool.code_in(self.arguments)
+        return self.tool._code_in(self.arguments)
 
     @cached_property
     def counts_as_code(self) -> bool:

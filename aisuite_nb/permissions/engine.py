@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..core.messages import PYTHON_TOOL
+from ..core.signatures import internal_arguments
 from ..events import PermissionBehavior, PermissionRule
 from ..tools.tool import Arguments, Tool
 from .access import CallAccess
@@ -59,6 +60,7 @@ _REFUSALS = {
 }
 
 
+@internal_arguments(starting_at="hidden")
 @dataclass
 class PermissionDecision:
     """Whether a call may run, and why.

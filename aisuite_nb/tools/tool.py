@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 from ..core.messages import ToolDisplay, ToolView
+from ..core.signatures import internal_arguments
 from ..events import PermissionRule
 from .arguments import decode_arguments, object_schema
 from .arguments import legal_name as legal_name
@@ -87,6 +88,7 @@ class ToolSpec(dict[str, Any]):
     toolkit = ""
 
 
+@internal_arguments(starting_at="toolkit")
 @dataclass
 class Tool:
     """A tool with a JSON schema of your own. For a Python function, `tool` is simpler.
@@ -156,7 +158,7 @@ class Tool:
         spec.toolkit = self.toolkit
         return spec
 
-    def code_in(self, arguments: Arguments) -> str | None:
+    def _code_in(self, arguments: Arguments) -> str | None:
         """The Python that a call with these validated arguments runs, or None if it runs none."""
         return self.code(arguments) if self.code else None
 

@@ -132,7 +132,7 @@ def _check(tool: Tool | None, arguments: Arguments) -> None:
     keywords = tool.validate(json.loads(json.dumps(arguments)))
     if tool.access:
         tool.access(keywords)
-    if code := tool.code_in(keywords):
+    if code := tool._code_in(keywords):
         try:
             ast.parse(TransformerManager().transform_cell(code))
         except SyntaxError as error:
