@@ -24,8 +24,8 @@ class Approvals:
     """What has been allowed on a thread in this process. It is never stored."""
 
     grants: list[PermissionRule] = field(default_factory=list)
-    # The policy that passed a call before the user was asked, and that call's id and input.
-    cleared: tuple[ToolPolicy | None, str, str] | None = None
+    # By call id, while the user is asked: the policy that has passed the call, its tool and input.
+    cleared: dict[str, tuple[ToolPolicy | None, str, str]] = field(default_factory=dict)
     # The tool that the latest question was about, be it a sub-agent's or an MCP server's.
     asking: Tool | None = None
 

@@ -42,6 +42,8 @@ def describe_error(error: BaseException) -> str:
 
 
 async def decide(gate: GateContext, call: ToolCall, answer: Answer | None = None) -> GateDecision:
+    if call.id not in gate.questions:  # a new call, though an earlier one may have had its id
+        gate.approvals.cleared.pop(call.id, None)
     # A workspace's preview reads the thread.
     token = running.set(CallContext(gate.state, privacy=gate.privacy))
     try:
@@ -54,13 +56,12 @@ def _take_confirmation(
     gate: GateContext, call: ToolCall, answer: Answer | None
 ) -> ConfirmResult | None:
     """An answer counts once, and only for the very call that the user was shown."""
-    asked = gate.questions.get(call.id)
+    asked = gate.questions.pop(call.id, None)
     if not (asked and isinstance(answer, UserConfirmResultEvent)):
         return None
     shown, confirmation = asked.tool_calls[0], answer.confirm_results[0]
     if (shown.name, shown.input) != (call.name, call.input) or confirmation.tool_call.id != call.id:
         return None
-    del gate.questions[call.id]
     return confirmation
 
 
@@ -93,7 +94,7 @@ async def _decide(
         _grant(gate, tool, decision, confirmation.rules)
         return replace(decision, outcome="allow", by="user", reason=None)
     if decision.outcome == "ask":
-        gate.approvals.cleared = (gate.policy, call.id, call.input)
+        gate.approvals.cleared[call.id] = (gate.policy, call.name, call.input)
     return decision
 
 
@@ -141,9 +142,9 @@ async def _ask_policy(gate: GateContext, tool: Tool, decision: GateDecision) -> 
     policy, state, call = gate.policy, gate.state, decision.call
     if policy is None:
         return
-    cleared, gate.approvals.cleared = gate.approvals.cleared, None
+    cleared = gate.approvals.cleared.pop(call.id, None)
     # A policy may ask a person or count calls, so the same one is not asked twice about a call.
-    is_repeat = cleared and cleared[0] is policy and cleared[1:] == (call.id, call.input)
+    is_repeat = cleared and cleared[0] is policy and cleared[1:] == (call.name, call.input)
     if is_repeat and not isinstance(policy, AllowToolsPolicy):  # whose list may have changed
         decision.details = {}
         return

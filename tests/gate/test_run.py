@@ -136,6 +136,33 @@ async def test_open_questions_are_answered_in_any_order(asking, ran):
     assert (ran, asking.questions) == (["bob", "ann"], {})
 
 
+async def test_the_policy_is_asked_once_about_each_open_question(make_gate):
+    seen = []
+    gate = make_gate(
+        permissions=ai.PermissionEngine(), policy=lambda call: not seen.append(call.arguments["to"])
+    )
+    calls = [SEND, ToolCall("c2", "send", '{"to": "bob"}')]
+    questions = [await run_call(gate, call) for call in calls]
+    for call, question in zip(calls, questions, strict=True):
+        await run_call(gate, call, question.approve())
+    assert seen == ["ann", "bob"]
+
+
+@pytest.mark.parametrize(("name", "denied"), [("send", True), ("erase", True), ("erase", False)])
+async def test_a_reused_id_does_not_get_past_the_policy(make_gate, ran, name, denied):
+    def erase(to: str):
+        ran.append(to)
+
+    rulings = iter([True, False])
+    engine = ai.PermissionEngine(rules=["erase"])
+    gate = make_gate(erase, permissions=engine, policy=lambda _: next(rulings))
+    question = await run_call(gate, SEND)
+    if denied:
+        await run_call(gate, SEND, question.deny())
+    result = await run_call(gate, replace(SEND, name=name))
+    assert (ran, result["meta"]["by"], state_of(result)) == ([], "policy", "denied")
+
+
 async def test_a_grant_lets_the_next_call_run_unasked(asking, ran):
     question = await run_call(asking, SEND)
     await run_call(asking, SEND, question.approve(always=True))
