@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ...core.text import plain, shorten
 from ...privacy.secrets import redact
+from ..kernel.probe import colab_request
 
 if TYPE_CHECKING:
     from ..kernel.page import Page
@@ -151,8 +151,8 @@ def saved_path(shell: Any, folder: Path) -> Path | None:
 
 def read_without_page(shell: Any, folder: Path) -> Document | None:
     """Colab's own copy, or the saved file. None where the kernel cannot know its notebook."""
-    if colab := sys.modules.get("google.colab._message"):
-        name, data = "the notebook", colab.blocking_request("get_ipynb", timeout_sec=10)
+    if ask_colab := colab_request():
+        name, data = "the notebook", ask_colab("get_ipynb", timeout_sec=10)
         if not data:
             return None
         document = _parse(name, data.get("ipynb"))

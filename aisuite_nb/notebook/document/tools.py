@@ -15,7 +15,8 @@ from ...tools.context import Media, ToolError, current_call
 from ...tools.tool import Tool
 from ..kernel.display_text import describing_displays, with_descriptions
 from ..kernel.page import PageError
-from ..namespace.run_python import as_agent_code, stopping_after_magics
+from ..kernel.shell import stopping_after_magics
+from ..namespace.run_python import as_agent_code
 from ..undo.turn import Undo
 from .cells import Cell, is_prompt_source, read_page
 from .declarations import DELETE, EDIT, INSERT, RUN, code_to_run

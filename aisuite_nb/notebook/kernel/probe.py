@@ -5,6 +5,7 @@ It has them all, or we use none: questions are then typed, and no page is asked 
 
 import functools
 import operator
+import sys
 from typing import Any
 
 # What this package reads, calls or replaces, as paths from the kernel. ipykernel promises none.
@@ -55,3 +56,8 @@ def shell_streams(kernel: Any) -> tuple[Any, Any]:
         requests = thread.manager.get_shell_channel_to_subshell_pair(None).to_stream
         return requests, thread.manager.get_subshell_to_shell_channel_socket(None)
     return kernel.shell_stream, kernel.shell_stream
+
+
+def colab_request() -> Any:
+    """Colab's private function that asks its page and waits. None anywhere else."""
+    return getattr(sys.modules.get("google.colab._message"), "blocking_request", None)

@@ -2,11 +2,9 @@
 
 import base64
 import re
-import sys
-import threading
 import traceback
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +16,7 @@ from ...core.text import HeadAndTail, clip, count, fenced
 from ...core.wording import own
 from ...privacy.policy import Policy
 from ...privacy.secrets import redact
+from ..kernel.taps import OutputTaps
 
 if TYPE_CHECKING:
     from ...data.attachments import Attachment
@@ -82,7 +81,7 @@ class CellLog:
         # When each of the user's cells that did not fail ended, and its source.
         self.finished: deque[tuple[str, str]] = deque(maxlen=MAX_FINISHED)
         self._depth = 0
-        self._taps: dict[tuple[int, str], Any] = {}
+        self._taps = OutputTaps(shell)
         self._error: tuple[str, str, str] | None = None
         self._failed_id: str | None = None
         # People load the extension because of the error that they have just had.
@@ -94,7 +93,7 @@ class CellLog:
         self._shell.events.unregister("pre_run_cell", self._before)
         self._shell.events.unregister("post_run_cell", self._after)
         self._running = None
-        self._taps.clear()
+        self._taps.stop()
 
     def recent(self, n: int, policy: Policy, *, without: Collection[str] = ()) -> "Attachment":
         """The last `n` cells that ran, but none that talks to a model, nor one whose id or source
@@ -136,10 +135,7 @@ class CellLog:
         if self._depth > 1 or not _is_users(info.raw_cell):  # %%capture runs a cell inside a cell
             return
         self._running = _Cell(info.raw_cell, getattr(info, "cell_id", None))
-        self._tap(sys.stdout, "write", _Cell.print)
-        self._tap(sys.stderr, "write", _Cell.print)
-        self._tap(self._shell.display_pub, "publish", _Cell.display)
-        self._tap(self._shell.displayhook, "write_format_data", _Cell.display)
+        self._taps.start(self._running)
 
     def _after(self, result: Any) -> None:
         if result is not None and not (result.info.raw_cell or "").strip():
@@ -152,6 +148,7 @@ class CellLog:
             if id:  # a cell that an agent has run; that of %%capture has none
                 self._note_error(result)
             return
+        self._taps.stop()
         cell, self._running = self._running, None
         error = self._note_error(result)
         if cell:
@@ -183,32 +180,6 @@ class CellLog:
         self._failed_id = getattr(result.info, "cell_id", None)
         self._error = source, format_error(error), format_error(error, message=False)
         return self._error[1]
-
-    def _tap(self, owner: Any, name: str, record: Callable[[_Cell, Any], None]) -> None:
-        """Listen in on a method.
-
-        A tap is never taken off, because IPython 9 wraps the same methods and puts back what it
-        found, in an order that does not nest with cell events.
-        """
-        theirs, key = getattr(owner, name), (id(owner), name)
-        if theirs is self._taps.get(key):
-            return
-
-        def tap(*args: Any, **keywords: Any) -> Any:
-            cell = self._running
-            if not cell or threading.current_thread() is not threading.main_thread():
-                return theirs(*args, **keywords)
-            self._running = None  # a terminal displays by printing, and older taps may lie beneath
-            try:
-                result = theirs(*args, **keywords)
-            finally:
-                self._running = cell
-            if not keywords.get("update"):
-                record(cell, args[0] if args else keywords.get("data", ""))
-            return result
-
-        self._taps[key] = tap
-        setattr(owner, name, tap)
 
 
 def _is_users(source: str) -> bool:

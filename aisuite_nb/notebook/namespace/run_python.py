@@ -3,12 +3,9 @@
 It does not go through `run_cell`, so In, Out, the execution count and cell hooks are untouched.
 """
 
-import asyncio
 import contextlib
 import functools
-import signal
-import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,6 +18,7 @@ from ...tools.context import CallContext, current_call
 from ...tools.tool import Tool
 from ..instructions import RUN_PYTHON_DESCRIPTION
 from ..kernel.capture import OutputCapture, running_cell
+from ..kernel.shell import await_in_cell, stopping_after_magics
 from ..undo.turn import Undo
 
 _inside: ContextVar[bool] = ContextVar("inside_run_python", default=False)
@@ -72,7 +70,8 @@ def _run(shell: Any, code: str, capture: OutputCapture) -> BaseException | None:
         with as_agent_code(), capture.active(), shell.builtin_trap:
             try:
                 with stopping_after_magics(shell):
-                    source, wait = shell.transform_cell(code), functools.partial(_await, shell)
+                    source = shell.transform_cell(code)
+                    wait = functools.partial(await_in_cell, shell)
                     value = execute(source, shell.user_global_ns, shell.user_ns, wait)
                 if value is not None:
                     capture.show(value)
@@ -85,60 +84,3 @@ def _run(shell: Any, code: str, capture: OutputCapture) -> BaseException | None:
     except BaseException as error:
         return error
     return None
-
-
-@contextlib.contextmanager
-def stopping_after_magics(shell: Any) -> Iterator[None]:
-    """`!command` and `%%bash` swallow an interrupt, and the next line would run. Raise it again."""
-    handler, interrupted = signal.getsignal(signal.SIGINT), False
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def note(*args: Any) -> None:
-        nonlocal interrupted
-        interrupted = True
-        handler(*args)
-
-    def checked(method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **keywords: Any) -> Any:
-            result = method(*args, **keywords)
-            if interrupted:
-                raise KeyboardInterrupt
-            return result
-
-        return call
-
-    with contextlib.ExitStack() as stack:
-        for name in ("system", "getoutput", "run_line_magic", "run_cell_magic"):
-            stack.callback(setattr, shell, name, method := getattr(shell, name))
-            setattr(shell, name, checked(method))
-        stack.callback(signal.signal, signal.SIGINT, handler)
-        signal.signal(signal.SIGINT, note)
-        yield
-    if interrupted:  # the code caught it, but the reply must stop
-        raise KeyboardInterrupt
-
-
-def _await(shell: Any, coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Run on the loop of the user's own top-level awaits, to which their objects are tied."""
-    loop = asyncio._get_running_loop()
-    if loop is None:
-        return shell.loop_runner(coroutine)
-    import nest_asyncio2
-
-    async def guarded() -> tuple[Any, BaseException | None]:
-        try:
-            return await coroutine, None
-        except (SystemExit, KeyboardInterrupt) as error:  # in a task, these stop the kernel's loop
-            return None, error
-
-    nest_asyncio2.apply(loop)
-    task = loop.create_task(guarded())
-    try:
-        value, stop = loop.run_until_complete(task)
-    finally:
-        task.cancel()
-    if stop:
-        raise stop
-    return value
