@@ -6,7 +6,7 @@ from typing import Any
 
 
 def plotted_digest(figure: Any) -> str:
-    """Of the words, bars, lines, points and images. Colours, sizes and styles do not count."""
+    """Of the words, bars, lines, points and images, with the colours and marks that group them."""
     import numpy as np
 
     digest = hashlib.sha256()
@@ -24,7 +24,8 @@ def plotted_digest(figure: Any) -> str:
 def _shown(axes: Any) -> Iterator[Any]:
     """Texts and arrays. Error bars and bands are left out: seaborn draws them at random."""
     from matplotlib.category import StrCategoryLocator
-    from matplotlib.collections import PolyCollection
+    from matplotlib.collections import PathCollection, PolyCollection
+    from matplotlib.colors import to_rgba
     from matplotlib.patches import Rectangle
     from matplotlib.ticker import FixedLocator
 
@@ -38,17 +39,22 @@ def _shown(axes: Any) -> Iterator[Any]:
     has_bars = any(isinstance(patch, Rectangle) for patch in axes.patches)
     for patch in axes.patches:
         yield patch.get_patch_transform().transform(patch.get_path().vertices)
+        yield patch.get_facecolor()
     for line in axes.lines:
         points = line.get_xydata()
         is_upright = len(points) == 2 and (points[0] == points[1]).any()
         if not (has_bars and is_upright):
-            yield points
+            yield from (points, to_rgba(line.get_color()))
+            yield f"{line.get_marker()} {line.get_linestyle()}"
     for collection in axes.collections:
         if isinstance(collection, PolyCollection) and axes.lines:
             continue
         yield collection.get_offsets()
-        if collection.get_array() is not None:
-            yield collection.get_array()
-        elif len(collection.get_offsets()) <= 1:  # with more, the paths are only their markers
+        # With an array, the colours are worked out from it only when the figure is drawn.
+        values = collection.get_array()
+        yield collection.get_facecolor() if values is None else values
+        if isinstance(collection, PathCollection):
+            yield collection.get_sizes()
+        if values is None:
             yield from (path.vertices for path in collection.get_paths())
     yield from (image.get_array() for image in axes.images)

@@ -23,7 +23,7 @@ _PRINTED: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(?<=<folder>)\\\S*", lambda path: re.sub(r"\\+", "/", path[0])),
     # IPython's cells, %time and %timeit
     (r"\bCell In ?\[\d+\]|<ipython-input-[\w-]+>", "<cell>"),
-    (r"(?m)^(CPU times|Wall time): .*", r"\1"),
+    (r"(?m)^CPU times: .*\nWall time: .*", "%time"),
     (r"(?m)^\S+ (?:\S+ )?± \S+ (?:\S+ )?per loop \(mean ± std.*", "%timeit"),
     (r"(?m)^The slowest run took .*\n", ""),
     # tqdm, which keeps its count

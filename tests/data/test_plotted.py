@@ -16,6 +16,9 @@ CHARTS = {
     "names": lambda axes, values: axes.bar([str(2020 + value) for value in values], 1),
     "points": lambda axes, values: axes.scatter([0, 1, 2], values),
     "colours": lambda axes, values: axes.scatter([0, 1, 2], [0, 1, 2], c=values),
+    "groups": lambda axes, values: axes.scatter([0, 1, 2], [0, 1, 2], c=[f"C{v}" for v in values]),
+    "sizes": lambda axes, values: axes.scatter([0, 1, 2], [0, 1, 2], s=values),
+    "bar colours": lambda axes, values: axes.bar([0, 1, 2], 1, color=[f"C{v}" for v in values]),
     "histogram": lambda axes, values: axes.hist(values),
     "box": lambda axes, values: axes.boxplot(values),
     "pie": lambda axes, values: axes.pie(values),
@@ -38,6 +41,11 @@ def test_the_data_counts_and_the_size_does_not(chart):
     digest = plotted_digest(drawn(chart, [1, 2, 4]))
     assert plotted_in(figure_png(drawn(chart, [1, 2, 4], figsize=(2, 2), dpi=30))) == digest
     assert plotted_digest(drawn(chart, [1, 2, 5])) != digest
+
+
+def test_the_digest_stays_as_recordings_hold_it():
+    digests = [plotted_digest(drawn(CHARTS[name], [1, 2, 4])) for name in ("bars", "line")]
+    assert digests == ["0d4dc01025809d06", "729c56cd1d3c0638"]
 
 
 def test_error_bars_and_bands_do_not_count():

@@ -56,6 +56,7 @@ DIFFERENT = [
     ("duration: 30", "duration: 240"),
     ('{"elapsed_ms": 12}', '{"elapsed_ms": 480}'),
     ("5 seconds", "900 seconds"),
+    ("Wall time: 5 s", "Wall time: 500 s"),
     ("12 ms", "14 ms"),
     ("/data/2023/a.csv", "/data/2024/a.csv"),
     ("order_" + "a" * 24, "order_" + "7" * 24),
@@ -110,7 +111,9 @@ def test_in_an_attachment_only_our_names_of_dtypes_and_what_cells_printed_can_be
     assert not alike(FRAME, FRAME.replace("5 s", "9 s"))
     assert not alike(FRAME, FRAME.replace(",object", ",str"))
     for caption, is_noise in [("Output:", True), ("Attached @log: text", False)]:
-        texts = (f"{caption}\n```\nWall time: {time}\n```" for time in ("1 s", "2 s"))
+        texts = (
+            f"{caption}\n```\nCPU times: {time}\nWall time: {time}\n```" for time in ("1 s", "2 s")
+        )
         assert alike(*texts) == is_noise
 
 
