@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from .secret_places import find_places, open_section
+
 # No secret is longer, with its name and quotes, but for a private key's block.
 _MAX_CHARS = 4096
 _MAX_BLOCK_CHARS = 10_000
@@ -29,12 +31,15 @@ _SHAPES = [
     rf"(?:{_SHORT_PREFIXES})(?P<unsure>[\w-]{{20,2000}}+)",
     r"A[KS]IA[A-Z\d]{16}\b|(?:ABSK|bedrock-api-key-)[A-Za-z\d+/=]{40,4000}+",  # AWS
     r"eyJ[\w-]{8,500}+\.eyJ[\w-]{8,2500}+\.[\w-]{0,1000}+",  # a JSON web token
-    r"(?:Bearer|Basic) (?P<credentials>[\w.~+/=-]{12,4000}+)",
+    r"(?:Bearer|Basic|Token) (?P<credentials>[\w.~+/=-]{12,4000}+)",
 ]
 # A word also begins after an escape in a repr or a URL, and after a terminal's colour. It does
 # not begin after + or /, which would find keys in base64.
 _WORD_START = r"(?:(?<![\w+/])|(?<=://)|(?<=\\[nrt])|(?<=%[23][\dA-F])|(?<=\dm))"
-_SHAPE = re.compile(rf"(?=[1ABSGb-hlnprstwxy]){_WORD_START}(?:{'|'.join(_SHAPES)})", re.ASCII)
+_SHAPE = re.compile(rf"(?=[1ABGSTb-hlnprstwxy]){_WORD_START}(?:{'|'.join(_SHAPES)})", re.ASCII)
+_AUTHORIZATION = re.compile(
+    r"""(?i:authorization)[\\"'\] ]{0,4}[:=,][\\"' ]{0,4}[\w-]{2,20} ([\w.~+/=:-]{12,4000}+)"""
+)
 _PRIVATE_KEY = re.compile(
     rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY(?:(?!-----END)[\s\S]){{0,{_MAX_BLOCK_CHARS}}}+"
 )
@@ -90,7 +95,8 @@ _NO_VALUE = {
     *("required", "optional", "empty", "set", "missing", "count", "nunique", "first", "size"),
     *keyword.kwlist,
 }
-_FIRST_WORDS = set(re.findall(r"[a-z]{3,}", str([_SHAPES, _KINDS]).lower()))
+_FIRST_WORDS = set(re.findall(r"[a-z]{3,}", str([_SHAPES, _KINDS, "curl jdbc"]).lower()))
+_LEADS_TO_A_SECRET = re.compile(r"Bearer|Basic|--|curl|\.login|\w=|^\[[A-Za-z][\w .:-]*\]?$|^\[$")
 # What people give a server that wants no key.
 _NO_KEY = re.compile(r"(not|no)[-_ ](needed|key|set)|lm-studio|ollama|dummy")
 
@@ -106,7 +112,8 @@ class Found(NamedTuple):
 
 def find_secrets(text: str) -> list[Found]:
     """In order of their start. They may overlap."""
-    return sorted([*find_by_shape(text), *find_in_urls(text), *_find_by_field(text)])
+    finders = (find_by_shape, find_in_urls, _find_by_field, _find_by_place)
+    return sorted(found for find in finders for found in find(text))
 
 
 def find_by_shape(text: str) -> Iterator[Found]:
@@ -142,6 +149,15 @@ def _find_by_field(text: str) -> Iterator[Found]:
         if _is_secret_value(name, match[form]):
             done = match.end(form)
             yield Found(*match.span(form), since, match.end())
+
+
+def _find_by_place(text: str) -> Iterator[Found]:
+    for name, (start, end), known_by in find_places(text):
+        if _is_secret_value(name, text[start:end]):
+            yield Found(start, end, *known_by)
+    for header in _AUTHORIZATION.finditer(text):
+        if not is_ordinary(header[1]):
+            yield Found(*header.span(1), *header.span())
 
 
 def _is_setting(before: str, name: str, match: re.Match[str]) -> bool:
@@ -216,8 +232,10 @@ def unfinished_from(text: str) -> int:
     blocks = _PRIVATE_KEY.finditer(text, max(len(text) - _MAX_BLOCK_CHARS, 0))
     if open_block := next((block for block in blocks if block.end() == len(text)), None):
         return open_block.start()
+    if (section := open_section(text, earliest)) is not None:
+        return section
     rest = text[line:]
-    if _NAME_END.search(rest) or any(word in rest for word in ("Bearer", "Basic", "--")):
+    if _NAME_END.search(rest) or _LEADS_TO_A_SECRET.search(rest):
         return line
     last_word = max(text.rfind(" ", line) + 1, line)
     return last_word if _may_begin_a_secret(text[last_word:]) else len(text)

@@ -26,6 +26,12 @@ FIELDS = [
     '{{"clientSecret": "{}"}}', "db:\n  password: {}\n  port: 1", "export DB_PASSWORD={}\r\n",
     'os.environ["SHOP_API_KEY"] = "{}"', 'password: str = "{}"', "<password>{}</password>",
     json.dumps('{{"refresh_token": "{}"}}'), "api-key: {} # mine", "Settings(smtp_pass='{}')",
+    '"DRIVER={{ODBC Driver 18}};SERVER=x;UID=me;PWD={};"', "host=db user=me password={} dbname=x",
+    "password={} host=db", "Server=x; User Id=me; Password={}", '("UID=me;"\n "PWD={};")',
+    "jdbc:sqlserver://db:1433;user=me;password={}", "AccountName=a;AccountKey={};Suffix=b",
+    'get(url, auth=("me","{}"))', "HTTPBasicAuth(user, '{}')", "smtp.login('me', '{}')",
+    "[db]\nuser = me\n\n; mine\npassword = {}\nport = 1", repr("[db]\r\npassword={}"),
+    "db.example.org:5432:*:me:{}", "curl -s -u me:{} localhost", "cache:6380,password={},ssl=True",
 ]  # fmt: skip
 HONEST = [
     "df.groupby(key='customer_id')", "password = getpass('Password: '); print('done')",
@@ -42,6 +48,10 @@ HONEST = [
     "Trouble with password: expired", "password = first+last", "password = password2",
     "df.agg({'password': 'count'})", "api_key='ollama'", "{'token': 'internationalization'}",
     f"{{'token': '0x{FAKE}'}}", f"iVBOR+AIza{FAKE}/ABSK{FAKE}", "password = f'{user}!'",
+    "password=password", "password = getpass()", "connect(host=host, user=user, password=pw)",
+    'f"UID={user};PWD={pw};"', "f\"UID=me;PWD={os.environ['PW']}\"", '"host=%s password=%s" % a',
+    "auth=(user, password)", "[a]\npassword = getpass()", "x = d[a]\npassword = entered",
+    "user = u; password = entered", "fe80:1234:abcd:ef01:2345:6789", "Authorization: not required",
 ]  # fmt: skip
 PEM = "-----BEGIN {0}-----\n{1}\n{1}\n-----END {0}-----\n".format("PRIVATE" + " KEY", FAKE)
 
@@ -61,11 +71,26 @@ def test_a_password_is_known_by_its_field(field, value):
 
 @pytest.mark.parametrize(
     "field",
-    ['{{"token": "{}"}}', "AZURE_KEY={}", "-H 'Authorization: Bearer {}'"],
-)
+    [
+        '{{"token": "{}"}}', "AZURE_KEY={}", "-H 'Authorization: Bearer {}'",
+        '{{"Authorization": "Token {}"}}', "headers['authorization'] = 'SSWS {}'",
+    ],
+)  # fmt: skip
 def test_a_token_or_a_key_must_also_look_like_one(field):
     assert redact(field.format(FAKE)) == field.format("[redacted]")
     assert redact(field.format("region")) == field.format("region")
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("UID=me;PWD={};", "Odbc9Secret1"), ("user=me password={} dbname=x", "pgSecret99"),
+        ("UID=me;PWD={{{}}};", "f@ke;w0rd"), ("UID=me;PWD={};A=b", "two words"),
+        ("AccountName=a;AccountKey={};", f"{FAKE}+/a=="), ("jdbc:oracle:thin:me/{}@db", "tiger"),
+    ],
+)  # fmt: skip
+def test_a_connection_string_loses_its_whole_password(text, value):
+    assert redact(text.format(value)) == text.format("[redacted]")
 
 
 def test_a_private_key_goes_and_its_json_still_parses():
@@ -104,9 +129,11 @@ def test_a_child_gets_no_key_whatever_its_variable_is_called(monkeypatch):
     assert "MINE" not in child_environment()
 
 
+# A stream has let go of the words before "password:", and so errs on the safe side.
+STREAMED = [text for text in HONEST if not text.startswith("Trouble")]
 LINES = st.lists(
     st.sampled_from(
-        [*KEYS, *HONEST, PEM, f"Bearer {FAKE}", *(field.format("Fake0") for field in FIELDS)]
+        [*KEYS, *STREAMED, PEM, f"Bearer {FAKE}", *(field.format("Fake0") for field in FIELDS)]
     ),
     max_size=6,
 ).map("\n".join)
