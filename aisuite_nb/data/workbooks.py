@@ -24,6 +24,7 @@ from .headers import (
     is_nameless,
     seems_to_be_data,
 )
+from .number_formats import hides
 from .tables import NO_HEADER, table_lines, with_numbered_columns
 from .workbook_markup import CellError, Markup, read_markup
 
@@ -63,7 +64,7 @@ def describe_workbook(path: Path, limits: AttachmentLimits) -> Description:
     blocks = [head, *_sheets(grids, limits, MAX_CHARACTERS - 2000 - len(head))]
     if unseen := [repr(each.name) for each in sheets if not _is_visible(each)]:
         blocks.append(f"Sheets that the workbook hides, left out here: {listing(unseen, 20)}")
-    if unseen or any(grid.hidden_rows or grid.hidden_columns for grid in grids):
+    if unseen or any(map(_left_out, grids)):
         label += ", without what it hides"
     return Description("\n\n".join(blocks), label)
 
@@ -113,6 +114,8 @@ class _Grid:
     gaps: list[int] = field(default_factory=list)  # the places in `rows` after an empty row
     hidden_rows: list[int] = field(default_factory=list)
     hidden_cells: dict[int, list[Any]] = field(default_factory=dict)  # by row
+    # The values that a number format hides, by row and column
+    blanked: dict[tuple[int, int], Any] = field(default_factory=dict)
 
 
 def _is_visible(listed: Any) -> bool:
@@ -153,6 +156,12 @@ def _grid(sheet: Any, markup: Markup) -> _Grid:
     grid = _Grid(
         sheet.name, sheet.height * sheet.width, columns, hidden_columns, list(_merged(sheet))
     )
+    visible = set(columns)
+    for (number, column), code in markup.formats.items():
+        if number in cells and number not in folded and column in visible:
+            value = cells[number][column - left]
+            if _is_filled(value) and hides(code, value):
+                grid.blanked[number, column], cells[number][column - left] = value, ""
     follows_empty = False
     for number, row in cells.items():
         if number in folded and any(map(_is_filled, row)):
@@ -201,7 +210,8 @@ def _sheet(grid: _Grid, limits: AttachmentLimits, room: int) -> str:
         return f"{title} is withheld: a cell that the workbook hides names a column to keep out."
     header, below = texts[start], texts[start + 1 :]
     # The true header may be a row that the workbook hides.
-    follows_hidden = any(at + 1 < numbers[start] for at in grid.hidden_rows)
+    unseen = [*grid.hidden_rows, *(number for number, _ in grid.blanked)]
+    follows_hidden = any(at + 1 < numbers[start] for at in unseen)
     is_doubted = follows_hidden and not heads_values(header, below)
     if is_doubted and limits.guarded and not limits.hidden.matches_any(header):
         return f"{title} is withheld: its header may be a row that the workbook hides."
@@ -242,6 +252,9 @@ def _left_out(grid: _Grid) -> list[str]:
     if grid.hidden_columns:
         places = listing(map(_letters, grid.hidden_columns), 20)
         parts.append(f"{count(len(grid.hidden_columns), 'column')} ({places})")
+    if grid.blanked:
+        places = listing((f"{_letters(column)}{row + 1}" for row, column in grid.blanked), 20)
+        parts.append(f"{count(len(grid.blanked), 'cell')} ({places})")
     if not parts:
         return []
     return [f"Hidden in the workbook, and neither shown nor counted here: {' and '.join(parts)}."]
@@ -255,7 +268,7 @@ def _labels_what_shows(grid: _Grid, header: int, limits: AttachmentLimits) -> bo
         return False
     limits.hidden.matches_any(grid.hidden_cells.get(header, ()))  # those columns are out already
     others = (row for number, row in grid.hidden_cells.items() if number != header)
-    return any(map(limits.hidden.named_by, itertools.chain.from_iterable(others)))
+    return any(map(limits.hidden.named_by, itertools.chain(grid.blanked.values(), *others)))
 
 
 def _breaks(numbers: list[int], rows: list[Row], start: int, gaps: list[int]) -> list[str]:
