@@ -45,7 +45,9 @@ def install(peer, packages):
 
 def measure(scenario, peer, url):
     command = [python(peer), HERE / "scenarios.py", scenario, peer, url]
-    return float(subprocess.check_output(command, env=os.environ | QUIET).split()[-1])
+    # PYTHONPATH could put a checkout, which may have no bytecode, in place of what was installed.
+    environment = os.environ | QUIET | {"PYTHONPATH": ""}
+    return float(subprocess.check_output(command, env=environment).split()[-1])
 
 
 def report(url, peers, rounds):
