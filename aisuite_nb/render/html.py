@@ -169,6 +169,8 @@ def _card_rows(card: ToolCard, live: bool) -> Iterator[str]:
     yield from _steps(card, live)
     if card.progress.size and streaming:
         yield div(div(_printed(card, card.progress, True), MUTED), _ROW)
+    elif card.progress.size and card.view == "python":  # output that the model does not get whole
+        yield div(_printed(card, card.progress, False), _ROW)
     elif cards.shows_progress(card):
         yield div(fold(muted("Progress"), _printed(card, card.progress, False)), _ROW)
     for output in card.outputs if cards.shows_result(card) else ():

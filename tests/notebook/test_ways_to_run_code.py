@@ -155,7 +155,7 @@ def test_what_is_hidden_does_not_reach_the_model(way, flag):
     assert not re.findall(SECRETS, str(way.nb.request))
     assert "pay" in table and ("Ann" in table) == (flag == "--hide ssn")
     assert all("withheld" in text for text in read[:3])
-    assert "does not print" in str(way.nb.request)
+    assert "gets only tables" in str(way.nb.request)
     if way.name != "stand-in":  # whose outputs are left to the saved cells
         assert "#7777" in str(way.doc.cells), "The user sees it all."
 

@@ -75,6 +75,7 @@ class Kernel:
         self.models = {}  # the state of each open widget, by its id
         self.received = 0  # bytes of content that the kernel has published
         self._cells = {}
+        self._closed = set()  # the comms that this front end has closed
         self._displays = {}
         self._home = tempfile.TemporaryDirectory()
         spec = Path(self._home.name, "kernels", "test")
@@ -209,7 +210,10 @@ class Kernel:
                 self._send(id, {"id": request["id"], **answer})
         # JupyterLab closes a comm for which it has no extension.
         elif is_ours or (kind == "comm_open" and self.widgets is False):
-            self.client.shell_channel.send(self.client.session.msg("comm_close", {"comm_id": id}))
+            if id not in self._closed:
+                self._closed.add(id)
+                closing = self.client.session.msg("comm_close", {"comm_id": id})
+                self.client.shell_channel.send(closing)
         elif kind == "comm_open":
             self.models[id] = state
         elif kind == "comm_close":

@@ -10,8 +10,8 @@ from ...tools.context import CallContext, Media, ToolError
 # Of a stream that is kept, this much of each end.
 STREAM_EDGE = 50_000
 WHY_WITHHELD = own(
-    "The user sees all output. You get only tables that the code displays and does not print, "
-    "without the values that are kept out."
+    "The user sees all output. The model gets only tables that the code displays and does not "
+    "print, without the values that are kept out."
 )
 _DRAWABLE = ("text/html", "text/markdown", "text/latex")
 
