@@ -61,13 +61,17 @@ class Scores:
 
 @dataclass
 class ArmSummary:
+    """`tokens` and `cost` are all that was spent. The other figures are of the rows that the model
+    worked on, since one that never reached it is neither cheap nor fast."""
+
     arm: Arm
     n: int
     score: Interval
-    trials: int
     errors: int
     tokens: int
     cost: float | None
+    tokens_per_row: float
+    cost_per_row: float
     latency: float
 
 
@@ -175,16 +179,18 @@ class Results:
             means, trials = list(scores.means[arm].values()), by_arm[arm]
             outcomes = [t.outcome for t in trials if t.outcome and t.key]
             costs = [outcome.cost for outcome in outcomes]
+            served = [o for o in outcomes if not o.transient and (o.tokens or not o.error)]
             found.append(
                 ArmSummary(
                     arm,
                     len(means),
                     statistics.mean_interval(means, scores.scale),
-                    len(outcomes),
                     sum(trial.error is not None for trial in trials),
                     sum(outcome.tokens for outcome in outcomes),
                     None if None in costs else sum(cost or 0.0 for cost in costs),
-                    median(outcome.seconds for outcome in outcomes) if outcomes else math.nan,
+                    fmean(o.tokens for o in served) if served else math.nan,
+                    fmean(_number(o.cost) for o in served) if served else math.nan,
+                    median(o.seconds for o in served) if served else math.nan,
                 )
             )
         return found

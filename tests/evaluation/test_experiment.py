@@ -285,6 +285,19 @@ def test_an_outage_is_no_verdict_on_a_prompt_and_a_rerun_asks_those_rows(cache):
     assert len(asked()) == 80
 
 
+def test_an_outage_makes_an_arm_neither_cheaper_nor_faster():
+    down = errors.UpstreamError("Busy.", status=503)
+    arms = [model(lambda _: "even", "whole")[0], model(lambda n: down if n else "even", "flaky")[0]]
+    for arm in arms:
+        ai.set_price(arm.model, input=1, output=1)
+    found = study(numbers(8), models=arms)
+    whole, flaky = found._results.arms()
+    assert flaky.errors == 7
+    assert flaky.tokens_per_row == whole.tokens_per_row > 0
+    assert flaky.cost_per_row == pytest.approx(whole.cost_per_row)
+    assert flaky.latency == found.rows.query("model == 'flaky'").seconds.iloc[0]
+
+
 @pytest.mark.parametrize(
     ("reply", "score"),
     [

@@ -25,7 +25,7 @@ _FAILED_LOWEST = "Failed rows ({rows}) get the lowest score of any answer, {lowe
 _UNSCORED = "Rows that could not be scored ({rows}) are left out."
 _OUTAGE = (
     "Rows on which a server failed ({rows}) are left out, and so are their pairs in a comparison. "
-    "Run the study again to ask them."
+    "An arm's Tokens and Cost lack their answers too. Run the study again to ask them."
 )
 _OTHER_SERVER = (
     "Cached answers may be from another server than yours. To ask yours, name a new cache."
@@ -164,11 +164,13 @@ def plot(results: Results) -> bytes:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    scores, arms = results.scores(), [each for each in results.arms() if each.n and each.trials]
-    priced = all(each.cost is not None for each in arms) and any(each.cost for each in arms)
+    scores = results.scores()
+    arms = [each for each in results.arms() if each.n and not math.isnan(each.tokens_per_row)]
+    costs = [each.cost_per_row for each in arms]
+    priced = any(costs) and not any(map(math.isnan, costs))
     figure = Figure(figsize=(PLOT_WIDTH / 80, 3.1), layout="constrained")
     axes = figure.subplots()
-    places = [(1000 * (a.cost or 0) if priced else a.tokens) / a.trials for a in arms]
+    places = [1000 * each.cost_per_row if priced else each.tokens_per_row for each in arms]
     axes.set_xlim(0, right := 1.15 * max(places, default=0) or 1)
     for index, (each, x) in enumerate(zip(arms, places, strict=True)):
         x += 0.008 * right * sum(abs(x - other) < 0.004 * right for other in places[:index])
