@@ -113,6 +113,24 @@ FIGURES = [
     lambda size: f"{size / 1000:f}k",
     lambda size: f"{size / 10**6:,f} million",
 ]
+
+
+@pytest.mark.parametrize("scorer", [scorers.contains(), scorers.numeric()])
+@pytest.mark.parametrize(
+    ("output", "right", "wrong"),
+    [
+        ("- $5", -5, 5), ("- 5", -5, 5), ("It is - 5.", -5, 5), ("Net: **- $5**", -5, 5),
+        ("5-", -5, 5), ("It is $5.00-.", -5, 5), ("5- EUR", -5, 5), ("a 5-day week", 5, -5),
+        ("Found:\n- 5", 5, -5), ("- 5\n- none", 5, -5), ("Total - 5", 5, -5), ("3 - 5", 5, -5),
+        ("5m", 5_000_000, 5), ("$5mn", 5_000_000, 5), ("5MM", 5_000_000, 5), ("5b", 5 * 10**9, 5),
+        ("5 m", 5, 5_000_000), ("5mm", 5, 5_000_000), ("5m/s", 5, 5_000_000), ("2 dozen", 24, 2),
+    ],
+)  # fmt: skip
+def test_a_sign_or_a_multiple_is_part_of_its_number(scorer, output, right, wrong):
+    assert scorer(output, right)
+    assert not scorer(output, wrong)
+
+
 PLUS = ["{}", "+{}", "${}", "€ {}", "USD{}"]
 MINUS = ["-{}", "−{}", "–{}", "-${}", "$-{}", "minus {}"]
 SENTENCES = [

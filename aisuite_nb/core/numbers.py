@@ -13,6 +13,7 @@ MAX_DIGITS = 400
 _EXACT = decimal.Context(prec=MAX_DIGITS, traps=[])
 _POWERS = {"%": -2, "percent": -2, "per cent": -2, "hundred": 2, "k": 3, "thousand": 3, "lakh": 5}
 _POWERS |= {"m": 6, "million": 6, "crore": 7, "b": 9, "bn": 9, "billion": 9, "trillion": 12}
+_POWERS |= {"mn": 6, "mm": 6, "mln": 6, "bln": 9, "tn": 12}
 # Scripts beyond Cyrillic mostly put no spaces between words.
 LETTERS = "a-zA-ZÀ-ÖØ-öø-ӿ"
 _MINUS = "-−–‐‑‒﹣－"
@@ -46,8 +47,11 @@ _TOKEN = re.compile(
                 | (?:[/⁄]|[ ]/[ ])(?P<divisor>\d+(?:,\d{{3}})*(?:\.\d+)?)
               )?
         )
-        (?:[{_GAP}]?\\?(?P<word>%|(?i:{"|".join(w for w in _POWERS if len(w) > 2)}|bn)\b)
-            | (?P<letter>[kKMB]\b))?
+        (?:[{_GAP}]?\\?(?P<word>%|(?i:{"|".join(w for w in _POWERS if len(w) > 2)}|[mbt]n)\b)
+            | (?P<letter>(?:[kKmMbB]|MM)\b(?![/^]))
+            | [{_GAP}](?P<dozen>(?i:dozens?)\b))?
+        # As ledgers write it. A hyphen that leads on to a word or a number is none.
+        (?P<trailing_minus>[{_MINUS}](?=[ ]*(?:[\r\n;)|*]|[.,](?![ ]?\d)|{_CURRENCY}(?!\d)|\Z)))?
     )
     """,
     re.VERBOSE,
@@ -57,6 +61,11 @@ _WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})|\d*)(
 _WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?")
 # Accounts put a loss in brackets. In a sentence, brackets are an aside.
 _LOSS_OPENS = re.compile(rf"(?:\A|[:=|]|{_CURRENCY})[\s*]*\(\Z")
+
+# A dash with a space after it may also be a bullet, or stand between a label and its value.
+_SPACED_MINUS = re.compile(rf"(?:[:=(]|\b(?:is|was|are|were|be|of|equals))[ *]*[{_MINUS}][ ]\Z")
+_OPENING_DASH = re.compile(rf"[\s*]{{0,20}}[{_MINUS}][ ]")
+_BULLET = re.compile(rf"\n[ \t]*[{_MINUS}][ ]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +123,11 @@ def _number(match: re.Match[str]) -> Number | None:
     if not written.is_finite() or abs(written.adjusted()) > MAX_DIGITS:
         return None
     text, (start, end) = match.string, match.span()
-    negative = bool(match["minus"] or match["inner_minus"])
+    negative = bool(match["minus"] or match["inner_minus"] or match["trailing_minus"])
+    if not negative and _follows_spaced_minus(text, start):
+        negative, start = True, start - 2
+    if match["dozen"]:
+        written, step = _EXACT.multiply(written, 12), Decimal(1)
     is_amount = not match[0].isdecimal()
     if is_amount and not negative and text[end : end + 1] == ")":
         opens = _LOSS_OPENS.search(text, max(start - 8, 0), start)
@@ -123,6 +136,13 @@ def _number(match: re.Match[str]) -> Number | None:
     power = _POWERS.get((match["word"] or match["letter"] or "").lower(), 0)
     written = written.copy_negate() if negative else written
     return Number(text[start:end], start, written, step, power)
+
+
+def _follows_spaced_minus(text: str, start: int) -> bool:
+    """Where a value is due, or where it opens a text that has no other bullet."""
+    if _OPENING_DASH.fullmatch(text, 0, start):
+        return not _BULLET.search(text, start)
+    return bool(_SPACED_MINUS.search(text, max(start - 16, 0), start))
 
 
 def _figure(match: re.Match[str]) -> tuple[Decimal, Decimal]:
