@@ -27,8 +27,15 @@ class Decoded:
 
 
 def decode(data: bytes, errors: str = "strict") -> Decoded:
-    """Raises UnicodeError for what is not text."""
+    """Raises UnicodeError for what is not text, and ValueError for UTF-8 with stray bytes."""
     import chardet
+
+    if line := _line_of_stray_byte(data):
+        if errors != "strict":
+            return Decoded(data.decode("utf-8-sig", errors), None)
+        raise ValueError(
+            f"it is UTF-8, but line {line:,} has a byte that is not. Mend that line, and save it."
+        )
 
     # Among all encodings ever used, a short file too often fits a rare one best.
     era = chardet.EncodingEra.MODERN_WEB
@@ -42,3 +49,16 @@ def decode(data: bytes, errors: str = "strict") -> Decoded:
         raise UnicodeError("it is not text")
     is_utf8 = text.encode() == data.removeprefix(codecs.BOM_UTF8)
     return Decoded(text, None if is_utf8 else encoding)
+
+
+def _line_of_stray_byte(data: bytes) -> int | None:
+    """In a file that is mostly UTF-8, all of whose accents any code page would garble."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        text = data.decode(errors="replace")
+        strays = text.count("\ufffd")
+        accents = len(text) - len(text.encode("ascii", "ignore")) - strays
+        if accents >= strays and b"\0" not in data:
+            return data.count(b"\n", 0, error.start) + 1
+    return None

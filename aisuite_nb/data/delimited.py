@@ -10,8 +10,8 @@ from functools import partial
 from ..core.text import count
 from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
 from .describe import Description
-from .headers import TOP, Row, could_be_header, find_header, seems_to_be_data
-from .tables import NO_HEADER, table_lines, with_numbered_columns
+from .headers import TOP, Row, could_be_header, find_header, is_surely_header, seems_to_be_data
+from .tables import NO_HEADER, UNSURE_HEADER, table_lines, with_numbered_columns
 from .values import check_text, describe_text
 
 # A comma is last, as it also stands in names, sentences and decimals: any other wins a tie.
@@ -49,6 +49,8 @@ def describe_delimited(text: str, limits: AttachmentLimits) -> Description:
     if not limits.guarded and seems_to_be_data(header, body):
         table = with_numbered_columns(rows, start)
         notes.append(NO_HEADER)
+    elif not (is_surely_header(header, body) or limits.hidden.matches_any(header)):
+        notes.append(UNSURE_HEADER)
     size, width = len(table) - start - 1, len(header)
     if sum(1 for row in body if any(row[width:])) > len(body) / 2:
         width = max(map(len, body))
@@ -56,7 +58,10 @@ def describe_delimited(text: str, limits: AttachmentLimits) -> Description:
     shape = f"{count(size, 'row')} × {count(width, 'column')}"
     lines = [f"CSV, {shape}, separated by {delimiter!r}", *notes]
     lines += table_lines(table, start, limits, MAX_CHARACTERS - 1000, doubted)[0]
-    return Description("\n".join(lines), f"CSV {size:,} × {width:,}")
+    label = f"CSV {size:,} × {width:,}"
+    if UNSURE_HEADER in notes:
+        label += ", if its first row is a header"
+    return Description("\n".join(lines), label)
 
 
 def _rows(text: str, delimiter: str, *, strict: bool) -> tuple[list[list[str]], set[int]]:

@@ -126,6 +126,17 @@ def seems_to_be_data(header: Row, body: Sequence[Row]) -> bool:
     return not could_be_header(header) or _resembles(header, body)
 
 
+def is_surely_header(header: Row, body: Sequence[Row]) -> bool:
+    """Whether something sets it apart from the rows below: it heads values, or has a name such as
+    `city` above `Oslo` and `Rome`."""
+    if heads_values(header, body):
+        return True
+    return any(
+        name[0].islower() and all(cell[0].isupper() for cell in cells)
+        for name, cells in _columns(header, body)
+    )
+
+
 def _resembles(row: Row, body: Sequence[Row]) -> bool:
     """Whether one of a row's cells comes again in its column, or has the form of all of those."""
     return any(

@@ -22,10 +22,11 @@ from .headers import (
     find_header,
     heads_values,
     is_nameless,
+    is_surely_header,
     seems_to_be_data,
 )
 from .number_formats import hides
-from .tables import NO_HEADER, table_lines, with_numbered_columns
+from .tables import NO_HEADER, UNSURE_HEADER, table_lines, with_numbered_columns
 from .workbook_markup import CellError, Markup, read_markup
 
 MAX_UNPACKED = 150_000_000  # bytes
@@ -226,6 +227,8 @@ def _sheet(grid: _Grid, limits: AttachmentLimits, room: int) -> str:
         place += f", with the header in row {numbers[start]}"
         if not could_be_header(header):
             place += ", though that may be data"
+        elif not (is_surely_header(header, below) or limits.hidden.matches_any(header)):
+            notes.insert(0, UNSURE_HEADER)
     lines = [
         f"{title}: {count(len(body), 'row')} × {count(len(grid.columns), 'column')} {place}",
         *notes,

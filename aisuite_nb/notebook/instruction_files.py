@@ -140,9 +140,13 @@ def _read(path: Path, within: Path) -> Decoded:
     try:
         if real.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Shorten it, {fix}.")
-        decoded = decode(real.read_bytes())
-    except UnicodeError:
-        raise ValueError(f"{path} is not text. Save it again as plain text, {fix}.") from None
+        data = real.read_bytes()
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}. Mend that, {fix}.") from None
+    try:
+        decoded = decode(data)
+    except UnicodeError:
+        raise ValueError(f"{path} is not text. Save it again as plain text, {fix}.") from None
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be read: {error}") from None
     return Decoded(plain(redact(decoded.with_newlines)), decoded.encoding)

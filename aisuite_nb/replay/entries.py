@@ -31,6 +31,7 @@ from ..core.terminal import overprint
 from ..core.text import fenced, map_strings
 from ..core.wording import split_own
 from ..data.images import plotted_in
+from ..data.tables import UNSURE_HEADER
 from .noise import FENCED, map_parts, printed_without_noise
 
 Entry = dict[str, Any]
@@ -124,9 +125,11 @@ def _entry(message: Message) -> Entry | None:
 def _prompt_fields(message: Message, texts: list[str]) -> dict[str, Any]:
     attached = {chip["part"] for chip in meta_of(message).get("chips", ())}
     others = list(enumerate(texts))[1:]
+    described = "\n".join(text for at, text in others if at in attached)
     return {
         "text": split_own("".join(texts[:1]))[0],
-        "described": "\n".join(text for at, text in others if at in attached),
+        # That remark adds nothing to the rows, and earlier recordings lack it.
+        "described": described.replace(f"\n{UNSURE_HEADER}", ""),
         "output": "\n".join(text for at, text in others if at not in attached),
     }
 

@@ -42,3 +42,11 @@ def test_what_windows_saves_is_read_and_python_knows_the_name(text, encoding):
 def test_what_is_not_text_is_refused(data):
     with pytest.raises(UnicodeError):
         decode(data)
+
+
+@pytest.mark.parametrize("stray", [b"\xe9,x\n", b"\x92", b"\xe2\x82"])
+@pytest.mark.parametrize("text", ["name\nJosé\n", "Zoë,Köln\nJosé,São Paulo\n"])
+def test_utf8_with_a_stray_byte_is_not_taken_for_a_code_page(text, stray):
+    with pytest.raises(ValueError, match="UTF-8, but line 3"):
+        decode(text.encode() + stray)
+    assert decode(text.encode() + stray, "replace").text.startswith(text)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from aisuite_nb.data.tables import UNSURE_HEADER
+from aisuite_nb.replay import entries
 from tests.support.attachments import attached, write_workbook
 
 SALES = "Region,Email,Revenue\nNorth,a@x.org,120\nSouth,b@x.org,90\n"
@@ -114,3 +116,16 @@ def test_a_table_with_no_header_has_all_its_rows_counted(told, saved):
 def test_a_first_row_of_words_that_recur_is_not_sent_as_names():
     with pytest.raises(ValueError, match="looks like values"):
         attached("a.csv", "Ann,Oslo\nBob,Oslo\n", rows=0)
+
+
+def test_a_header_that_nothing_sets_apart_is_called_a_guess(told):
+    assert UNSURE_HEADER in told("Ann,London,nurse\nBob,Paris,cook\nCy,Rome,pilot\n")
+    assert "guess" not in told("name,city\nBob,Paris\nCy,Rome\n") + told(SALES)
+
+
+def test_a_recording_from_before_that_remark_still_matches():
+    text = attached("a.csv", "Name,City\nBob,Paris\n")
+    assert UNSURE_HEADER in text
+    message = {"role": "user", "meta": {"chips": [{"part": 1}]}}
+    fields = entries._prompt_fields(message, ["Hi", text])
+    assert fields["described"].endswith("separated by ','\nAll rows:\nName,City\nBob,Paris")

@@ -148,6 +148,8 @@ def decode_to_read(data: bytes, name: str, errors: str = "strict") -> Decoded:
         return decode(data, errors)
     except UnicodeError:
         raise ValueError(f"{name} is binary, or damaged text. Open it with code.") from None
+    except ValueError as error:
+        raise ValueError(f"{name} is damaged: {error}") from None
 
 
 def decode_to_edit(data: bytes, name: str) -> str:
