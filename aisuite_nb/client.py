@@ -324,7 +324,7 @@ class Chunker:
                 )
             case ev.CustomEvent(name="notice"):
                 warnings.warn(event.value["text"], stacklevel=1)
-            case ev.ReplyEndEvent(finished_reason="completed"):
+            case ev.ReplyEndEvent(finished_reason="completed" | "empty"):
                 message = self._state.messages[-1]
                 meta = meta_of(message)
                 delta = Delta(role=self._role, native=message.get("native"))

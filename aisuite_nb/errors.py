@@ -22,7 +22,7 @@ AisuiteError
 │       └── ThreadBusyError
 ├── ThreadPausedError
 ├── BudgetExceededError
-├── UnfinishedReplyError           cut, filtered, refused or out of turns
+├── UnfinishedReplyError           cut, filtered, refused, empty or out of turns
 └── StructuredOutputError
 """
 

@@ -18,7 +18,7 @@ CallState = Literal["pending", "asking", "allowed", "submitted", "finished"]
 ResultState = Literal["success", "error", "denied", "interrupted", "running"]
 FinishedReason = Literal[
     "completed", "interrupted", "exceed_max_iters", "exceed_max_tokens", "filtered", "refused",
-    "error",
+    "empty", "error",
 ]  # fmt: skip
 STATUSES: dict[FinishedReason, Status] = {
     "completed": "completed",
@@ -27,6 +27,7 @@ STATUSES: dict[FinishedReason, Status] = {
     "exceed_max_tokens": "max_tokens_exceeded",
     "filtered": "filtered",
     "refused": "refused",
+    "empty": "empty",
     "error": "failed",
 }
 FINISHED_REASONS: dict[Status, FinishedReason] = {

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, replace
+from itertools import takewhile
 from typing import Any
 
 from ..core.ids import now
-from ..core.messages import READ_RESULT, as_typed, is_prompt
+from ..core.messages import READ_RESULT, Message, answer_text, as_typed, is_prompt, parts_of
 from ..core.state import RunStep, shortfall_of
 from ..errors import AisuiteError, ContextOverflowError
 from ..events import (
@@ -171,6 +172,8 @@ async def call_model(reply: RunContext) -> None:
         if numbers := unsupported_numbers(reply.state.messages, message):
             message["meta"]["unsupported_numbers"] = numbers
             emit(CustomEvent(name="unsupported_numbers", value={"numbers": numbers}))
+        if not (reply.schema or reply.options.manual) and _is_empty(reply.state.messages, message):
+            message["meta"]["empty"] = True
         reply.state.messages.append(message)
 
     async def turn() -> None:
@@ -196,6 +199,15 @@ async def call_model(reply: RunContext) -> None:
     else:
         reply.open.turns += 1
     await reply.save()
+
+
+def _is_empty(earlier: list[Message], answer: Message) -> bool:
+    """Whether a turn that ends with `answer` has no text, no media and no use of a tool."""
+    turn = [answer, *takewhile(lambda message: not is_prompt(message), reversed(earlier))]
+    if any(message.get("tool_calls") for message in turn):
+        return False
+    has_media = any(part.get("type") != "text" for part in parts_of(answer))
+    return not (has_media or answer_text(turn[::-1]).strip())
 
 
 def _only_keeps_the_checklist(reply: RunContext) -> bool:

@@ -112,6 +112,8 @@ class AnswerMeta(TypedDict, total=False):
     finish_reason: str
     recorded: bool
     interrupted: bool
+    # It ends a reply that has neither said nor done anything.
+    empty: bool
     # Our own count of the request's tokens, to compare with the model's.
     estimate: int
     # The CUSTOM events that came just before the message, if a view must show them again.

@@ -9,7 +9,7 @@ from .messages import Message, SubAgentRun, meta_of
 from .text import shorten
 
 # How a model can stop short of a whole answer, with no error from its server.
-Shortfall = Literal["max_tokens_exceeded", "filtered", "refused"]
+Shortfall = Literal["max_tokens_exceeded", "filtered", "refused", "empty"]
 Status = Literal[
     "completed", "requires_input", "max_turns_exceeded", Shortfall, "failed", "interrupted"
 ]
@@ -23,6 +23,7 @@ _SHORTFALLS: dict[Shortfall, str] = {
     "max_tokens_exceeded": "The answer was cut off at the token limit.",
     "filtered": "The provider's content filter stopped the answer.",
     "refused": "The model refused to answer.",
+    "empty": "The model gave no answer.",
 }
 
 
@@ -149,7 +150,9 @@ def shortfall_of(message: Message) -> Shortfall | None:
         return "max_tokens_exceeded"
     if finish == "content_filter":
         return "filtered"
-    return "refused" if message.get("refusal") else None
+    if message.get("refusal"):
+        return "refused"
+    return "empty" if meta_of(message).get("empty") else None
 
 
 def explain_shortfall(message: Message) -> str:

@@ -40,6 +40,7 @@ _STATUSES: dict[str, tuple[str, Tone]] = {
     "max_turns_exceeded": ("Out of turns, not finished", "warn"),
     "max_tokens_exceeded": ("Cut off by the token limit", "warn"),
     "filtered": ("Stopped by a content filter", "warn"),
+    "empty": ("The model gave no answer", "warn"),
     "refused": ("Refused by the model", "warn"),
     "failed": ("Failed", "bad"),
 }

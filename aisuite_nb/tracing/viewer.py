@@ -31,6 +31,7 @@ _STATUSES: dict[str, tuple[str, Tone]] = {
     "max_turns_exceeded": ("out of turns", "warn"),
     "max_tokens_exceeded": ("cut off", "warn"),
     "filtered": ("filtered", "warn"),
+    "empty": ("no answer", "warn"),
     "refused": ("refused", "warn"),
 }
 

@@ -121,3 +121,25 @@ def test_a_cut_answer_that_was_stored_as_completed_still_shows_as_cut():
     stored = ai.Runner.run_sync(scripted([CUT])[0], "go").to_state().to_dict()
     stored["status"] = stored["steps"][-1]["data"]["status"] = "completed"
     assert "Cut off by" in bundle(thread_of(RunState.from_dict(stored)))["text/plain"]
+
+
+@pytest.mark.parametrize("text", ["", " \n"])
+def test_a_reply_that_says_and_does_nothing_is_unfinished(text):
+    thread = ai.Thread(scripted([text, "Here."])[0])
+    result = thread.reply_sync("go")
+    assert result.status == "empty"
+    assert "gave no answer" in bundle(thread_of(result.to_state()))["text/plain"]
+    assert thread.reply_sync(None).status == "completed"
+
+
+def test_a_reply_that_used_a_tool_needs_no_words():
+    agent, _ = scripted([ai.mock.call("f"), "", ""], ai.tool(lambda: 1, name="f"))
+    thread = ai.Thread(agent)
+    assert [thread.reply_sync(text).status for text in "ab"] == ["completed", "empty"]
+
+
+@pytest.mark.parametrize("options", [{}, {"tools": [ai.tool(lambda: 1, name="f")], "max_turns": 2}])
+def test_the_client_gives_an_empty_answer_as_it_is(options):
+    model, create = scripted(["", ""])[0].model, ai.Client().chat.completions.create
+    assert not create(model, "go", **options).choices[0].message.content
+    assert list(create(model, "go", stream=True))[-1].choices[0].finish_reason == "stop"
