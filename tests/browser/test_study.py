@@ -18,3 +18,6 @@ def test_the_manuals_magic_gives_its_report_and_a_double_click_makes_one_mark(no
     notebook.button("Right").dblclick(delay=40)
     notebook.shows("1 of 5 marked", "Is answer 2 of 5")
     assert notebook.value("study.agreement().n") == 1
+    saved = str(notebook.save())
+    assert "1 of 5 marked" in saved
+    assert "No answer has been marked" not in saved

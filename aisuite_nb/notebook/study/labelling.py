@@ -36,7 +36,7 @@ class Labeller:
         if not self._sample:
             raise ValueError(f"{self._scorer} has scored no answer, so there is none to mark.")
         self._at, self._moved_on = self._next_unmarked(0), -DOUBLE_CLICK
-        self._body, self._foot = widgets.HTML(), widgets.HTML()
+        self._body = widgets.HTML()
         self._buttons = {
             name: widgets.Button(description=name, layout={"width": "90px"}, **looks)
             for name, looks in _BUTTONS.items()
@@ -45,18 +45,13 @@ class Labeller:
             button.on_click(self._click)
         # The buttons come first, so that they stay under the pointer whatever an answer's length.
         row = widgets.HBox(list(self._buttons.values()))
-        self._box = widgets.VBox([row, self._body, self._foot])
-        self._draw()
+        self._box = widgets.VBox([row, self._body])
 
     def show(self) -> None:
-        self._output = Output()
-        self._show_widget()
-
-    def _show_widget(self) -> None:
-        """A saved notebook has no widget, so it shows the agreement."""
-        saved = f"{self._results.agreement(self._scorer)!r} Run this cell to mark answers."
-        view = {"application/vnd.jupyter.widget-view+json": self._box.get_view_spec()}
-        self._output.show(view | {"text/html": elements.frame(remark(saved)), "text/plain": saved})
+        Output().show_widget(self._box, "Run this cell to mark answers.")
+        # A saved notebook has no widget, so how far the marking has got is an output of its own.
+        self._status = Output()
+        self._draw()
 
     def _next_unmarked(self, start: int) -> int:
         rest = range(start, len(self._sample))
@@ -77,8 +72,6 @@ class Labeller:
             except AisuiteError as error:  # raised in a callback, it would reach only a log
                 problem = f"That mark was not saved. {error}"
         self._draw(problem)
-        if self._at == len(self._sample):
-            self._show_widget()
         self._moved_on = time.monotonic()
 
     def _draw(self, problem: str = "") -> None:
@@ -90,10 +83,12 @@ class Labeller:
         kept = (
             f"Marks are saved in {path.name}." if path else "Without cache=, marks are not saved."
         )
-        status = remark(f"{marked} of {len(self._sample)} marked. {kept}")
-        self._foot.value = elements.frame(elements.coloured(problem, "bad") + status)
-        verdict = elements.div(elements.escape(repr(self._results.agreement(self._scorer))))
-        self._body.value = elements.frame(heading("Done") + verdict if over else self._question())
+        self._body.value = elements.frame(heading("Done") if over else self._question())
+        verdict = repr(self._results.agreement(self._scorer)) if over else ""
+        status = f"{marked} of {len(self._sample)} marked. {kept}"
+        page = elements.coloured(problem, "bad") + elements.div(elements.escape(verdict))
+        text = "\n".join(filter(None, [problem, verdict, status]))
+        self._status.show({"text/html": elements.frame(page + remark(status)), "text/plain": text})
 
     def _question(self) -> str:
         experiment, trial = self._results.experiment, self._sample[self._at]
