@@ -68,7 +68,12 @@ def usage_report(
 
 
 def _limit(cap: Budget) -> str:
-    return f"${cap.dollars:g}" if cap.dollars else f"{cap.tokens:,} tokens"
+    limits = []
+    if cap.tokens:
+        limits.append(f"{cap.tokens:,} tokens")
+    if cap.dollars:
+        limits.append(f"${cap.dollars:g}")
+    return " and ".join(limits)
 
 
 def _dollars(amount: float | None, usage: Usage) -> str:

@@ -55,6 +55,7 @@ def test_the_cap_covers_chats_batches_and_studies_and_usage_counts_them(nb):
     shown = nb.run("report = %chat_usage").text
     assert all(words in shown for words in ("Batches", "Studies", "60 tokens", "capped at 50"))
     assert nb.value("[row['calls'] for row in report.kernel]") == [1, 2, 1]
+    assert "capped at 50 tokens and $5" in nb.run("%chat_config --cap $5\n%chat_usage").text
     nb.run("%chat_config --unset cap")
     nb.run("%chat More")
 
