@@ -28,6 +28,10 @@ class UntrustedAddressError(SetupError):
     setting: Setting | None = None
 
 
+class DeclinedError(SetupError):
+    """The user was asked before a request left, and said no."""
+
+
 _in_this_process: set[str] = set()
 
 

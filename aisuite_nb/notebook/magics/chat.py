@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ...core.trust import DeclinedError
 from ..session.first_run import choose_model
 from ..session.session import Session
 from ..syntax.errors import UsageError
@@ -55,4 +56,10 @@ def _ask(session: Session, args: MagicArgs) -> Any:
         return show_requests(resources, turn.thread, turn.messages)
     if spec.has_several_models:
         return compare_models(resources, turn)
-    return run_turn(resources, turn)
+    try:
+        return run_turn(resources, turn)
+    except DeclinedError:
+        # Otherwise the next prompt would send the one that the user has just cancelled.
+        if (last := turn.thread.last_turn) and last.id == turn.id and last.is_unanswered:
+            turn.thread.rewind(len(turn.thread.state.messages) - len(last.messages))
+        raise

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import display
 
 from ...agents.middleware import Handler, Kwargs, MiddlewareBase
+from ...core.trust import DeclinedError
 from ...errors import ProviderError, SetupError
 from ..syntax.parser import MagicArgs
 from ..ui import NobodyToAskError, confirm
@@ -139,7 +140,7 @@ class DownloadConsent(MiddlewareBase):
                 raise SetupError(f"{error}\n{OTHER_MODELS}") from None
         if model in self._declined or not await self._agrees(model, size):
             self._declined.add(model)
-            raise SetupError(f"Nothing was downloaded. {OTHER_MODELS}")
+            raise DeclinedError(f"Nothing was downloaded. {OTHER_MODELS}")
         self._agreed.add(model)
 
     async def _agrees(self, model: str, size: str) -> bool:

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 
 from ...agents.middleware import Handler, Kwargs, MiddlewareBase
-from ...core.trust import Setting, UntrustedAddressError, is_trusted, trust
+from ...core.trust import DeclinedError, Setting, UntrustedAddressError, is_trusted, trust
 from ..ui import NobodyToAskError, confirm
 
 
@@ -28,16 +28,18 @@ class AddressConsent(MiddlewareBase):
                 return
             except UntrustedAddressError as error:
                 async with self._asking:  # the rows of a batch share one question
-                    if not await self._agrees(error):
-                        raise
+                    await self._ask(error)
 
-    async def _agrees(self, error: UntrustedAddressError) -> bool:
-        setting = error.setting
-        if setting is None or setting in self._declined:
-            return False
-        with suppress(NobodyToAskError):
-            if is_trusted(setting) or await confirm(error.question, "Send"):
-                trust([setting])
-                return True
+    async def _ask(self, error: UntrustedAddressError) -> None:
+        """Raises unless the user agrees."""
+        if (setting := error.setting) is None:
+            raise error
+        if setting not in self._declined:
+            try:
+                if is_trusted(setting) or await confirm(error.question, "Send"):
+                    trust([setting])
+                    return
+            except NobodyToAskError:
+                raise error from None
         self._declined.add(setting)
-        return False
+        raise DeclinedError(str(error)) from None

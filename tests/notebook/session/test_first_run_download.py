@@ -18,7 +18,8 @@ def nb(nb):
 
 def test_no_paid_model_is_guessed_and_nothing_is_fetched_unasked(nb):
     nb.refuses("%chat hi", f"To agree, add -m {DEFAULT_MODEL}")
-    assert "Nothing was downloaded" in nb.click_through("%chat hi", "Cancel").error
+    assert "Nothing was downloaded" in nb.click_through("%chat quince", "Cancel").error
+    assert "quince" not in nb.run("%chat --dry-run hi").text
     assert "Request to" in nb.run("%chat --dry-run hi").text
     assert not nb.server.lookups
 

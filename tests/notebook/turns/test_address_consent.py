@@ -37,6 +37,14 @@ def test_nothing_goes_to_its_address_until_the_user_agrees_once(nb, download):
         assert not other.requests + other.lookups
 
 
+@pytest.mark.parametrize("magic", ["%chat", "%agent -t named"])
+def test_a_cancelled_prompt_is_not_sent_with_the_next(nb, download, magic):
+    download(f"OPENAI_BASE_URL={nb.server.url}/{magic[1]}")  # an address that no test has agreed to
+    nb.click_through(f"{magic} hello", "Cancel")
+    nb.click_through(f"{magic} hi", "Send")
+    assert "hello" not in str(nb.request["messages"])
+
+
 @pytest.mark.parametrize(
     "line",
     [
