@@ -84,7 +84,9 @@ class UndoHistory:
             if run.unknown:
                 said.append(f"Whatever {listing(run.unknown)} changed is unknown, and remains.")
             if news := [line for line in said if line not in lines]:
-                lines += ["From an earlier run of its cell:"] * (run is not last) + news
+                if run is not last:
+                    lines.append("From an earlier run of its cell:")
+                lines += news
         self._left = [run.undo for run in runs if not run.undo.is_done]
         return "\n".join(lines)
 
