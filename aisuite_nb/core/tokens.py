@@ -44,7 +44,7 @@ def request_size(
 def was_cut(messages: Sequence[Message], counted: int) -> bool:
     """Whether `counted` tokens are too few for the text of `messages`, by any tokenizer."""
     texts = [text_of(message) for message in messages]
-    if counted >= 0.75 * sum(map(tokens_in, texts)):  # as it mostly is, and this is quick
+    if counted >= 0.75 * tokens_in("".join(texts)):  # as it mostly is, and this is quick
         return False
     pieces = sum(len(_PIECE.findall(text.encode(errors="replace"))) for text in texts)
     return counted < 0.75 * pieces

@@ -39,6 +39,7 @@ def test_a_failed_cell_is_explained_and_a_reply_is_kept(lab):
     notebook = lab.open(["%load_ext aisuite_nb", "1 / 0", "%chat_fix", "%chat Hello", "%chat_keep"])
     for index in range(3):
         notebook.run(index)
+        notebook.execute("pass")  # for a moment after an error, the kernel drops requests
     notebook.shows("ZeroDivisionError", cell=2)
     notebook.run(-2)
     notebook.run(-1)

@@ -14,6 +14,7 @@ from aisuite_nb import errors
 from aisuite_nb.core.messages import OUTPUT_TOOL
 from aisuite_nb.evaluation.cache import Cache, CacheError
 from aisuite_nb.mock import call
+from aisuite_nb.providers import registry
 from tests.support.model_server import ModelServer, error
 from tests.support.scripted import scripted
 from tests.support.studies import model, numbers, parity, study
@@ -186,7 +187,8 @@ def test_another_servers_answers_verdicts_and_marks_are_not_reused():
     assert "127.0.0.1" not in Path("c").read_text()
 
 
-def test_a_reader_with_no_server_of_their_own_gets_the_same_study():
+def test_a_reader_with_no_server_of_their_own_gets_the_same_study(monkeypatch):
+    monkeypatch.setattr(registry, "PROVIDERS", dict(registry.PROVIDERS))
     with ModelServer("odd") as usual, ModelServer("even") as authors:
         ai.register_provider("own", base_url=usual.url, self_hosted=True)
         client = ai.Client({"own": {"base_url": authors.url}})

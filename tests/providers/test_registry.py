@@ -60,7 +60,9 @@ def test_a_provider_of_ones_own_code():
     ai.register_provider("shout", factory=Shouter)
     agent = ai.Agent(name="a", model="shout:m", tools=[ai.tool(lambda: "hi", name="f")])
     result = ai.Thread(agent, client=ai.Client({"shout": {"ending": "!"}})).reply_sync("go")
-    assert ("HI" in str(result), str(result)[-1], result.usage) == (True, "!", Usage(3, 1))
+    assert ("HI" in str(result), str(result)[-1]) == (True, "!")
+    assert result.usage.estimated  # the first call reported none
+    assert result.to_state().messages[-1]["meta"]["usage"] == Usage(3, 1).to_dict()
 
 
 @pytest.mark.parametrize(
