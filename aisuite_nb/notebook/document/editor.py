@@ -29,18 +29,19 @@ class CellEditor:
         self._labels: dict[str, str] = {}
 
     def begin(
-        self, document: Document, prompt: str, turn: str, kept_turns: Collection[str]
+        self, document: Document, prompt: str, turn: str, turns_in_thread: Collection[str]
     ) -> None:
-        """The cells of `kept_turns` stay, and new ones go below them. A cell that the
+        """The cells of `turns_in_thread` stay, and new ones go below them. A cell that the
         user has moved above the prompt stays too."""
         self.prompt = prompt if prompt in document.positions else self.page.cell
         self._turn, self._last, self._used_ids = turn, self.prompt, set(document.positions)
         self._above = {cell.id for cell in document.cells[: document.positions.get(self.prompt, 0)]}
         for cell in (cell for cell in document.cells if cell.added_by(self.prompt)):
             above = cell.id in self._above
-            if cell.mark.get("turn") in kept_turns:
+            if cell.mark.get("turn") in turns_in_thread:
                 self._last = self._last if above else cell.id
-                self.added += [cell.id] * (cell.mark["turn"] == turn and cell.as_added)
+                if cell.mark["turn"] == turn and cell.as_added:
+                    self.added.append(cell.id)
             elif cell.as_added and (cell.mark.get("placed") or not above):
                 self.superseded.append(cell)
 

@@ -16,11 +16,14 @@ from ...toolkits.code.python_tool import run_python_tool
 from ...toolkits.code.report import RunReport
 from ...tools.context import CallContext, current_call
 from ...tools.tool import Tool
-from ..instructions import RUN_PYTHON_DESCRIPTION
 from ..kernel.capture import OutputCapture, running_cell
 from ..kernel.shell import await_in_cell, stopping_after_magics
 from ..undo.turn import Undo
 
+RUN_PYTHON_DESCRIPTION = (
+    "Run Python code in the user's notebook, where their variables already exist. "
+    "Returns what the code prints and its last expression."
+)
 _inside: ContextVar[bool] = ContextVar("inside_run_python", default=False)
 
 

@@ -44,7 +44,10 @@ def begin_turn(resources: Resources) -> OpenTurn:
     in_loop = thread.id in session.runs.current().threads  # which adds to its own turns
     if flags.dry_run:
         thread = thread.fork()
-    cells, notes_on_cells = resources.cells.context()
+    cells = resources.cells
+    session.document.seen |= cells.seen
+    for text in cells.remarks:
+        display(remark(text), raw=True)
     notes = [] if in_loop else _follow_the_notebook(session, thread, append=flags.append)
     if (last := thread.last_turn) and last.is_unanswered:
         notes.append("sent with an earlier prompt that got no answer")
@@ -54,8 +57,8 @@ def begin_turn(resources: Resources) -> OpenTurn:
             f"The last reply still waits for an answer about {question.tool_calls[0].name}. "
             f"{resume} asks again, and {resume} --cancel ends it."
         )
-    messages = [*cells, *with_variables(resources, prompt, thread.state)]
-    turn = OpenTurn(thread, new_id("turn"), messages, notes + notes_on_cells)
+    messages = [*cells.messages, *with_variables(resources, prompt, thread.state)]
+    turn = OpenTurn(thread, new_id("turn"), messages, notes + cells.notes)
     if not flags.dry_run:
         _record_origin(resources, turn, prompt)
     return turn

@@ -19,10 +19,17 @@ from ..syntax.flags import Flags
 from ..syntax.parser import model_settings
 from ..undo.turn import Undo
 from .address_consent import AddressConsent
-from .cell_access import CellAccess
+from .cell_access import CellAccess, open_cells
 from .spec import TurnSpec
 from .system_prompt import SystemPrompt
-from .tools import for_kernel, named_tools, permissions, privacy_policy, tool_policy
+from .tools import (
+    asks_for_notebook,
+    for_kernel,
+    named_tools,
+    permissions,
+    privacy_policy,
+    tool_policy,
+)
 
 if TYPE_CHECKING:
     from ...pipeline import GoalPipeline
@@ -65,9 +72,9 @@ class Resources:
         session, flags, replay = self.session, self.spec.flags, self.replay
         recorded = replay._models() if replay else ()
         download = DownloadConsent(session.downloads, self.unchosen_model, recorded)
-        consent = [download, AddressConsent()]
+        consent: list[MiddlewareBase] = [download, AddressConsent()]
         if replay is None:
-            return [*consent]
+            return consent
         replay.strict, explicit = flags.strict, self.spec.args.explicit
         replay._records_scripts = bool(explicit.replay or not explicit.model)
         run = session.runs.current()
@@ -117,15 +124,16 @@ def open_resources(session: Session, spec: TurnSpec, undo: Undo | None = None) -
             for role in (spec.pipeline.executor, spec.pipeline.verifier)
         )
         pipeline = replace(spec.pipeline, executor=agent, verifier=verifier)
-        cells = CellAccess(session, args, undo, None)
+        cells = CellAccess()
         tools = [agent.tools, verifier.tools]
     else:
         given, unchosen = _given_agent(session, spec, replay)
         agent = _with_flags(given, flags, added)
         system = SystemPrompt(session, args, agent.model, has_tools=bool(added))
-        cells = CellAccess(session, args, undo, agent, replay)
+        # A row of a batch or a study is no part of the notebook.
+        cells = CellAccess() if flags.each else open_cells(session, spec, undo, agent, replay)
         tools = agent.tools = [*agent.tools, *cells.tools, *system.tools]
-    if not (tools or cells.asked):
+    if not (tools or asks_for_notebook(args)):
         fix = "Add one with -T." if args.magic == "agent" else "Use %agent."
         why = f"is about tools, and this reply has none. {fix}"
         spec = spec.without(why, ["mode", "allow", "deny", "policy"])

@@ -16,6 +16,7 @@ from ..session.turns import Turn
 from ..syntax.parser import next_magic
 from ..ui import run_reply
 from .begin import OpenTurn
+from .cell_access import editing_cells
 from .code_cells import code_of, fix_in
 from .resources import Resources
 
@@ -28,20 +29,17 @@ def run_turn(resources: Resources, turn: OpenTurn) -> Any:
     if turn.messages or not thread.request_log:
         thread.request_log = RequestLog()
     replying = resources.reply_thread(thread, [thread.request_log, *resources.middleware()])
-    last = thread.last_turn
-    resumed_cell = last.cell.id if last and last.id == turn.id and last.cell else None
-    resources.cells.begin(turn.id, thread.state.messages, resumed_cell)
     try:
-        result = run_reply(
-            replying,
-            turn.messages or None,
-            structured_schema=spec.schema,
-            notes=turn.notes,
-            step=spec.flags.step,
-            next_magic=None if thread.one_off else next_magic(spec.args),
-            on_pause=save_paused if thread is session.threads.default else None,
-        )
-        resources.cells.finish()
+        with editing_cells(session, resources.cells.editor, thread, turn.id):
+            result = run_reply(
+                replying,
+                turn.messages or None,
+                structured_schema=spec.schema,
+                notes=turn.notes,
+                step=spec.flags.step,
+                next_magic=None if thread.one_off else next_magic(spec.args),
+                on_pause=save_paused if thread is session.threads.default else None,
+            )
     except BudgetExceededError as error:
         resume = thread.command("%chat_resume")
         if isinstance(error, CapExceededError):

@@ -6,11 +6,11 @@ from ...agents.agent import Agent
 from ...core.messages import InstructionChip
 from ...providers.capabilities import is_small
 from ...tools.tool import Tool
-from ..instruction_files import InstructionFile, Skill, find_skills, read_agents_files, skill_tool
-from ..instructions import full_instructions, project_instructions, short_instructions
 from ..session.session import Session
 from ..syntax.flags import PROMPTING
 from ..syntax.parser import MagicArgs
+from .instruction_files import InstructionFile, Skill, find_skills, read_agents_files, skill_tool
+from .instructions import full_instructions, project_instructions, short_instructions
 
 SMALL_MODEL_CHARACTERS = 2000
 

@@ -21,10 +21,10 @@ from ...privacy.columns import HiddenColumns
 from ...privacy.policy import Policy
 from ...tools.tool import Tool, as_tool, legal_name
 from ..document.declarations import CELL_TOOLS
-from ..instruction_files import SKILL_TOOL
 from ..syntax.errors import UsageError
 from ..syntax.flags import BUILT_IN_TOOLS, Flags
 from ..syntax.parser import MagicArgs
+from .instruction_files import SKILL_TOOL
 
 
 def is_tools(value: Any) -> bool:
@@ -51,7 +51,7 @@ def built_in(name: str, folder: Path) -> list[Any]:
             return toolkits.git(root=folder)
         case "shell":  # permissions decide what runs
             return toolkits.shell(cwd=folder, allow_all=True, allow_shell=True)
-        case "notebook":  # see CellAccess
+        case "notebook":  # see open_cells
             return []
         case "tasks":
             return toolkits.tasks()

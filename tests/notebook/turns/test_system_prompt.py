@@ -1,6 +1,6 @@
 import pytest
 
-from aisuite_nb.notebook.instructions import AGENT_INSTRUCTIONS
+from aisuite_nb.notebook.turns.instructions import AGENT_INSTRUCTIONS
 from tests.support.magics import calling, text_of
 
 
@@ -56,7 +56,7 @@ def test_a_recording_notices_an_edit_to_the_users_file_and_no_other_change(nb):
     (nb.folder / "AGENTS.md").write_text("Use metres.")
     nb.run("%agent --no-history --replay r.jsonl go")
     line = "%agent --no-history --replay r.jsonl --strict go"
-    reworded = "aisuite_nb.notebook.instructions._ANSWER", "Other words."
+    reworded = "aisuite_nb.notebook.turns.instructions._ANSWER", "Other words."
     assert (
         "recorded"
         in nb.run(f"from unittest.mock import patch\nwith patch{reworded}:\n {line}").text

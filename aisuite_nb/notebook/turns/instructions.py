@@ -13,9 +13,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..core.messages import ASK_TOOL, PYTHON_TOOL
-from ..core.text import fenced, listing
-from ..core.wording import own
+from ...core.messages import ASK_TOOL, PYTHON_TOOL
+from ...core.text import fenced, listing
+from ...core.wording import own
 from .instruction_files import MAX_SKILLS, InstructionFile, Skill
 
 # A small model is sensitive to these three: see docs/local-model.md before changing them.
@@ -25,10 +25,6 @@ CHAT_INSTRUCTIONS = (
 AGENT_INSTRUCTIONS = (
     "You are a data assistant in the user's Jupyter notebook. Use the tools to do what the user "
     "asks, then answer briefly from the results."
-)
-RUN_PYTHON_DESCRIPTION = (
-    "Run Python code in the user's notebook, where their variables already exist. "
-    "Returns what the code prints and its last expression."
 )
 
 _CHAT = """\
@@ -91,16 +87,13 @@ def full_instructions(shell: Any, tools: Collection[str | None]) -> str:
     if not tools:
         return own("\n\n".join([CHAT_INSTRUCTIONS, _CHAT, _environment(shell)]))
     ask = f"ask with {ASK_TOOL}" if ASK_TOOL in tools else "ask and stop"
-    probes = "Probes stay in run_python. " * (PYTHON_TOOL in tools)
-    sections = [
-        AGENT_INSTRUCTIONS,
-        _WORK.format(ask=ask),
-        _PYTHON * (PYTHON_TOOL in tools),
-        _CELLS.format(probes=probes) * ("insert_cell" in tools),
-        _ANSWER,
-        _environment(shell),
-    ]
-    return own("\n\n".join(filter(None, sections)))
+    sections = [AGENT_INSTRUCTIONS, _WORK.format(ask=ask)]
+    if PYTHON_TOOL in tools:
+        sections.append(_PYTHON)
+    if "insert_cell" in tools:
+        probes = "Probes stay in run_python. " if PYTHON_TOOL in tools else ""
+        sections.append(_CELLS.format(probes=probes))
+    return own("\n\n".join(filter(None, [*sections, _ANSWER, _environment(shell)])))
 
 
 def project_instructions(files: Sequence[InstructionFile], skills: Sequence[Skill]) -> str:

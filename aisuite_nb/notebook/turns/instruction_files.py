@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.decoding import Decoded, decode
-from ..core.text import did_you_mean, listing, plain, shorten
-from ..permissions.paths import protect
-from ..privacy.secrets import redact
-from ..tools.context import ToolError, current_call
-from ..tools.tool import Access, Arguments, Parameter, Tool, ToolMetadata, simple_tool
+from ...core.decoding import Decoded, decode
+from ...core.text import did_you_mean, listing, plain, shorten
+from ...permissions.paths import protect
+from ...privacy.secrets import redact
+from ...tools.context import ToolError, current_call
+from ...tools.tool import Access, Arguments, Parameter, Tool, ToolMetadata, simple_tool
 
 SKILL_TOOL = "read_skill"
 MAX_CHARACTERS = 16_000  # of all AGENTS.md files together

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from aisuite_nb.notebook.instruction_files import find_skills, read_agents_files, skill_tool
+from aisuite_nb.notebook.turns.instruction_files import find_skills, read_agents_files, skill_tool
 from aisuite_nb.permissions.paths import is_control_file
 from aisuite_nb.tools.context import ToolError
 
