@@ -8,7 +8,7 @@ from statistics import median
 
 HERE = Path(__file__).parent
 PACKAGES = {
-    "floor": ["httpx"],
+    "floor": ["httpx", "sniffio"],
     "aisuite_nb": ["aisuite-nb"],
     "aisuite": ["aisuite[openai]"],
     "chatlas": ["chatlas"],
