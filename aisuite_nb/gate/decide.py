@@ -34,7 +34,7 @@ class GateDecision:
     routine: bool = False
     # The metadata of the policy's decision; None if no policy was asked.
     details: dict[str, Any] | None = None
-    hidden: Callable[[Path], bool] = lambda _: False
+    is_denied: Callable[[Path], bool] = lambda _: False
 
 
 def describe_error(error: BaseException) -> str:
@@ -187,7 +187,8 @@ async def _ask_permissions(gate: GateContext, tool: Tool, decision: GateDecision
     decision.outcome = str(ruling.behavior)  # type: ignore[assignment]
     decision.by, decision.reason = ruling.by or "middleware", ruling.reason or decision.reason
     decision.routine = ruling.routine
-    decision.call.suggested_rules, decision.hidden = list(ruling.suggested_rules), ruling.hidden
+    decision.call.suggested_rules = list(ruling.suggested_rules)
+    decision.is_denied = ruling.is_denied
 
 
 def _grant(

@@ -134,7 +134,7 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
         loop.call_soon_threadsafe(gate.emit, CustomEvent(name=name, value=value))
 
     context = CallContext(gate.state, output.put, progress.put, announce, result.notes)
-    context.hidden, context.privacy = result.decision.hidden, gate.privacy
+    context.is_denied, context.privacy = result.decision.is_denied, gate.privacy
     context.wants_all = gate.artifact_store is not None and gate.result_limit() is None
     if gate.before_write:
         context.before_write = gate.before_write

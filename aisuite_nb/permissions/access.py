@@ -112,7 +112,7 @@ class CallAccess:
         for command in filter(programs.walks, self._commands):
             yield from indirect.files_under(self._given_to(command))
         yield from indirect.files_under(self._mentioned + [self.root] * self._has_xargs)
-        if not (self.script or self.tool.toolkit):  # ours obey `hidden`
+        if not (self.script or self.tool.toolkit):  # ours obey `is_denied`
             yield from indirect.files_under(self.touched)
 
     def may_write(self) -> Iterator[Path]:

@@ -12,7 +12,7 @@ from ..core.signatures import internal_arguments
 from ..events import PermissionBehavior, PermissionRule
 from ..tools.tool import Arguments, Tool
 from .access import CallAccess
-from .rules import Coverage, catches, check_rule, hidden_by, may_get_around
+from .rules import Coverage, catches, check_rule, denied_by, may_get_around
 
 
 class PermissionMode(StrEnum):
@@ -60,7 +60,7 @@ _REFUSALS = {
 }
 
 
-@internal_arguments(starting_at="hidden")
+@internal_arguments(starting_at="is_denied")
 @dataclass
 class PermissionDecision:
     """Whether a call may run, and why.
@@ -73,7 +73,7 @@ class PermissionDecision:
     by: str = ""
     suggested_rules: list[PermissionRule] = field(default_factory=list)
     # The files that the call must pass over if it goes through a folder.
-    hidden: Callable[[Path], bool] = field(default=lambda _: False, repr=False, compare=False)
+    is_denied: Callable[[Path], bool] = field(default=lambda _: False, repr=False, compare=False)
     # It asks only because nothing says otherwise, so the reason would tell a person nothing.
     routine: bool = field(default=False, repr=False, compare=False)
 
@@ -144,7 +144,7 @@ class PermissionEngine:
         decision = PermissionDecision(verdicts[step] or DENY, reason, by or f"mode {mode}")
         # An ask rule that catches the call is put to the user, so it has no more to hide.
         limits = (r for r in rules if r.behavior in (DENY, ASK) and not catches(r, call))
-        decision.hidden = hidden_by(limits, call)
+        decision.is_denied = denied_by(limits, call)
         if decision.behavior is DENY and step != "deny rule":
             cause = reason if step in ("ask rule", "concern", "may reach", "consent") else ""
             decision.reason, decision.by = f"{cause} {_REFUSALS[mode]}".strip(), f"mode {mode}"

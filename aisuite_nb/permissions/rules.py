@@ -90,7 +90,7 @@ def may_get_around(rule: PermissionRule, call: CallAccess) -> str | None:
     return f"It may reach {call.label(path)}, which the rule {rule} covers." if path else None
 
 
-def hidden_by(rules: Iterable[PermissionRule], call: CallAccess) -> PathTest:
+def denied_by(rules: Iterable[PermissionRule], call: CallAccess) -> PathTest:
     """The test for files that a tool must pass over as it goes through a folder."""
     tests = [test for rule in rules if (test := _path_test(call, rule, READERS))]
     return lambda path: any(test(path) for test in tests)

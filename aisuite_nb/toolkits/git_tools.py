@@ -111,7 +111,7 @@ def git(*, root: Folder, max_output_chars: int = 20_000) -> list[Callable[..., A
         new = ("ls-files", "--others", "--exclude-standard", "--directory", "-z")
         listings = changed, (*changed, "--staged"), new
         names = {name for listing in listings for name in repo.listing(*listing, "--", ".")}
-        denied = [name for name in names if current_call().hidden(roots.first / name)]
+        denied = [name for name in names if current_call().is_denied(roots.first / name)]
         scope = ["--", ".", *(f":(exclude,literal){name}" for name in denied)]
         note = f"Left out as denied: {len(denied)} of the files.\n" if denied else ""
         return _result(command, repo.run(*command, _NO_SUBMODULES, *scope), note)

@@ -70,7 +70,7 @@ class CallContext:
     # Call this before changing or deleting a file, so that the change can be undone.
     before_write: Callable[[Path], None] = _ignore
     # The files that a deny rule keeps from a tool that goes through a folder.
-    hidden: Callable[[Path], bool] = lambda _: False
+    is_denied: Callable[[Path], bool] = lambda _: False
     # An artifact store keeps long results, and no ContextConfig asks for short ones.
     wants_all: bool = False
     # What the user keeps from the model that reads this call's result.

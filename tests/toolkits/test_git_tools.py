@@ -31,7 +31,7 @@ def test_status_and_diff(repo):
 
 
 def test_diff_leaves_out_sensitive_and_denied_files(repo):
-    with in_call(hidden=lambda path: path.name == "top.txt"):
+    with in_call(is_denied=lambda path: path.name == "top.txt"):
         diff = repo.git_diff()
     assert diff["stdout"].count("+new") == 1 and "3 of the files" in diff["stderr"]
     assert "+new sub/.env" in repo.git_diff("sub/.env")["stdout"]

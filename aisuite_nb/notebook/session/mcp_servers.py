@@ -71,7 +71,8 @@ class MCPServers:
         def status() -> str:
             names = [f"{each.name} ({_awaited(each)})" for each in waiting]
             if names:
-                return f"Waiting for the MCP server{'s' * (len(names) > 1)} {', '.join(names)}…"
+                servers = "servers" if len(names) > 1 else "server"
+                return f"Waiting for the MCP {servers} {', '.join(names)}…"
             return f"Connected to {', '.join(sorted(started))}." if started else ""
 
         if waiting:

@@ -39,8 +39,8 @@ def withheld_under(start: Path) -> Callable[[Path], bool]:
 
     A sensitive `start` was itself put to the user, so it opens what is in it.
     """
-    hidden, asked = current_call().hidden, is_sensitive(start)
-    return lambda path: hidden(path) or (not asked and is_sensitive(path))
+    is_denied, asked = current_call().is_denied, is_sensitive(start)
+    return lambda path: is_denied(path) or (not asked and is_sensitive(path))
 
 
 class Roots:
@@ -104,7 +104,7 @@ class Roots:
         pending = _entries(start)
         while pending and not call.cancelled.is_set():
             path = pending.pop()
-            if call.hidden(path) or any(fnmatch.fnmatchcase(path.name, name) for name in ignore):
+            if call.is_denied(path) or any(fnmatch.fnmatchcase(path.name, name) for name in ignore):
                 continue
             if os.path.isdir(path):
                 # Whatever is in a sensitive folder is sensitive, under any name.

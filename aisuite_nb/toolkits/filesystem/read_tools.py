@@ -154,7 +154,7 @@ def readers(
     ) -> Iterator[dict[str, Any]]:
         withheld = withheld_under(start)
         for file in roots.walk(start, pattern, ignore=ignore):
-            if any(map(current_call().hidden, real_paths(file))):
+            if any(map(current_call().is_denied, real_paths(file))):
                 continue
             if any(map(withheld, real_paths(file))):
                 skipped.append(roots.label(file))
