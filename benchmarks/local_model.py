@@ -38,6 +38,7 @@ import psutil
 import aisuite_nb as ai
 from aisuite_nb.agents.small_model import tips as keyword_tips
 from aisuite_nb.data.samples import sample_columns
+from aisuite_nb.privacy.policy import Policy
 from aisuite_nb.providers.local import DEFAULT_MODEL, files
 from aisuite_nb.providers.local.process import engine
 
@@ -293,7 +294,7 @@ def tips(arguments):
 
 
 def gets_tip(prompt, df):
-    return bool(keyword_tips.on_prompt(prompt, sample_columns("df", df, prompt, str)))
+    return bool(keyword_tips.on_prompt(prompt, sample_columns("df", df, prompt, Policy())))
 
 
 def score(arguments, questions):

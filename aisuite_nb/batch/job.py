@@ -12,7 +12,6 @@ from ..agents.builtin_tools import output_tool
 from ..agents.run_context import ThreadOptions
 from ..agents.walk import models_within
 from ..core.messages import Message, Part, text_part
-from ..privacy.columns import HiddenColumns
 from ..providers.config import locate
 from ..providers.router import Router, split_model
 from .identity import describe, key_of, variant_of
@@ -47,13 +46,12 @@ class Batch:
         source: Any,
         schema: Any = None,
         concurrency: int = CONCURRENCY,
-        hidden: HiddenColumns | None = None,
         executor: Any = None,
     ) -> None:
         self.workers = Workers(concurrency, options.budget, executor)
         self.agent, self._options = agent, options
         self._prompt, self._source, self._schema = prompt, source, schema
-        self._rows = _keys(row_texts(source, hidden or HiddenColumns()))
+        self._rows = _keys(row_texts(source, options.privacy.hidden))
         self._id = _identity(agent, options.client, prompt, schema)
         self._progress = _unfinished.get(self._id) or _Progress()
         self._answers = self._progress.answers

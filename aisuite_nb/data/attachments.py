@@ -2,16 +2,16 @@
 
 import base64
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..core.messages import Message, Part, image_part, text_part
-from ..core.text import clip, plain
+from ..core.text import plain
+from ..privacy.boundary import admit
 from ..privacy.columns import HiddenColumns
-from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
-from ..privacy.secrets import redact
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits, Policy
 from . import images
 from .describe import Description, describe
 from .kinds import is_frame, is_pandas, is_polars
@@ -42,13 +42,9 @@ class Attachment:
     label: str
     parts: list[Part]
 
-    def redacted(self, redact: Callable[[str], str]) -> "Attachment":
-        parts = [p | {"text": redact(p["text"])} if "text" in p else p for p in self.parts]
-        return Attachment(self.label, parts)
 
-
-def safe_text(text: str) -> Part:
-    return text_part(plain(clip(redact(text), MAX_CHARACTERS)))
+def attached_text(text: str, policy: Policy) -> Part:
+    return text_part(plain(admit(text, policy, MAX_CHARACTERS)))
 
 
 def attach(
@@ -83,26 +79,23 @@ def attach(
     if rows is not None and (not isinstance(rows, int) or rows < 0):
         raise ValueError(f"rows is a whole number from 0, or None, not {rows!r}.")
     paths = [files] if isinstance(files, str | os.PathLike | MemoryFile) else files
-    found = collect_attachments(prompt, [variables or {}], files=paths, rows=rows, hide=hide)
-    return user_message(prompt, found)
+    policy = Policy(rows, HiddenColumns(hide))
+    return user_message(prompt, collect_attachments(prompt, [variables or {}], policy, files=paths))
 
 
 def collect_attachments(
     prompt: str,
     namespaces: Namespaces,
+    policy: Policy,
     *,
     files: Iterable[File] = (),
-    rows: int | None = None,
-    hide: Iterable[str] = (),
-    default_hidden: Iterable[str] = (),
     next_word: str = "",
 ) -> list[Attachment]:
     """Describe each `@name` of the prompt, found in the first namespace that has it, and each file.
 
-    Raises ValueError for what cannot be attached, and for a name in `hide` that hides nothing,
-    unless it is also in `default_hidden`.
+    Raises ValueError for what cannot be attached, and as `HiddenColumns.check` does.
     """
-    limits = AttachmentLimits(rows, HiddenColumns(hide, default_hidden))
+    limits = policy._unmatched().limits()
     if found := attachments_of(mentions(prompt, namespaces), files, limits):
         limits.hidden.check(next_word)
     return found
@@ -130,7 +123,7 @@ def attachments_of(
         else:
             with limits.hidden.judging(str(file)):
                 title, described = f"file {file}", describe_file(file, limits)
-        found.append(_attachment(redact(file.name), title, described, limits))
+        found.append(_attachment(file.name, title, described, limits))
     return found
 
 
@@ -158,8 +151,9 @@ def _may_be_hidden(owner: Any, key: Any, hidden: HiddenColumns) -> bool:
 
 
 def _attachment(name: str, title: str, found: Description, limits: AttachmentLimits) -> Attachment:
-    label = f"{name}: {found.label}{'' if limits.values else ', no values'}"
-    text = safe_text(f"Attached {title}: {found.text}")
+    name = admit(name, limits)
+    label = admit(f"{name}: {found.label}{'' if limits.values else ', no values'}", limits)
+    text = attached_text(f"Attached {title}: {found.text}", limits)
     if found.pdf:  # a model that reads no documents is sent the text in its place
         data = f"data:application/pdf;base64,{base64.b64encode(found.pdf).decode()}"
         file = {"filename": name, "file_data": data}
@@ -183,6 +177,6 @@ def user_message(prompt: str, attachments: Sequence[Attachment]) -> Message:
     parts, chips = [text_part(prompt)], []
     for attachment in attachments:
         for part in attachment.parts:
-            chips.append({"label": redact(attachment.label), "part": len(parts)})
+            chips.append({"label": attachment.label, "part": len(parts)})
             parts.append(part)
     return {"role": "user", "content": parts, "meta": {"chips": chips}}

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 from types import FunctionType, ModuleType
@@ -11,8 +11,7 @@ from typing import Any
 from ..core import plugins
 from ..core.text import plain, shorten
 from ..privacy.boundary import admit
-from ..privacy.columns import HiddenColumns
-from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits
+from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits, Policy
 
 MAX_LINE = 6000  # in the list of variables
 Describer = Callable[[Any, AttachmentLimits], Any]
@@ -96,10 +95,10 @@ def describe_result(value: Any) -> Description | None:
     return None
 
 
-def one_line(value: Any, hide: Iterable[str] = ()) -> str:
+def one_line(value: Any, policy: Policy) -> str:
     """A value in the list of variables: its type and its columns, and none of its values."""
     with contextlib.suppress(ValueError):
-        limits = AttachmentLimits(0, HiddenColumns(hide), "list")
+        limits = policy._without_values().limits("list")
         found = describe_registered(value, limits)
         if found and found.text.strip():
             return plain(shorten(admit(found.text.strip().splitlines()[0], limits), MAX_LINE))

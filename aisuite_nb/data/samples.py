@@ -1,11 +1,12 @@
 """A few values of each column of a frame, for a model too small to look before it writes code."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 from ..core.messages import ColumnSample
 from ..core.text import plain, shorten
+from ..privacy.boundary import admit
+from ..privacy.policy import Policy
 from .frames import LISTED_COLUMNS
 from .kinds import is_pandas
 
@@ -14,9 +15,7 @@ FEW = 8  # a column with no more values than this has them all listed
 LENGTH = 60
 
 
-def sample_columns(
-    name: str, frame: Any, prompt: str, redact: Callable[[str], str]
-) -> dict[str, ColumnSample]:
+def sample_columns(name: str, frame: Any, prompt: str, policy: Policy) -> dict[str, ColumnSample]:
     """By the code that reads each column. One of ordinary numbers, with none missing, is left out.
 
     Values that `prompt` mentions come first: it may spell them otherwise.
@@ -35,8 +34,11 @@ def sample_columns(
             named = [t for t in texts if 2 < len(t) <= LENGTH and f" {_words(t)} " in words]
             values = [*dict.fromkeys(named[:FEW] + texts[:2])]
         if type(label) in (str, int) and (values or len(present) < len(part)):
-            samples[redact(f"{name}[{label!r}]")] = ColumnSample(
-                values=[plain(shorten(redact(v), LENGTH)) if type(v) is str else v for v in values],
+            shown = [
+                plain(shorten(admit(v, policy), LENGTH)) if type(v) is str else v for v in values
+            ]
+            samples[admit(f"{name}[{label!r}]", policy)] = ColumnSample(
+                values=shown,
                 is_all=is_all,
                 has_missing=len(present) < len(part),
             )

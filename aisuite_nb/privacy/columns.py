@@ -73,7 +73,8 @@ class HiddenColumns:
     def __init__(self, names: Iterable[str] | str = (), default_hidden: Iterable[str] = ()) -> None:
         given = [names] if isinstance(names, str) else names
         self._names = {_key(column_name(name)): name for name in given}
-        self._defaults = {_key(name) for name in default_hidden}
+        self._default_names = tuple(default_hidden)
+        self._defaults = {_key(name) for name in self._default_names}
         self._matched: set[str] = set()
         self._others: dict[str, str] = {}
         spelt = ("[\\W_]*".join(map(re.escape, key)) for key in self._names)
@@ -90,6 +91,10 @@ class HiddenColumns:
         if self._names and not found and label is not None and len(self._others) < 5000:
             self._others[_key(column_name(label))] = column_name(label)
         return found
+
+    def copy(self) -> "HiddenColumns":
+        """The same names, none of which has matched yet."""
+        return HiddenColumns(self._names.values(), self._default_names)
 
     def _may_hold(self, text: str) -> bool:
         """Rules out most of a large table's cells at the cost of one search."""

@@ -54,6 +54,10 @@ class Policy:
         """This policy, as a describer is given it."""
         return AttachmentLimits(self.rows, self.hidden, use, keys=self.keys)
 
+    def _unmatched(self) -> Self:
+        """For `hidden.check`, which asks what a prompt's attachments alone have matched."""
+        return replace(self, hidden=self.hidden.copy())
+
     def _without_values(self) -> Self:
         """The policy for a value in which a hidden column cannot be told from the rest."""
         return replace(self, rows=0)

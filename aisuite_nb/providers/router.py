@@ -120,9 +120,5 @@ class Router:
     def _max_retries(self, model: str) -> int | None:
         return self.provider_configs.get(split_model(model)[0], {}).get("max_retries")
 
-    def redact(self, text: str) -> str:
-        """`text` without any key that we know of."""
-        return secrets.redact(text, also=self._secrets())
-
     def _secrets(self) -> frozenset[str]:
         return frozenset(config.secrets(self.provider_configs.values(), self.variables))

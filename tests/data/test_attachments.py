@@ -14,16 +14,14 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from aisuite_nb.data.attachments import collect_attachments, user_message
+from aisuite_nb.data.attachments import user_message
 from aisuite_nb.privacy.policy import MAX_CHARACTERS
-from tests.support.attachments import described
+from tests.support.attachments import collect, described
 
 
 def test_the_prompt_is_unchanged_and_a_chip_points_at_each_part():
     prompt = "compare @a with @b\n"
-    message = user_message(
-        prompt, collect_attachments(prompt, [{"a": [1], "b": "text", "other": "secret"}])
-    )
+    message = user_message(prompt, collect(prompt, [{"a": [1], "b": "text", "other": "secret"}]))
     texts = [part["text"] for part in message["content"]]
     assert texts == [
         prompt,
@@ -113,7 +111,7 @@ def test_size_is_bounded():
 def test_figures_and_pictures_go_as_images_of_a_size_that_models_take():
     figure = Figure(figsize=(40, 2))
     for value in figure.subplots(), Image.new("L", (4000, 100)):
-        [attachment] = collect_attachments("@x", [{"x": value}])
+        [attachment] = collect("@x", [{"x": value}])
         kind, data = attachment.parts[1]["image_url"]["url"].split(";base64,")
         assert kind == "data:image/png"
         assert Image.open(io.BytesIO(base64.b64decode(data))).width <= 1600
@@ -154,7 +152,7 @@ HOLDERS = [
 def test_withheld_values_stay_out_with_their_statistics(options):
     for value in HOLDERS:
         try:
-            [attachment] = collect_attachments("@x", [{"x": value}], **options)
+            [attachment] = collect("@x", [{"x": value}], **options)
         except ValueError as error:  # nothing was sent
             assert "There is no column 'ssn'" in str(error)
             continue
@@ -167,7 +165,7 @@ def test_hiding_one_column_leaves_the_others():
     text = described(NUMBERS, hide=["SSN"])
     assert "- ssn: int64; hidden by the user" in text
     assert text.endswith("All rows:\nage\n30\n41")
-    [part] = collect_attachments("@x.ssn", [{"x": {"ssn": "MARKER"}}], hide=["ssn"])[0].parts
+    [part] = collect("@x.ssn", [{"x": {"ssn": "MARKER"}}], hide=["ssn"])[0].parts
     assert "MARKER" not in part["text"]
 
 

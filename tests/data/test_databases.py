@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from aisuite_nb.data.describe import one_line
 from tests.support import postgres
-from tests.support.attachments import attached, described
+from tests.support.attachments import attached, described, policy
 
 SHOP = [
     "CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, ssn TEXT)",
@@ -49,7 +49,7 @@ def check_shop(connection):
 )
 def test_a_connection_is_its_tables_columns_keys_and_counts(connect):
     check_shop(connection := connect())
-    assert "customers(id, name), names(name)" in one_line(connection, ["ssn"])
+    assert "customers(id, name), names(name)" in one_line(connection, policy(hide=["ssn"]))
 
 
 def test_postgres_is_read_from_its_catalogue_and_left_outside_a_transaction():
@@ -66,7 +66,7 @@ def test_postgres_is_read_from_its_catalogue_and_left_outside_a_transaction():
         assert not connection.in_transaction()
         connection.exec_driver_sql("INSERT INTO customers (id) SELECT generate_series(3, 5000)")
         assert "- customers: " in described(connection)  # the estimate is out of date
-    assert one_line(server) == "SQLAlchemy Engine (postgresql)"
+    assert one_line(server, policy()) == "SQLAlchemy Engine (postgresql)"
     server.dispose()
 
 
@@ -114,7 +114,7 @@ def test_a_hidden_key_does_not_show_in_the_count():
 def test_a_result_that_is_half_read_survives_the_list_of_variables():
     connection = filled(duckdb.connect())
     connection.execute("SELECT * FROM range(3)").fetchone()
-    assert "customers" in one_line(connection)
+    assert "customers" in one_line(connection, policy())
     assert connection.fetchone() == (1,)
 
 
@@ -146,6 +146,6 @@ def test_what_cannot_be_read_is_refused_with_its_cause():
     (connection := filled(sqlite3.connect("shop.db"))).close()
     with pytest.raises(ValueError, match="closed database"):
         described(connection)
-    assert one_line(connection) == "Connection"
+    assert one_line(connection, policy()) == "Connection"
     with pytest.raises(ValueError, match="SQLite cannot read it"):
         attached("bad.db", Path("shop.db").read_bytes()[:100] + b"x" * 5000)

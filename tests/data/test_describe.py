@@ -11,7 +11,7 @@ import aisuite_nb as ai
 from aisuite_nb.data import describe
 from aisuite_nb.data.describe import describe_result, one_line, register_describer
 from aisuite_nb.data.printing import wide_printing
-from tests.support.attachments import described
+from tests.support.attachments import described, policy
 from tests.support.scripted import scripted
 
 
@@ -33,7 +33,7 @@ def test_one_describer_serves_attachments_the_list_and_results(kind):
     register_describer(kind, lambda _, limits: f"a survey\nfor {limits.use}")
     assert described(Poll()) == "Attached @x: a survey\nfor attachment"
     assert "#1 is a a survey" in described([Poll()])
-    assert one_line(Poll()) == "a survey"
+    assert one_line(Poll(), policy()) == "a survey"
     assert describe_result(Poll()).text == "a survey\nfor result"
 
 
@@ -59,7 +59,7 @@ def test_a_broken_describer_stops_an_attachment_but_no_list_or_result():
     register_describer(Survey, lambda *_: 1 / 0)
     with pytest.raises(ValueError, match=r"@x cannot be attached: The Survey .*ZeroDivisionError"):
         described(Survey())
-    assert (one_line(Survey()), describe_result(Survey())) == ("Survey", None)
+    assert (one_line(Survey(), policy()), describe_result(Survey())) == ("Survey", None)
 
 
 @pytest.mark.parametrize("arguments", [(Survey(), str), ("Survey", str), (Survey, "text")])

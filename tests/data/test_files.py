@@ -7,8 +7,7 @@ import pypdf
 import pytest
 from PIL import Image
 
-from aisuite_nb.data.attachments import collect_attachments
-from tests.support.attachments import attached, write_pdf
+from tests.support.attachments import attached, collect, write_pdf
 
 TABLE = "name,city\nAnn,Köln\nBob,Oslo\n"
 
@@ -43,7 +42,7 @@ def test_a_file_as_excel_saves_it_is_read_and_its_encoding_is_named(name, encodi
     assert encoding in lines.pop(1)
     assert lines == clean
     assert attached(name, hide=["name"]).endswith("city\nKöln\nOslo")
-    assert collect_attachments("", [], files=[name])[0].label.endswith(f"read as {encoding}")
+    assert collect("", [], files=[name])[0].label.endswith(f"read as {encoding}")
 
 
 @pytest.mark.parametrize(("name", "saved"), [("a.csv", TABLE), ("a.txt", TABLE.replace(",", "\t"))])
@@ -67,7 +66,7 @@ def test_a_notebook_is_its_cells_and_loses_its_outputs_when_values_are_withheld(
 
 def test_an_image_is_known_by_its_content():
     Image.new("RGB", (2, 2)).save("photo.png", "JPEG")
-    [attachment] = collect_attachments("", [], files=["photo.png", "./photo.png"])
+    [attachment] = collect("", [], files=["photo.png", "./photo.png"])
     assert attachment.parts[1]["image_url"]["url"].startswith("data:image/jpeg;base64,")
 
 
@@ -98,7 +97,7 @@ def test_what_cannot_be_attached_is_refused_with_its_cause(name, content, option
 @pytest.mark.parametrize(("name", "words"), [("nope.csv", "no file"), (".", "not a file")])
 def test_a_missing_file_or_a_folder_is_refused(name, words):
     with pytest.raises(ValueError, match=words):
-        collect_attachments("", [], files=[name])
+        collect("", [], files=[name])
 
 
 @pytest.mark.parametrize(
@@ -172,13 +171,11 @@ def test_parquet_has_its_schema_ranges_and_first_rows():
 
 def test_a_pdf_goes_as_a_document_with_its_text():
     write_pdf("a.pdf", [["Region", "Sales"], ["North", "120"]], [])
-    [part] = collect_attachments("", [], files=["a.pdf"])[0].parts
+    [part] = collect("", [], files=["a.pdf"])[0].parts
     assert part["file"]["file_data"].startswith("data:application/pdf;base64,JVBER")
     assert "North 120" in " ".join(part["text"].split())
     assert "may be scans: 2." in part["text"]
-    [part] = collect_attachments("", [], files=["a.pdf"], hide=["ssn"], default_hidden=["ssn"])[
-        0
-    ].parts
+    [part] = collect("", [], files=["a.pdf"], hide=["ssn"], default_hidden=["ssn"])[0].parts
     assert part["type"] == "text"
     assert "120" not in attached("a.pdf", rows=0)
     with pytest.raises(ValueError, match="names a hidden column"):

@@ -17,7 +17,7 @@ from aisuite_nb.data.describe import one_line
 from aisuite_nb.data.outputs import display_output, outputs_for_model
 from aisuite_nb.privacy.columns import HiddenColumns
 from aisuite_nb.privacy.policy import AttachmentLimits
-from tests.support.attachments import attached, described, sent, write_workbook
+from tests.support.attachments import attached, described, policy, sent, write_workbook
 
 MARK = "7731"  # in every hidden value, and in no other
 STAFF = pd.DataFrame({"name": ["Ann", "Bob"], "pay": [52, 61], "ssn": ["7731-1", "7731-2"]})
@@ -122,7 +122,7 @@ def ways_to_send(rows, rng):
     )[-1]
     output = display_output({"text/html": frame.to_html(), "text/plain": str(frame)})
     yield lambda: outputs_for_model([output], limits).text
-    yield lambda: one_line(frame, ["ssn"])
+    yield lambda: one_line(frame, policy(hide=["ssn"]))
     yield lambda: str(row_texts(frame, limits.hidden))
     if rng.random() < 0.15:
         write_workbook("t.xlsx", data=rows)
@@ -213,7 +213,7 @@ def test_a_reshaped_frame_keeps_its_hidden_values():
     ):
         with contextlib.suppress(ValueError):
             assert MARK not in described(value, **HIDDEN_BY_DEFAULT)
-        assert MARK not in one_line(value, ["ssn"])
+        assert MARK not in one_line(value, policy(hide=["ssn"]))
 
 
 def test_a_pivot_keeps_its_hidden_values_in_parquet_and_arrow():
@@ -221,7 +221,7 @@ def test_a_pivot_keeps_its_hidden_values_in_parquet_and_arrow():
 
     STAFF.pivot(index="name", columns="ssn", values="pay").to_parquet("t.parquet")
     table = pyarrow.parquet.read_table("t.parquet")
-    assert MARK not in one_line(table, ["ssn"])
+    assert MARK not in one_line(table, policy(hide=["ssn"]))
     for send in (
         lambda: attached("t.parquet", **HIDDEN_BY_DEFAULT),
         lambda: described(table, **HIDDEN_BY_DEFAULT),

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from aisuite_nb.data.describe import describe_result, one_line
-from tests.support.attachments import described
+from tests.support.attachments import described, policy
 
 STAFF = pd.DataFrame({"city": ["Oslo", "Rome"], "pay": [52, 61], "ssn": [77311, 77312]})
 
@@ -16,7 +16,7 @@ def never(*_):
 
 
 def check_limits(value):
-    assert "7731" not in described(value, hide=["ssn"]) + one_line(value)
+    assert "7731" not in described(value, hide=["ssn"]) + one_line(value, policy())
     assert not any(word in described(value, rows=0) for word in ("7731", "Oslo", "52"))
 
 
@@ -68,7 +68,7 @@ def test_an_estimator_has_its_settings_and_what_it_learnt():
     from sklearn.preprocessing import MinMaxScaler
 
     model = make_pipeline(MinMaxScaler(), Ridge(alpha=2))
-    assert one_line(model) == "scikit-learn Pipeline, not fitted"
+    assert one_line(model, policy()) == "scikit-learn Pipeline, not fitted"
     text = described(model.fit(STAFF[["pay", "ssn"]], [0, 1]))
     for words in "Pipeline, fitted", "alpha=2", "feature_names_in_: pay, ssn", "ridge.coef_: [0.1":
         assert words in text

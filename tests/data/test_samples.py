@@ -6,7 +6,7 @@ import pytest
 
 from aisuite_nb.data import samples
 from aisuite_nb.data.samples import sample_columns
-from aisuite_nb.privacy.secrets import redact
+from aisuite_nb.privacy.policy import Policy
 
 COLUMNS = {
     "kind": ["a", "b", None] * 4,
@@ -20,7 +20,7 @@ COLUMNS = {
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_what_a_model_could_not_guess(library):
-    found = sample_columns("t", library.DataFrame(COLUMNS), "What does McDonald's sell?", str)
+    found = sample_columns("t", library.DataFrame(COLUMNS), "What does McDonald's sell?", Policy())
     assert {column: tuple(sample.values()) for column, sample in found.items()} == {
         "t['kind']": (["a", "b"], True, True),
         "t['grade']": ([1, 2], True, False),
@@ -31,12 +31,12 @@ def test_what_a_model_could_not_guess(library):
 
 def test_values_of_a_long_frame_are_not_said_to_be_all(monkeypatch):
     monkeypatch.setattr(samples, "ROWS", 6)
-    assert not sample_columns("t", pd.DataFrame(COLUMNS), "", str)["t['kind']"]["is_all"]
+    assert not sample_columns("t", pd.DataFrame(COLUMNS), "", Policy())["t['kind']"]["is_all"]
 
 
 def test_mixed_cells_are_not_said_to_be_all():
     frame = pd.DataFrame({"x": ["a", "a", 1.5, [1], {"b": 2}]})
-    assert not sample_columns("t", frame, "", str)["t['x']"]["is_all"]
+    assert not sample_columns("t", frame, "", Policy())["t['x']"]["is_all"]
 
 
 @pytest.mark.parametrize(
@@ -52,10 +52,10 @@ def test_mixed_cells_are_not_said_to_be_all():
     ],
 )
 def test_any_frame_gives_a_little_json(frame):
-    found = sample_columns("t", frame, "x", str)
+    found = sample_columns("t", frame, "x", Policy())
     assert len(json.dumps(found, ensure_ascii=False).encode()) < 400
 
 
 def test_a_secret_stays_out(monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", secret := "s3cr3t-value-of-shop")
-    assert secret not in str(sample_columns("t", pd.DataFrame({secret: [secret]}), "", redact))
+    assert secret not in str(sample_columns("t", pd.DataFrame({secret: [secret]}), "", Policy()))

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from aisuite_nb.data.attachments import collect_attachments
-from tests.support.attachments import attached, write_workbook
+from tests.support.attachments import attached, collect, write_workbook
 
 # One workbook, in which every hidden cell is SECRET. LibreOffice saved it in three formats. It
 # writes no .xlsb, so that one was put together from its records, and LibreOffice reads it alike.
@@ -59,7 +58,7 @@ def test_what_a_workbook_hides_is_left_out_and_named(suffix):
     assert "nor counted here: 1 row (3) and 1 column (B)." in text
     assert "Empty rows" not in text
     assert "hides, left out here: 'Old', 'Keys'" in text
-    assert collect_attachments("", [], files=[name])[0].label.endswith("without what it hides")
+    assert collect("", [], files=[name])[0].label.endswith("without what it hides")
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "xlsb", "ods"])

@@ -6,6 +6,7 @@ import pytest
 
 import aisuite_nb as ai
 from aisuite_nb import errors
+from aisuite_nb.privacy.secrets import redact
 from aisuite_nb.providers.config import resolve
 from tests.support.dialects import KEY, collect, exchange
 from tests.support.model_server import ModelServer
@@ -74,8 +75,8 @@ async def test_openai_base_url_brings_the_quirks_of_the_provider_behind_it():
 
 def test_redaction_covers_keys_that_are_not_in_use(monkeypatch):
     monkeypatch.setenv("GROQ_API_KEY", "gsk-in-the-environment")
-    client = ai.Client({"ollama": {"api_key": "ollama", "headers": {"X-Auth": f"Bearer {KEY}"}}})
-    assert client.redact(f"ollama gsk-in-the-environment {KEY}") == "ollama [redacted] [redacted]"
+    ai.Client({"ollama": {"api_key": "ollama", "headers": {"X-Auth": f"Bearer {KEY}"}}})
+    assert redact(f"ollama gsk-in-the-environment {KEY}") == "ollama [redacted] [redacted]"
 
 
 def test_a_first_reply_imports_no_price_table_and_no_vendors_sdk():

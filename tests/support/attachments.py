@@ -3,10 +3,22 @@
 from pathlib import Path
 
 from aisuite_nb.data.attachments import collect_attachments
+from aisuite_nb.privacy.columns import HiddenColumns
+from aisuite_nb.privacy.policy import Policy
+
+
+def policy(rows=None, hide=(), default_hidden=()):
+    return Policy(rows, HiddenColumns(hide, default_hidden))
+
+
+def collect(prompt, namespaces, *, files=(), next_word="", **limits):
+    return collect_attachments(
+        prompt, namespaces, policy(**limits), files=files, next_word=next_word
+    )
 
 
 def sent(prompt, variables, **options):
-    found = collect_attachments(prompt, [variables], **options)
+    found = collect(prompt, [variables], **options)
     return "\n".join(part.get("text", "") for each in found for part in each.parts)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from ...core.text import clip, count, fenced, plain, shorten
 from ...data.outputs import outputs_for_model
+from ...privacy.boundary import admit
 from ...privacy.policy import Policy
-from ...privacy.secrets import redact
 from .cells import Cell, Document
 
 MAX_OUTLINE = 16_000  # characters
@@ -52,11 +52,11 @@ def _block(document: Document, cell: Cell, source: str, output: str) -> str:
 def whole_cell(document: Document, cell: Cell, policy: Policy) -> str:
     """The source, and the outputs that `cell` was read with."""
     output = clip(outputs_text(cell, policy), MAX_OUTPUT)
-    return _block(document, cell, plain(redact(cell.source)), output)
+    return _block(document, cell, plain(admit(cell.source, policy)), output)
 
 
-def _line(document: Document, cell: Cell) -> str:
-    start = plain(redact(cell.source[: LINE * 10]))
+def _line(document: Document, cell: Cell, policy: Policy) -> str:
+    start = plain(admit(cell.source[: LINE * 10], policy))
     line = f"{_heading(document, cell)}: {shorten(' '.join(start.split()), LINE)}"
     return f"{line} → failed" if cell.failed else line
 
@@ -78,7 +78,7 @@ def outline(
     entries: dict[int, str] = {}
     room, result = size - _FRAME, Outline("")
     for n in _nearest_first(len(cells), centre):
-        line = _line(document, cells[n])
+        line = _line(document, cells[n], policy)
         if room - len(line) < size // 2:
             break
         entries[n], room = line, room - len(line) - 1
@@ -89,7 +89,7 @@ def outline(
     }
     result.cut = len(loaded) < len(cells)
     for cell, n in ((loaded[id], n) for id, n in near.items() if id in loaded):
-        source = plain(redact(cell.source))
+        source = plain(admit(cell.source, policy))
         output = "" if cell.is_prompt else outputs_text(cell, policy)
         block = _block(document, cell, clip(source, NEAR_SOURCE), clip(output, NEAR_OUTPUT))
         fits = len(block) - len(entries[n]) <= room

@@ -10,13 +10,11 @@ from ...batch.workers import CONCURRENCY, Workers
 from ...evaluation.experiment import Experiment
 from ...evaluation.inputs import Inputs
 from ...evaluation.scoring import BY_NAME, read_scorers
-from ...privacy.columns import HiddenColumns
 from ..session.session import Session
 from ..study.evaluate import require_libraries, run
 from ..syntax.errors import UsageError
 from ..syntax.parser import MagicArgs
 from ..turns.each import row_options
-from ..turns.prompt import attachment_options
 from ..turns.resources import open_resources
 from ..turns.run import set_output
 from ..turns.spec import read_spec
@@ -33,11 +31,10 @@ def chat_eval(session: Session, args: MagicArgs) -> Any:
     require_libraries()
     resources = open_resources(session, read_spec(args))
     spec, flags = resources.spec, resources.spec.flags
-    limits = attachment_options(args)
-    hidden = HiddenColumns(limits["hide"], limits["default_hidden"])
+    hidden = spec.privacy.hidden.copy()
     target = list(flags.target) if len(flags.target) > 1 else next(iter(flags.target), None)
     inputs = Inputs(args.find("each", name), target, hidden)
-    hidden.check(limits["next_word"])
+    hidden.check(spec.word_after_hide)
     scorers = [n if n in BY_NAME else args.find("scorer", n) for n in flags.scorer]
     # As `evaluate` does, it sends no instructions but the user's.
     agent = resources.agent()

@@ -14,6 +14,7 @@ from ...core.ids import now
 from ...core.messages import IMAGE_TYPES, image_part
 from ...core.text import HeadAndTail, clip, count, fenced
 from ...core.wording import own
+from ...privacy.boundary import admit
 from ...privacy.policy import Policy
 from ...privacy.secrets import redact
 from ..kernel.taps import OutputTaps
@@ -106,7 +107,7 @@ class CellLog:
         blocks, pictures = [], []
         for cell in cells:
             read = outputs_for_model(cell.outputs, policy, cell.source)
-            blocks.append(fenced(clip(cell.source, 10_000), "python"))
+            blocks.append(fenced(admit(cell.source, policy, 10_000), "python"))
             if read.text:
                 blocks.append(f"Output:\n{fenced(clip(read.text, _OUTPUT, parts=2))}")
             pictures += read.images
@@ -114,21 +115,21 @@ class CellLog:
             "The notebook cells that ran last, oldest first:" if cells else "No cell has run yet."
         )
         text = "\n\n".join([title, *blocks])
-        return _attachment(count(len(cells), "cell"), text, pictures[-MAX_IMAGES:])
+        return _attachment(count(len(cells), "cell"), text, policy, pictures[-MAX_IMAGES:])
 
     @property
     def failed_source(self) -> str:
         """The source of the last cell that failed. Nothing, once that cell has run well."""
         return self._error[0] if self._error else ""
 
-    def last_error(self, *, values: bool = True) -> "Attachment":
-        """Without `values`, the exception's message stays out, since it can quote data."""
+    def last_error(self, policy: Policy) -> "Attachment":
+        """Under a guarded policy the exception's message stays out, since it can quote data."""
         if self._error is None:
             raise ValueError("No cell has failed yet, so there is nothing to fix.")
         source, whole, bare = self._error
-        error = whole if values else bare
+        error = bare if policy.guarded else whole
         text = f"The cell:\n{fenced(source, 'python')}\n\nIts error:\n{fenced(error)}"
-        return _attachment("the failed cell and its error", text)
+        return _attachment("the failed cell and its error", text, policy)
 
     def _before(self, info: Any) -> None:
         self._depth += 1
@@ -186,8 +187,10 @@ def _is_users(source: str) -> bool:
     return bool(source.strip()) and not _OURS.search(source)
 
 
-def _attachment(label: str, text: str, pictures: Sequence[tuple[str, bytes]] = ()) -> "Attachment":
-    from ...data.attachments import Attachment, safe_text  # not at %load_ext
+def _attachment(
+    label: str, text: str, policy: Policy, pictures: Sequence[tuple[str, bytes]] = ()
+) -> "Attachment":
+    from ...data.attachments import Attachment, attached_text  # not at %load_ext
 
     shown = (image_part(kind, base64.b64encode(data).decode()) for kind, data in pictures)
-    return Attachment(label, [safe_text(text), *shown])
+    return Attachment(label, [attached_text(text, policy), *shown])

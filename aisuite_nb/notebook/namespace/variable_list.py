@@ -1,13 +1,14 @@
 """The list of the user's variables that a model reads before a prompt."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...core.messages import ColumnSample
 from ...data.describe import has_custom_describer, one_line
 from ...data.kinds import is_a, is_frame
 from ...data.samples import sample_columns
+from ...privacy.policy import Policy
 
 MAX_VARIABLES = 50
 MAX_NAME = 80
@@ -15,19 +16,19 @@ MAX_TEXT = 4000
 MAX_SAMPLED = 2  # frames
 
 
-def describe_variables(shell: Any, hide: Collection[str] = ()) -> str:
+def describe_variables(shell: Any, policy: Policy) -> str:
     """The names, types and columns of the user's variables, never their values; or "".
 
-    Variables and columns named in `hide` are left out. None of the user's code runs, but for
+    Variables and columns with a hidden name are left out. None of the user's code runs, but for
     the describers that they registered.
     """
-    variables = list(_variables(shell, hide))
+    variables = list(_variables(shell, set(policy.hidden)))
     # Tables matter most, then the newest names.
     ranked = sorted(variables, key=lambda item: is_frame(item[1]))[::-1]
     lines: dict[str, str] = {}
     room = MAX_TEXT
     for name, value in ranked[:MAX_VARIABLES]:
-        line = f"- {name[:MAX_NAME]}: {one_line(value, hide)}"
+        line = f"- {name[:MAX_NAME]}: {one_line(value, policy)}"
         if len(line) > room:
             line = line.partition(" with ")[0][: 3 * MAX_NAME]  # less its columns
         if len(line) <= room:
@@ -41,7 +42,7 @@ def describe_variables(shell: Any, hide: Collection[str] = ()) -> str:
     return "\n".join(["Variables in the notebook:", *shown])
 
 
-def sample_frames(shell: Any, prompt: str, redact: Callable[[str], str]) -> dict[str, ColumnSample]:
+def sample_frames(shell: Any, prompt: str, policy: Policy) -> dict[str, ColumnSample]:
     """Some values of the frames that the prompt names, or else of the first that were defined."""
     words = set(re.findall(r"\w+", prompt))
     frames = [(name, value) for name, value in _variables(shell, ()) if is_frame(value)]
@@ -50,7 +51,7 @@ def sample_frames(shell: Any, prompt: str, redact: Callable[[str], str]) -> dict
         column: sample
         for name, frame in (named or frames)[:MAX_SAMPLED]
         if not has_custom_describer(frame)  # which may be there to keep values back
-        for column, sample in sample_columns(name, frame, prompt, redact).items()
+        for column, sample in sample_columns(name, frame, prompt, policy).items()
     }
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +14,14 @@ from ...core.ids import now
 from ...core.messages import Message, is_image, meta_of, parts_of, split_data_url, without_meta
 from ...core.text import clip, count
 from ...core.tokens import request_size
+from ...privacy.boundary import outgoing_request
+from ...privacy.policy import Policy
 from ...privacy.secrets import redact
 from ...providers.base import Response
 from ...providers.wire_log import WireRequest, recording
 from ...render import elements, labels, media
 from ...render.elements import LINE, SMALL, div, escape, fold, muted
-from .report import Report, heading
+from .report import Report, heading, remark
 
 MAX_EXCHANGES = 50
 _MAX_WIRE = 100_000
@@ -27,6 +29,7 @@ _BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/=_-]{500,}(?=")')
 _ROW = f"border-top:{LINE};padding:5px 0"
 # Earlier messages are folded, so that the newest are in sight.
 _OPEN_MESSAGES = 6
+_STILL_SENT = "Text that looks like a secret is left out of this view, but is in the request."
 
 
 @dataclass
@@ -80,11 +83,12 @@ def request_report(
     messages: Sequence[Message],
     tools: Sequence[dict[str, Any]] = (),
     settings: dict[str, Any] | None = None,
-    redact: Callable[[str], str] = str,
+    privacy: Policy | None = None,
 ) -> Report:
-    """A request as `--dry-run` and `--step` show it."""
+    """A request as it would leave, for `--dry-run` and `--step`."""
     settings = without_headers(settings or {})
-    messages = coached_messages(model, messages, tools)
+    coached = coached_messages(model, messages, tools)
+    messages, tools = outgoing_request(list(coached), list(tools), privacy or Policy())
     tokens = request_size(messages, tools)
     title = f"Request to {labels.model_label(model)}"
     facts = [count(len(messages), "message"), f"about {count(tokens, 'token')}"]
@@ -92,7 +96,11 @@ def request_report(
     lines = [" · ".join([title, *facts]), *map(message_text, messages)]
     lines += [f"[tool] {as_json(tool.get('function', tool), None)}" for tool in tools]
     lines += [f"[settings] {as_json(settings, None)}"] if settings else []
-    return Report(redact(html), redact("\n".join(lines)))
+    text = "\n".join(lines)
+    shown = redact(text)
+    if shown != text:  # the notebook's file must not hold it, but the user must not be misled
+        html, shown = html + remark(_STILL_SENT), f"{shown}\n{_STILL_SENT}"
+    return Report(redact(html), shown)
 
 
 def without_headers(settings: dict[str, Any]) -> dict[str, Any]:

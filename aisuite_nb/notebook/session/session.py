@@ -91,9 +91,6 @@ class Settings:
             config.pop("api_key", None)
         return config
 
-    def redact(self, text: str) -> str:
-        return self.client.redact(text)
-
     def variable(self, name: str) -> tuple[str, str]:
         """Its value in `.env` or else the environment, and words for which."""
         from ...providers.config import lookup

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...core.bridge import run_blocking
-from ...data.attachments import Attachment, safe_text
+from ...data.attachments import Attachment, attached_text
+from ...privacy.boundary import admit
+from ...privacy.policy import Policy
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags
 
@@ -25,12 +27,14 @@ def is_audio(file: str) -> bool:
     return file.lower().endswith(SUFFIXES)
 
 
-def attach_audio(file: str, client: "Router", models: Sequence[str], flags: Flags) -> Attachment:
+def attach_audio(
+    file: str, client: "Router", models: Sequence[str], flags: Flags, policy: Policy
+) -> Attachment:
     """With `--transcriber`, even a model that hears gets the transcript."""
     from ...providers.speech.base import read_audio
 
     path, transcriber = Path(file).expanduser(), flags.transcriber
-    if flags.rows == 0 or flags.hide:
+    if policy.guarded:
         raise UsageError(
             f"Nothing can be hidden in {path}. Leave out --rows 0 and --hide, or the file."
         )
@@ -42,7 +46,7 @@ def attach_audio(file: str, client: "Router", models: Sequence[str], flags: Flag
         if audio.format in _HEARD_FORMATS:
             sound = {"data": base64.b64encode(audio.data).decode(), "format": audio.format}
             part = {"type": "input_audio", "input_audio": sound, "text": f"Attached file {path}."}
-            return Attachment(f"{path.name}: audio", [part])
+            return Attachment(admit(f"{path.name}: audio", policy), [part])
     transcriber = transcriber or _default_transcriber(models[0], path)
     if flags.dry_run:
         text = f"[{transcriber} will write it.]"
@@ -50,8 +54,8 @@ def attach_audio(file: str, client: "Router", models: Sequence[str], flags: Flag
         text = _transcript(client, transcriber, path.resolve(), path.stat().st_mtime_ns)
     if not text:
         raise UsageError(f"{transcriber} heard no speech in {path}, so nothing was sent.")
-    part = safe_text(f"Attached file {path}: a transcript of its speech\n{text}")
-    return Attachment(f"{path.name}: transcript by {transcriber}", [part])
+    part = attached_text(f"Attached file {path}: a transcript of its speech\n{text}", policy)
+    return Attachment(admit(f"{path.name}: transcript by {transcriber}", policy), [part])
 
 
 def _hears(client: "Router", model: str) -> bool:

@@ -36,7 +36,7 @@ class OpenTurn:
 def begin_turn(resources: Resources) -> OpenTurn:
     """Set aside the turns that the prompt is not sent with. A dry run does so on a fork."""
     session, args, flags = resources.session, resources.spec.args, resources.spec.flags
-    prompt, thread = prompt_of(session, args, resources.models), _thread(session, flags)
+    prompt, thread = prompt_of(session, resources.spec, resources.models), _thread(session, flags)
     if unknown := unknown_mentions(args.text, args.namespaces):
         # Said first: a model will gladly describe data that it was never shown.
         names = listing((f"@{name}" for name in unknown), 5)

@@ -27,7 +27,7 @@ from ..syntax.errors import UsageError
 from ..ui.followup import remark
 from ..undo.turn import Undo
 from .spec import TurnSpec
-from .tools import asks_for_notebook, privacy_policy, tool_names
+from .tools import asks_for_notebook, tool_names
 
 if TYPE_CHECKING:
     from ...replay import Replay
@@ -61,7 +61,7 @@ def open_cells(
     asked, small = asks_for_notebook(spec.args), is_small(agent.model)
     failed = _failed_cell(session) if spec.is_fix else None
     known = state.best_known() if asked or flags.notebook else None
-    policy, is_cut = privacy_policy(flags), False
+    policy, is_cut = spec.privacy, False
     if flags.notebook and known:
         is_cut = _attach_above(access, known, policy, SMALL_OUTLINE if small else MAX_OUTLINE)
     elif flags.notebook:
@@ -151,7 +151,7 @@ def _attach_recent(access: CellAccess, session: Session, policy: Policy) -> None
     access.remarks.append(
         "This kernel cannot find its notebook, so the model reads the cells that ran last."
     )
-    text = session.cells.recent(20, policy).redacted(session.settings.redact).parts[0]["text"]
+    text = session.cells.recent(20, policy).parts[0]["text"]
     access.messages.append(_hint(text, {"history": printed_digest(text)}))
 
 

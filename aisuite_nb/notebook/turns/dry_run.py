@@ -36,5 +36,5 @@ def show_requests(resources: Resources, thread: NotebookThread, messages: list[M
                 raise
         for first in list(request_log.exchanges)[:1]:
             request = first.model, first.messages, first.tools, first.settings
-            display(request_report(*request, twin.client.redact))
+            display(request_report(*request, twin.options.privacy))
     print("Nothing was sent.")

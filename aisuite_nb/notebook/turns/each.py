@@ -19,11 +19,10 @@ from ...data.kinds import is_frame
 from ...data.mentions import Namespaces, look_up, mentions
 from ...errors import AisuiteError
 from ...privacy.columns import HiddenColumns, column_name
-from ...privacy.policy import AttachmentLimits
 from ..session.thread_registry import NotebookThread
 from ..ui import Stopped, progress
 from .dry_run import show_requests
-from .prompt import attachment_options, files_from_servers, recent_cells
+from .prompt import files_from_servers, recent_cells
 from .resources import Resources
 from .run import set_output
 
@@ -33,18 +32,18 @@ ROW_TURNS = 5
 def ask_each(resources: Resources, name: str) -> Any:
     """One question for each row of the variable `name`, outside any thread."""
     session, spec, args = resources.session, resources.spec, resources.spec.args
-    files: dict[str, Any] = {"files": [*spec.flags.attach, *files_from_servers(session, args)]}
     batch = prepare(
         resources.agent(),
         row_options(resources),
         args.text,
         name,
         args.namespaces,
-        extra=recent_cells(session, args),
+        files=[*spec.flags.attach, *files_from_servers(session, args)],
+        next_word=spec.word_after_hide,
+        extra=recent_cells(session, spec),
         schema=spec.schema,
         concurrency=spec.flags.concurrency,
         executor=spec.executor,
-        **attachment_options(args) | files,
     )
     if spec.flags.dry_run:
         print(f"The first of {batch.total:,} requests:")
@@ -79,9 +78,6 @@ def prepare(
     namespaces: Namespaces,
     *,
     files: Iterable[File] = (),
-    rows: int | None = None,
-    hide: Iterable[str] = (),
-    default_hidden: Iterable[str] = (),
     next_word: str = "",
     extra: Sequence[Attachment] = (),
     schema: Any = None,
@@ -93,7 +89,8 @@ def prepare(
     Raises ValueError or TypeError, and sends nothing.
     """
     name = name.removeprefix("@")
-    limits = AttachmentLimits(rows, HiddenColumns(hide, default_hidden))
+    options = replace(options, privacy=options.privacy._unmatched())
+    limits, rows = options.privacy.limits(), options.privacy.rows
     source = _source(name, namespaces, limits.hidden)
     if rows is not None and rows < (total := count_rows(source)):
         raise ValueError(
@@ -101,11 +98,9 @@ def prepare(
             "Drop --rows, or give --each a shorter variable."
         )
     named = {key: value for key, value in mentions(prompt, namespaces).items() if key != name}
-    found, redact = [*attachments_of(named, files, limits), *extra], options.client.redact
-    parts = [text_part(prompt), *(part for each in found for part in each.redacted(redact).parts)]
-    batch = Batch(
-        agent, options, parts, source, schema, concurrency or CONCURRENCY, limits.hidden, executor
-    )
+    found = [*attachments_of(named, files, limits), *extra]
+    parts = [text_part(prompt), *(part for each in found for part in each.parts)]
+    batch = Batch(agent, options, parts, source, schema, concurrency or CONCURRENCY, executor)
     limits.hidden.check(next_word)
     return batch
 

@@ -27,7 +27,6 @@ from .tools import (
     for_kernel,
     named_tools,
     permissions,
-    privacy_policy,
     tool_policy,
 )
 
@@ -93,7 +92,7 @@ class Resources:
             middleware=middleware,
             permissions=self.permissions,
             tool_policy=self.tool_policy,
-            privacy=privacy_policy(self.spec.flags),
+            privacy=self.spec.privacy,
             max_turns=self.spec.flags.max_turns or MAX_TURNS,
             budget=self.spec.budget,
             before_write=self.undo.before_write,
@@ -157,7 +156,7 @@ def variables_for(session: Session, spec: TurnSpec) -> str | None:
     """What a model that is to run or correct Python is told of the namespace."""
     if not (spec.runs_python or spec.is_fix):
         return None
-    return describe_variables(session.shell, spec.flags.hide)
+    return describe_variables(session.shell, spec.privacy)
 
 
 def _added_tools(session: Session, spec: TurnSpec, undo: Undo) -> list[Any]:

@@ -1,5 +1,6 @@
 """What a magic asks for, checked and frozen. Reading it starts nothing and asks nobody."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -8,6 +9,8 @@ from ...agents.agent import Agent
 from ...agents.budget import Budget
 from ...agents.builtin_tools import output_tool
 from ...data.kinds import is_a
+from ...privacy.columns import HiddenColumns
+from ...privacy.policy import Policy
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags, budget_of
 from ..syntax.parser import MagicArgs
@@ -22,6 +25,7 @@ class TurnSpec:
     """A magic's flags, less the defaults that do not fit, and the objects that they name."""
 
     args: MagicArgs
+    privacy: Policy
     # What `--agent` names is one of these two.
     agent: Agent | None = None
     pipeline: "GoalPipeline | None" = None
@@ -44,6 +48,12 @@ class TurnSpec:
     @property
     def has_several_models(self) -> bool:
         return len(self.flags.model) > 1
+
+    @property
+    def word_after_hide(self) -> str:
+        """In `--hide pay ssn`, the second name has become the prompt's first word."""
+        word = re.match(r"[\w-]+", self.args.text) if self.args.explicit.hide else None
+        return word[0] if word else ""
 
     def without(self, why: str, names: Sequence[str]) -> Self:
         """A copy without these flags. A default is passed over; one on the line is an error."""
@@ -68,14 +78,21 @@ def read_spec(args: MagicArgs, *, resumed: bool = False) -> TurnSpec:
     )
 
 
+def _privacy(args: MagicArgs) -> Policy:
+    flags = args.flags
+    from_defaults = set(flags.hide) - set(args.explicit.hide)
+    return Policy(flags.rows, HiddenColumns(flags.hide, from_defaults))
+
+
 def _with_own_agent(args: MagicArgs) -> TurnSpec:
+    spec = TurnSpec(args, _privacy(args))
     if not (name := args.flags.agent):
-        return TurnSpec(args)
+        return spec
     found = args.find("agent", name)
     if isinstance(found, Agent):
-        return TurnSpec(args, agent=found)
+        return replace(spec, agent=found)
     if is_a(found, "aisuite_nb.pipeline", "GoalPipeline"):
-        return TurnSpec(args, pipeline=found)
+        return replace(spec, pipeline=found)
     kind = type(found).__name__
     raise UsageError(f"--agent {name} is a {kind}. Give an Agent or a GoalPipeline.")
 

@@ -17,8 +17,6 @@ from ...events import PermissionRule
 from ...permissions.engine import PermissionEngine
 from ...permissions.policies import ToolPolicy, ToolPolicyContext, ToolPolicyDecision, consult
 from ...permissions.rules import READERS, WRITERS
-from ...privacy.columns import HiddenColumns
-from ...privacy.policy import Policy
 from ...tools.tool import Tool, as_tool, legal_name
 from ..document.declarations import CELL_TOOLS
 from ..syntax.errors import UsageError
@@ -166,11 +164,6 @@ def tool_policy(args: MagicArgs) -> ToolPolicy | None:
             )
         policies.append(policy)
     return _EveryPolicy(policies) if len(policies) > 1 else next(iter(policies), None)
-
-
-def privacy_policy(flags: Flags) -> Policy:
-    """What `--rows` and `--hide` keep out of the outputs of code and cells."""
-    return Policy(flags.rows, HiddenColumns(flags.hide, flags.hide))
 
 
 def _rules(flags: Flags) -> list[tuple[str, str]]:

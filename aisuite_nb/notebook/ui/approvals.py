@@ -16,6 +16,7 @@ from ...events import (
     ToolCall,
     UserConfirmResultEvent,
 )
+from ...privacy.policy import Policy
 from ...render.labels import clean
 from ...tools.tool import Arguments, Tool
 from ..reports.request import request_report
@@ -197,9 +198,9 @@ def _question_field(asked: dict[str, Any]) -> Field:
 class Stepping(MiddlewareBase):
     """Stops before each model call, and shows what is about to be sent."""
 
-    def __init__(self, ask: Ask, redact: Callable[[str], str]) -> None:
+    def __init__(self, ask: Ask, privacy: Policy) -> None:
         self._ask = ask
-        self._redact = redact
+        self._privacy = privacy
         self._calls = 0
         self._stepping = True
 
@@ -211,7 +212,7 @@ class Stepping(MiddlewareBase):
             model, messages, tools, settings = (
                 input_kwargs[key] for key in ("current_model", "messages", "tools", "settings")
             )
-            request = request_report(model, messages, tools, settings, self._redact)
+            request = request_report(model, messages, tools, settings, self._privacy)
             send = Action("Send", "y", primary=True)
             actions = [send, Action("Send, and stop stepping", "a")]
             title = f"Model call {self._calls} is about to be sent"

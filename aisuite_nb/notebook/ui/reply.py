@@ -83,7 +83,7 @@ async def run_until_answered(
     on_pause = on_pause or (lambda _: None)
     if step:
         # Outermost, so that a recorded reply can be stepped through as well.
-        thread.middleware = [Stepping(cell.ask, thread.client.redact), *given]
+        thread.middleware = [Stepping(cell.ask, thread.options.privacy), *given]
     try:
         while True:
             on_pause(None)

@@ -3,13 +3,14 @@ import pytest
 
 from aisuite_nb.agents.small_model import tips
 from aisuite_nb.data.samples import sample_columns
+from aisuite_nb.privacy.policy import Policy
 from tests.support.local_prompts import attempt, encode
 
 FRAME = pd.DataFrame({"kind": ["a", "b", "b", None], "tax": [None, 1.5, 2.5, 3.5]})
 
 
 def asks(text):
-    columns = sample_columns("t", FRAME, text, str)
+    columns = sample_columns("t", FRAME, text, Policy())
     return {"role": "user", "content": text, "meta": {"columns": columns}}
 
 
@@ -42,7 +43,7 @@ def test_without_python_nothing_is_added():
 )
 def test_the_code_that_it_is_given_converts_the_column(texts, numbers):
     frame = pd.DataFrame({"it's {x}": texts})
-    code = tips.on_columns(sample_columns("t", frame, "", str)).partition("use ")[2]
+    code = tips.on_columns(sample_columns("t", frame, "", Policy())).partition("use ")[2]
     assert eval(code, {"pd": pd, "t": frame}).fillna(-1).tolist() == numbers
 
 

@@ -47,29 +47,29 @@ def test_long_output_keeps_its_ends_and_pictures_go_as_images(shell, log):
 def test_the_last_error_has_the_exact_source_and_no_colours(shell, log, source, error):
     for each in source, "1", "%chat_nosuch":
         shell.run_cell(each, store_history=True)
-    assert f"```python\n{source}\n```" in text(log.last_error())
-    assert error in text(log.last_error())
-    assert "\x1b" not in text(log.last_error())
+    assert f"```python\n{source}\n```" in text(log.last_error(Policy()))
+    assert error in text(log.last_error(Policy()))
+    assert "\x1b" not in text(log.last_error(Policy()))
 
 
 def test_an_errors_message_can_be_withheld(shell, log):
     shell.user_ns["value"] = "MARKER"
     shell.run_cell("int(value)")
-    assert "MARKER" in text(log.last_error())
-    assert "MARKER" not in text(log.last_error(values=False))
-    assert "ValueError" in text(log.last_error(values=False))
+    assert "MARKER" in text(log.last_error(Policy()))
+    assert "MARKER" not in text(log.last_error(Policy(rows=0)))
+    assert "ValueError" in text(log.last_error(Policy(rows=0)))
 
 
 def test_an_error_from_before_the_log_began_is_known(shell):
     shell.run_cell("1 / 0")
     log = CellLog(shell)
     log.close()
-    assert "ZeroDivisionError" in text(log.last_error())
+    assert "ZeroDivisionError" in text(log.last_error(Policy()))
 
 
 def test_asking_for_what_is_not_there_is_refused(log):
     with pytest.raises(ValueError, match="No cell has failed"):
-        log.last_error()
+        log.last_error(Policy())
     with pytest.raises(ValueError, match="from 1 to 50"):
         log.recent(51, Policy())
 

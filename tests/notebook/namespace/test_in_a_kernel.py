@@ -124,7 +124,7 @@ def test_the_log_has_recent_cells_and_the_last_error(kernel):
     kernel.run("await asyncio.sleep(0); print('four')")
     kernel.run("d={'a':1}; d['b']", check=False)
     recent, error = kernel.value(
-        "[a.parts[0]['text'] for a in (log.recent(4, Policy()), log.last_error())]"
+        "[a.parts[0]['text'] for a in (log.recent(4, Policy()), log.last_error(Policy()))]"
     )
     assert "one\n'two'\n'three'\n" in recent
     assert "four\n" in recent

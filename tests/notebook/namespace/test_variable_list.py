@@ -7,10 +7,13 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from aisuite_nb.notebook.namespace.variable_list import MAX_TEXT, describe_variables
+from tests.support.attachments import policy
 
 
 def describe(hide=(), **variables):
-    return describe_variables(SimpleNamespace(user_ns=variables, user_ns_hidden={}), hide)
+    return describe_variables(
+        SimpleNamespace(user_ns=variables, user_ns_hidden={}), policy(hide=hide)
+    )
 
 
 def test_names_types_and_columns_but_no_values():
@@ -29,10 +32,10 @@ def test_names_types_and_columns_but_no_values():
 
 def test_ipythons_own_names_are_skipped_until_the_user_takes_one():
     shell = InteractiveShell(config=Config({"HistoryManager": {"enabled": False}}))
-    assert describe_variables(shell) == ""
+    assert describe_variables(shell, policy()) == ""
     shell.user_ns.update(exit=3, _private=1)
-    assert "exit" in describe_variables(shell)
-    assert "private" not in describe_variables(shell)
+    assert "exit" in describe_variables(shell, policy())
+    assert "private" not in describe_variables(shell, policy())
 
 
 def test_hidden_columns_and_variables_are_left_out():

@@ -36,3 +36,13 @@ def test_an_image_is_drawn_and_its_json_gives_only_its_size():
     assert "meta" not in as_sent(message)
     assert as_sent(message)["content"][1]["image_url"]["url"].endswith("(4,000 characters)")
     assert message["content"][1] == image_part("image/png", "A" * 4000)
+
+
+def test_it_shows_what_would_leave_and_says_when_it_shows_less(monkeypatch):
+    known, unknown = "zq7Fake0Xw93kLm2Vb8Rt5", "sk-proj-" + "Fake0" * 6
+    monkeypatch.setenv("SHOP_TOKEN", known)
+    for key, is_sent in ((known, False), (unknown, True)):
+        report = request_report("acme:big", [{"role": "user", "content": f"Use {key}"}])
+        for shown in (report.text, report.html):
+            assert "Use [redacted]" in shown and key not in shown
+            assert ("is in the request" in shown) == is_sent

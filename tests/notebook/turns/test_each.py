@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
 import aisuite_nb as ai
 from aisuite_nb.core.messages import text_of
 from aisuite_nb.notebook.turns import each
+from tests.support.attachments import policy
 from tests.support.magics import calling
 from tests.support.model_server import Reply
 from tests.support.scripted import scripted
@@ -62,9 +65,10 @@ def test_what_cannot_go_with_each_is_refused(nb):
 NAMES = {"reviews": pd.DataFrame({"text": ["good", "bad"], "email": "MARKER"}), "guide": "Be fair."}
 
 
-def prepare(name, prompt="Judge", lines=lambda _: "ok", **options):
+def prepare(name, prompt="Judge", lines=lambda _: "ok", rows=None, hide=(), **options):
     agent, script = scripted(lines)
-    return each.prepare(agent, ai.Thread(agent).options, prompt, name, [NAMES], **options), script
+    limited = replace(ai.Thread(agent).options, privacy=policy(rows, hide))
+    return each.prepare(agent, limited, prompt, name, [NAMES], **options), script
 
 
 def test_attachments_go_with_every_row_but_the_column_itself_does_not(shell, capsys):
