@@ -2,9 +2,8 @@ import shutil
 
 import pytest
 
-from aisuite_nb.data.attachments import collect_attachments
 from tests.data.test_workbooks import SAVED, STAFF
-from tests.support.attachments import attached, write_workbook
+from tests.support.attachments import attached, collect, write_workbook
 
 
 def test_a_size_of_zero_hides_also_as_openpyxl_saves_it():
@@ -22,7 +21,7 @@ def test_a_cell_that_its_format_blanks_is_left_out_and_named(suffix):
     text = attached(name)
     assert text.endswith("Ann,,5\nBob,b@x.org,\nCy,c@x.org,7")
     assert "2 cells (B2, C3)" in text
-    assert collect_attachments("", [], files=[name])[0].label.endswith("without what it hides")
+    assert collect("", [], files=[name])[0].label.endswith("without what it hides")
 
 
 @pytest.mark.parametrize(
