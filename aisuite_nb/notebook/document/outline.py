@@ -107,13 +107,14 @@ def outline(
 
 
 def seen_digests(
-    document: Document, cells: Sequence[Cell], outputs: Sequence[str]
+    document: Document, cells: Sequence[Cell], outputs: Sequence[str], policy: Policy
 ) -> dict[str, str]:
     """What a recording compares of cells that the model was shown. Our wording and the cells' ids
     stay out, and so do the settings and prompts, which count where they take effect."""
     from ...replay.entries import digest, printed_digest
 
-    sources = (_SETTING.sub("", cell.source).strip() for cell in cells if not cell.is_prompt)
+    shown = (admit(cell.source, policy) for cell in cells if not cell.is_prompt)
+    sources = (_SETTING.sub("", source).strip() for source in shown)
     seen = {"cells": digest([source.splitlines() for source in sources if source])}
     if document.saved:  # its outputs are those of some earlier run
         return seen

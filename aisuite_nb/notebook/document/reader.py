@@ -83,7 +83,7 @@ class CellReader:
         call.write("\n".join(whole_cell(document, cell, self.policy) for cell in whole))
         self.mark_seen(*whole)
         printed += [outputs_text(cell, self.policy) for cell in whole if not cell.is_prompt]
-        call.notes["seen"] = seen_digests(document, [*read, *whole], printed)
+        call.notes["seen"] = seen_digests(document, [*read, *whole], printed, self.policy)
         call.notes["folded"] = "What the model read"
         shown = [output for cell in whole for output in cell.outputs if "data" in output]
         for kind, data in outputs_for_model(shown, self.policy).images:

@@ -138,7 +138,7 @@ def _attach_above(access: CellAccess, document: Document, policy: Policy, room: 
     shown = [cell for cell in document.above if not cell.hidden]
     found = outline(document, shown, policy, room)
     access.seen |= {(document.name, cell.id): cell.source for cell in found.whole}
-    seen = seen_digests(document, shown, found.outputs)
+    seen = seen_digests(document, shown, found.outputs, policy)
     access.messages.append(_hint(f"{_INTRO}\n{found.text}", seen))
     cells = f"the {count(len(shown), 'cell')} above"
     access.notes.append(f"sent with an outline of {cells}" if found.cut else f"sent with {cells}")

@@ -62,3 +62,19 @@ def test_a_readers_own_instruction_file_is_a_miss_that_names_the_way_out(nb):
     nb.refuses("%agent --no-history --replay r.jsonl --strict go", "--no-agents-md")
     ran = nb.run("%agent --no-history --replay r.jsonl --strict --no-agents-md go")
     assert "recorded" in ran.text
+
+
+def test_a_readers_own_key_in_a_cell_is_no_change(doc):
+    def settings(key, rate=3):
+        return f'API_KEY = "sk-proj-{key * 8}"\nrate = {rate}'
+
+    ask = "%chat --no-history --notebook --replay r.jsonl What is the rate?"
+    doc.begin(setup=settings("a1B2c"), ask=ask, replies=["Three."])
+    doc.run("ask")
+    doc.type("ask", ask.replace("What", "--strict What"))
+    doc.type("setup", settings("Z9y8x"))
+    doc.run("ask")
+    doc.shows("ask", "Three.", "recorded")
+    doc.type("setup", settings("Z9y8x", rate=4))
+    doc.run("ask")
+    doc.shows("ask", "cells are not the recorded ones")
