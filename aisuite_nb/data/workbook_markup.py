@@ -24,7 +24,7 @@ _WORTH_PARSING = re.compile(
     rb"|<(?:\w+:)?(?:row|col)\s(?![^>]*\b(?:ht|width)\s*=)[^>]*custom[HW]"
 )
 # Nothing can be read in less. A height is in points, and a width in characters.
-_MIN_HEIGHT, _MIN_WIDTH = 1, 0.5
+_MIN_HEIGHT, _MIN_WIDTH = 1.0, 0.5
 # The binary formats count in these parts of a point and of a character.
 _PER_POINT, _PER_CHARACTER = 20, 256
 _NO_LENGTH = re.compile(r"0(\.0+|\.00\d+)?[a-z]+")
