@@ -32,7 +32,8 @@ class Anthropic:
     def whole(self, step, thinks):
         thought = {"type": "thinking", "thinking": "Next.", "signature": SIGNATURE}
         call = {"type": "tool_use", "id": f"call_{step}", "name": "step", "input": {"n": step}}
-        blocks = [{"type": "text", "text": ""}] if step is None else [thought] * thinks + [call]
+        calling = [thought, call] if thinks else [call]
+        blocks = [{"type": "text", "text": ""}] if step is None else calling
         return {"content": blocks, "stop_reason": "end_turn", "usage": self.usage}
 
     def events(self, whole, words):
@@ -75,9 +76,8 @@ class Responses:
         thought = {"type": "reasoning", "summary": [], "encrypted_content": SIGNATURE}
         call = {"type": "function_call", "call_id": f"call_{step}", "name": "step"}
         call["arguments"] = json.dumps({"n": step})
-        items = (
-            [{"type": "message", "content": []}] if step is None else [thought] * thinks + [call]
-        )
+        calling = [thought, call] if thinks else [call]
+        items = [{"type": "message", "content": []}] if step is None else calling
         usage = {"input_tokens": 10, "output_tokens": 10}
         return {"status": "completed", "output": items, "usage": usage}
 
@@ -144,7 +144,8 @@ class Bedrock:
     def whole(self, step, thinks):
         thought = {"reasoningContent": {"reasoningText": {"text": "Next.", "signature": SIGNATURE}}}
         call = {"toolUse": {"toolUseId": f"call_{step}", "name": "step", "input": {"n": step}}}
-        blocks = [{"text": ""}] if step is None else [thought] * thinks + [call]
+        calling = [thought, call] if thinks else [call]
+        blocks = [{"text": ""}] if step is None else calling
         message = {"role": "assistant", "content": blocks}
         usage = {"inputTokens": 10, "outputTokens": 10}
         return {"output": {"message": message}, "stopReason": "end_turn", "usage": usage}

@@ -74,7 +74,8 @@ def json_preview(text: str, limit: int) -> str:
         if isinstance(value, dict):
             return {key: cut(value[key], room // 2) for key in islice(value, items + 8)}
         if isinstance(value, list):
-            return [cut(each, room // 2) for each in value[:items]] + ["…"] * (len(value) > items)
+            first = [cut(each, room // 2) for each in value[:items]]
+            return [*first, "…"] if len(value) > items else first
         return shorten(value, max(room, 8)) if isinstance(value, str) else value
 
     with contextlib.suppress(ValueError, RecursionError):

@@ -44,10 +44,13 @@ def _statistics(array: Any) -> str:
     numpy, step = sys.modules["numpy"], array.size // 20_000_000
     part = array.flat[:: step * 20 + 1] if step else array
     with warnings.catch_warnings(action="ignore"):
-        return (
+        text = (
             f"min {numpy.nanmin(part)}, max {numpy.nanmax(part)}, "
             f"mean {numpy.nanmean(part):.8g}, {numpy.isnan(part).sum():,} NaN"
-        ) + f" (from a sample of {part.size:,} evenly spaced values)" * bool(step)
+        )
+    if step:
+        text += f" (from a sample of {part.size:,} evenly spaced values)"
+    return text
 
 
 def describe_dask(array: Any, limits: AttachmentLimits) -> str:
@@ -64,16 +67,22 @@ def describe_xarray(data: Any, limits: AttachmentLimits) -> Description | None:
     head = f"xarray {kind} ({sizes})"
     if limits.use == "list":
         names = [repr(name) for name in variables if name is not None and name not in hidden]
-        return Description(head + f" with variables {listing(names, 60)}" * bool(names))
+        if names:
+            head += f" with variables {listing(names, 60)}"
+        return Description(head)
     # After to_array(), the variables' names are the values of a coordinate.
     texts = (index for index in data.indexes.values() if index.dtype.kind in "OU")
     if hidden and any(hidden.named_by(label) for index in texts for label in index):
         limits = limits._without_values()
-    lines = [head, *["The user withheld all values."] * (not limits.values)]
+    lines = [head]
+    if not limits.values:
+        lines.append("The user withheld all values.")
     for title, group in ("Coordinates", dict(data.coords)), ("Variables", variables):
-        lines += [f"{title}:"] * bool(group)
+        if group:
+            lines.append(f"{title}:")
         lines += [_variable(name, group[name], limits) for name in list(group)[:VARIABLES]]
-        lines += [f"- and {len(group) - VARIABLES:,} more"] * (len(group) > VARIABLES)
+        if len(group) > VARIABLES:
+            lines.append(f"- and {len(group) - VARIABLES:,} more")
     if data.attrs and limits.values and not hidden.matches_any(variables):
         lines.append(f"Attributes: {preview(data.attrs, limits, 2000)}")
     return Description("\n".join(lines), f"{kind} ({sizes})")

@@ -83,13 +83,13 @@ def _describe(
 
 
 def _table_line(table: _Table, limits: AttachmentLimits) -> str:
-    columns = [
-        f"{limits.hidden.masked(name)} {kind}".strip() + " (hidden)" * (name in limits.hidden)
-        for name, kind in table.columns
-    ]
+    columns = []
+    for name, kind in table.columns:
+        column = f"{limits.hidden.masked(name)} {kind}".strip()
+        columns.append(f"{column} (hidden)" if name in limits.hidden else column)
     rules = [] if limits.guarded else [shorten(" ".join(r.split()), 500) for r in table.rules]
     about = "view" if table.is_view else table.size
-    head = f"- {table.name}{f' ({about})' * bool(about)}"
+    head = f"- {table.name} ({about})" if about else f"- {table.name}"
     return "; ".join([f"{head}: {listing(columns, 300)}", *table.keys, *rules])
 
 
@@ -113,7 +113,7 @@ def _quoted(*names: str) -> str:
 
 
 def _keys(primary: Sequence[str], foreign: Sequence[tuple[Any, str, Any]]) -> list[str]:
-    keys = [f"primary key ({', '.join(primary)})"] * bool(primary)
+    keys = [f"primary key ({', '.join(primary)})"] if primary else []
     for own, table, theirs in foreign:
         target = f"({', '.join(theirs)})" if all(theirs) else ""
         keys.append(f"{', '.join(own)} references {table}{target}")

@@ -22,7 +22,8 @@ def describe_estimator(estimator: Any, limits: AttachmentLimits) -> Description:
     lines.append(_settings(estimator, limits))
     for name, part in steps or [("", estimator)]:
         for key, value in _fitted(part).items():
-            lines.append(f"- {name}{'.' * bool(name)}{key}: {_attribute(key, value, limits)}")
+            path = f"{name}.{key}" if name else key
+            lines.append(f"- {path}: {_attribute(key, value, limits)}")
     if limits.guarded:
         lines.append("What it learnt from the data is withheld.")
     return Description("\n".join(lines), label)

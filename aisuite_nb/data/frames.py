@@ -78,7 +78,8 @@ def _details(columns: list[_Column], size: int, limits: AttachmentLimits) -> lis
             facts.append("hidden by the user")
         elif limits.values and size:
             facts += _facts(column.read(), sample, size * len(detailed) <= _EXACT_CELLS, cell)
-        lines.append(f"- {column.name}{' (index)' * column.is_index}: {'; '.join(facts)}")
+        title = f"{column.name} (index)" if column.is_index else column.name
+        lines.append(f"- {title}: {'; '.join(facts)}")
     if rest:
         lines.append(_by_name_only(rest))
     shown = [column for column in detailed if not column.hidden]

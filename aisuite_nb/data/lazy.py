@@ -33,7 +33,8 @@ def _schema(
     for name, dtype, hidden in typed[:COLUMNS]:
         more = " (hidden)" if hidden else (facts or {}).get(name, "")
         lines.append(f"- {limits.hidden.masked(name)}: {dtype}{more}")
-    lines += [f"- and {len(typed) - COLUMNS:,} more"] * (len(typed) > COLUMNS)
+    if len(typed) > COLUMNS:
+        lines.append(f"- and {len(typed) - COLUMNS:,} more")
     return Description("\n".join(lines), f"{kind.split()[-1]}, {count(len(typed), 'column')}")
 
 

@@ -128,9 +128,12 @@ def _no_part(path: str, owner: Any, key: Any) -> str:
         names = [column_name(each) for each in (owner.columns if is_frame(owner) else owner)]
     else:
         names = [name for name in getattr(owner, "__dict__", ()) if not name.startswith("_")]
-    near = nearest(str(key), names[:5000])
-    hint = f" Did you mean {near[0]!r}?" if near else f" It has: {listing(names)}."
-    return f"@{path} has no {key!r}, so nothing was sent.{hint * bool(names)}"
+    message = f"@{path} has no {key!r}, so nothing was sent."
+    if near := nearest(str(key), names[:5000]):
+        message += f" Did you mean {near[0]!r}?"
+    elif names:
+        message += f" It has: {listing(names)}."
+    return message
 
 
 def _too_complex(expression: str) -> str:

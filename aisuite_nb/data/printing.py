@@ -33,8 +33,11 @@ def printed(data: Any) -> str:
         )
     with settings:
         text = repr(data)
-    cuts = [f"the first and last 5 of {size:,} rows"] * (shown < size)
-    cuts += [f"{MAX_COLUMNS} of {width:,} columns"] * (width > MAX_COLUMNS)
+    cuts = []
+    if shown < size:
+        cuts.append(f"the first and last 5 of {size:,} rows")
+    if width > MAX_COLUMNS:
+        cuts.append(f"{MAX_COLUMNS} of {width:,} columns")
     if any(len(run) > MAX_CELL - 5 and run.endswith(("...", "…")) for run in _GAP.split(text)):
         cuts.append(f"{MAX_CELL:,} characters of a cell")
     limit = f"A result shows up to {MAX_ROWS} rows and {MAX_COLUMNS} columns whole."

@@ -74,7 +74,10 @@ def preview(value: Any, limits: AttachmentLimits, room: int) -> str:
     """A repr of about `room` characters at most, and then the tables that it met on its way."""
     unsure = limits.values and has_stray_name(value, limits.hidden)
     writer = _Preview(limits._without_values() if unsure else limits, room)
-    return "\n\n".join([writer.of(value), *writer.tables, *[UNSURE] * unsure])
+    parts = [writer.of(value), *writer.tables]
+    if unsure:
+        parts.append(UNSURE)
+    return "\n\n".join(parts)
 
 
 def has_stray_name(value: Any, hidden: HiddenColumns) -> bool:

@@ -111,7 +111,8 @@ class CallAccess:
         """The files that it may read, besides `touched`. Raises TooManyFilesError."""
         for command in filter(programs.walks, self._commands):
             yield from indirect.files_under(self._given_to(command))
-        yield from indirect.files_under(self._mentioned + [self.root] * self._has_xargs)
+        reached = [*self._mentioned, self.root] if self._has_xargs else self._mentioned
+        yield from indirect.files_under(reached)
         if not (self.script or self.tool.toolkit):  # ours obey `is_denied`
             yield from indirect.files_under(self.touched)
 

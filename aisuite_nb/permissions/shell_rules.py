@@ -140,7 +140,9 @@ def check(pattern: str, *, allowing: bool) -> None:
 def _fits(command: Command, wanted: Command, *, prefix: bool) -> bool:
     line = "\0".join(word.text for word in command)
     form = "\0".join(word.glob or glob.escape(word.text) for word in wanted)
-    forms = {form, form.removesuffix("\0*"), form + "\0*" * prefix}
+    forms = {form, form.removesuffix("\0*")}
+    if prefix:
+        forms.add(form + "\0*")
     return any(fnmatch.fnmatchcase(line, each) for each in forms)
 
 

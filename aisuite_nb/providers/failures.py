@@ -73,7 +73,9 @@ def message_in(body: bytes) -> str:
 
 def _quote(endpoint: Endpoint, message: str) -> str:
     words = " ".join(endpoint.redact(message).split())  # before the cut, which may halve a key
-    return f' It said: "{words[:600]}{"…" * (len(words) > 600)}"' if words else ""
+    if len(words) > 600:
+        words = words[:600] + "…"
+    return f' It said: "{words}"' if words else ""
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:

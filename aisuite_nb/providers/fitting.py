@@ -58,11 +58,13 @@ def _fit_effort(settings: dict[str, Any], accepts: Capabilities, model: str) -> 
         raise SetupError(f"reasoning_effort is one of {', '.join(EFFORTS)}, not {asked!r}.")
     if not efforts:
         del settings["reasoning_effort"]
-        return [f"{model} does not reason, so reasoning_effort was left out."] * (asked != "none")
+        if asked == "none":
+            return []
+        return [f"{model} does not reason, so reasoning_effort was left out."]
     limit = settings.get("max_completion_tokens") or settings.get("max_tokens")
     if limit and accepts.family == "claude" and accepts.thinking_budget:
         efforts = tuple(each for each in efforts if CLAUDE_BUDGETS.get(each, 0) < limit) or efforts
-        within = f" within max_tokens={limit}" * (asked in CLAUDE_BUDGETS)
+        within = f" within max_tokens={limit}" if asked in CLAUDE_BUDGETS else ""
     if asked in efforts:
         return []
 

@@ -130,8 +130,10 @@ def _shell_result(value: dict[str, Any]) -> list[Field]:
     found = [Field("", str(value.get("stdout", "")), "block")]
     found.append(Field("stderr", str(value.get("stderr", "")), "block"))
     if value.get("timed_out"):
-        return [*found, Field("stopped", "at its time limit")]
-    return found + [Field("exit code", str(value["exit_code"]))] * (value["exit_code"] != 0)
+        found.append(Field("stopped", "at its time limit"))
+    elif value["exit_code"] != 0:
+        found.append(Field("exit code", str(value["exit_code"])))
+    return found
 
 
 def shows_progress(card: ToolCard) -> bool:

@@ -195,7 +195,10 @@ def _folded_rows(card: ToolCard, label: str) -> Iterator[str]:
         media.to_html(each) if isinstance(each, DataItem) else _printed(card, each, False)
         for each in card.outputs
     )
-    yield div(fold(muted(label), given * (card.view != "edit") + "".join(results)), _ROW)
+    folded = "".join(results)
+    if card.view != "edit":
+        folded = given + folded
+    yield div(fold(muted(label), folded), _ROW)
     yield from _remark(card)
 
 

@@ -167,19 +167,21 @@ def card_facts(card: ToolCard) -> list[str]:
     # Handing over a task or asking a question is harmless, but "read-only" would promise more.
     harmless = by == "read-only" and (card.subagent or card.view == "questions")
     by = None if harmless or by == "no permissions" else by
+    edited = card.edited is not None
     if card.state == "success" and card.view in _SETTLED:
-        return [f"by {by}"] * bool(by) + ["edited"] * (card.edited is not None)
+        if by:
+            facts.append(f"by {by}")
+        return [*facts, "edited"] if edited else facts
     seconds = card.metadata.get("seconds")
     if isinstance(seconds, int | float) and card.state != "denied":
         facts.append(duration(seconds))
-    edited = card.edited is not None
     if by == "read-only" or (by and card.state in ("denied", "approved")):
         facts.append(by if by == "read-only" else f"by {by}")
     elif by == "user" and not card.waits:
         return [*facts, "edited and approved by user" if edited else "approved by user"]
     elif by and not card.waits:
         facts.append(f"allowed by {by}")
-    return facts + ["edited"] * edited
+    return [*facts, "edited"] if edited else facts
 
 
 def footer_status(footer: Footer) -> tuple[str, Tone]:

@@ -163,7 +163,9 @@ class Splitter:
         if len(blocks) > 1:
             # Until a blank line, what look like blocks may be maths that has yet to close.
             starts = [_first_line(block) for block in blocks[1:]]
-            cuts = [line for line in starts if not lines[line - 1].strip()] or starts * forced
+            cuts = [line for line in starts if not lines[line - 1].strip()]
+            if forced and not cuts:
+                cuts = starts
             return self._cut(offset(cuts[-1]), continued=False) if cuts else None
         kind, first = (blocks[0].type, _first_line(blocks[0])) if blocks else ("", 0)
         items = [token for token in tokens if token.type == "list_item_open" and token.level == 1]

@@ -169,7 +169,8 @@ def _bare_urls(state: StateCore) -> None:
         if block.children and "://" in block.content:
             tokens, depth = [], 0
             for token in block.children:
-                depth += token.nesting * (token.tag == "a")
+                if token.tag == "a":
+                    depth += token.nesting
                 tokens += _linked(token.content) if token.type == "text" and not depth else [token]
             block.children = tokens
 

@@ -35,7 +35,7 @@ def _exportable(page: str) -> str:
         if tag == "details":  # nothing allowed can fold, so the export has only the summary
             depth += -1 if closing else 1
             if closing:
-                return match[0] + "</div>" * (depth == 0)
+                return match[0] + "</div>" if depth == 0 else match[0]
             if depth == 1 and (summary := _SUMMARY.search(page, match.end())):
                 return f"{_ONLY_EXPORTED}{summary[1]}</div>{_NOT_EXPORTED}{match[0]}"
         return match[0] if depth else _stand_in(tag, attributes, bool(closing))

@@ -139,7 +139,8 @@ class Printer:
     def _say(self, key: object, text: str, margin: str = "") -> None:
         if text and self._said.get(key) != text:
             self._said[key] = text
-            self._write("\n" * self._mid_line + indent(text, margin) + "\n")
+            line_end = "\n" if self._mid_line else ""
+            self._write(line_end + indent(text, margin) + "\n")
 
     def _print(self, item: Item, margin: str) -> None:
         if item.withdrawn and self._read.get(item):
@@ -151,7 +152,8 @@ class Printer:
         elif type(item) is TextItem and not margin:
             read = self._read.get(item, 0)
             new = item.text.since(read)
-            self._write("\n" * (self._mid_line and not read) + new)
+            line_end = "\n" if self._mid_line and not read else ""
+            self._write(line_end + new)
             self._read[item] = read + len(new)
         elif not (isinstance(item, TextItem | DataItem) and item.open):
             self._say(item, draw(item), margin)

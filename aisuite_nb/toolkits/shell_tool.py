@@ -75,12 +75,15 @@ def shell(
     def run_shell(command: str, timeout_seconds: float | None = None) -> dict[str, Any]:
         timeout = default_timeout_seconds if timeout_seconds is None else timeout_seconds
         require_positive(timeout_seconds=timeout)
+        limit = max_output_chars
+        if current_call().wants_all:
+            limit = max(limit, WHOLE_OUTPUT_CHARS)
         ended = run(
             argv_of(command),
             cwd=folder,
             env={"PYTHONUNBUFFERED": "1"} | child_environment(),
             timeout=timeout,
-            limit=max(max_output_chars, WHOLE_OUTPUT_CHARS * current_call().wants_all),
+            limit=limit,
             show=current_call().show,
             privacy=current_call().privacy,
         )

@@ -72,7 +72,8 @@ class CellEditor:
             self._insert(cell, [after] if after else [self._last, *self.added[::-1], self.prompt])
             self._used_ids.add(id)
             self._undo.add(self._label(cell), self._undoing(cell, self._remove), new=True)
-        self.added += [id] * cell.as_added
+        if cell.as_added:
+            self.added.append(id)
         self._last = self._last if after or id in self._above else id
         return cell
 
@@ -117,7 +118,8 @@ class CellEditor:
     def _label(self, cell: Cell) -> str:
         """For undo: one for all the changes of a cell, and no other cell's."""
         label = f"the cell “{cell.first_line}”"
-        label += f" ({cell.id[:8]})" * (label in self._labels.values())
+        if label in self._labels.values():
+            label += f" ({cell.id[:8]})"
         return self._labels.setdefault(cell.id, label)
 
     def _stays(self, cell: Cell) -> bool:

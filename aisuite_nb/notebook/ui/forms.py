@@ -115,7 +115,10 @@ def _say(*texts: str) -> None:
 
 def _choose(actions: list[Action]) -> Action:
     remarks = {a.key: f for a in actions for f in a.fields if f.kind == "remark"}
-    menu = ", ".join(f"{a.key}{' [reason]' * (a.key in remarks)} = {a.label}" for a in actions)
+    menu = ", ".join(
+        f"{a.key} [reason] = {a.label}" if a.key in remarks else f"{a.key} = {a.label}"
+        for a in actions
+    )
     while True:
         line = input(f"{menu}: ").strip()
         first, _, rest = line.partition(" ")

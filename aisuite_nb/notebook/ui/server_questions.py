@@ -75,7 +75,7 @@ class _Input:
         many, default = schema.get("type") == "array", schema.get("default")
         example = _EXAMPLES.get(schema.get("format", ""))
         self.field = Field(
-            self._title + " (required)" * required,
+            f"{self._title} (required)" if required else self._title,
             "many" if many and self._choices else "one" if self._choices else "line",
             options=[Option(label) for label in self._choices],
             help=" ".join(filter(None, [schema.get("description"), example and f"({example})"])),
@@ -100,7 +100,7 @@ class _Input:
 
     def problem(self) -> str:
         if (value := self.value()) is None:
-            return f"{self._title} needs an answer." * self._required
+            return f"{self._title} needs an answer." if self._required else ""
         # Only keywords that need nothing fetched, and cannot run for ever.
         known = ("type", "format", "minimum", "maximum", "minLength", "maxLength")
         limits = {k: self._schema[k] for k in (*known, "minItems", "maxItems") if k in self._schema}

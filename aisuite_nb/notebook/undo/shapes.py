@@ -49,7 +49,8 @@ def difference(old: Shape, new: Shape, changed: list[str]) -> str:
     before, after = (Counter(name for name, _ in side.columns) for side in (old, new))
     for verb, names in (("dropped", list(before - after)), ("added", list(after - before))):
         if names:
-            said.append(f"{verb} column{'s' * (len(names) > 1)} {listing(names, 8)}")
+            noun = "columns" if len(names) > 1 else "column"
+            said.append(f"{verb} {noun} {listing(names, 8)}")
     was = dict(old.columns)
     retyped = [f"{n} is now {t}" for n, t in dict(new.columns).items() if was.get(n, t) != t]
     if retyped:
@@ -66,8 +67,9 @@ def changed_columns(old: Any, new: Any) -> list[str]:
     changed, names = [], set(old.columns)
     for name in new.columns:
         with contextlib.suppress(Exception):  # repeated names, or cells that do not compare
-            if name in names and old[name].dtype == new[name].dtype:
-                changed += [column_name(name)] * _values_differ(old[name], new[name])
+            comparable = name in names and old[name].dtype == new[name].dtype
+            if comparable and _values_differ(old[name], new[name]):
+                changed.append(column_name(name))
     return changed
 
 

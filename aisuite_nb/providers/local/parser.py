@@ -83,7 +83,10 @@ class CallParser:
             pending = pending[: _before_partial(pending, END_FENCE)]
         code = pending.rstrip()  # space at the end is kept back, as it may be the last
         self._held = self._held[len(code) :]
-        if delta := json.dumps(code, ensure_ascii=False)[1:-1] + '"}' * bool(closed):
+        delta = json.dumps(code, ensure_ascii=False)[1:-1]
+        if closed:
+            delta += '"}'
+        if delta:
             yield CallArguments(call, delta)
 
     def _calls(self) -> Parsed:

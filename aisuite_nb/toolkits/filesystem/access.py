@@ -120,7 +120,7 @@ def _entries(folder: Path) -> list[Path]:
     """Last first, for a stack."""
     try:
         with os.scandir(folder) as found:
-            names = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in found]
+            names = [f"{e.name}/" if e.is_dir(follow_symlinks=False) else e.name for e in found]
     except PermissionError:
         return []
     return [folder / name for name in sorted(names, reverse=True)]

@@ -212,4 +212,6 @@ def _around(line: str, index: int) -> str:
         return line
     start = max(index - _MAX_LINE_CHARS // 2, 0)
     end = start + _MAX_LINE_CHARS
-    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+    before = "…" if start > 0 else ""
+    after = "…" if end < len(line) else ""
+    return before + line[start:end] + after
