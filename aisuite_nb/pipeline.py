@@ -20,7 +20,7 @@ from .agents.thread import Thread
 from .core.ids import new_id
 from .core.messages import Message, function_call, is_prompt, meta_of, text_of
 from .core.state import RunState
-from .core.wording import own
+from .core.wording import boilerplate
 from .errors import StructuredOutputError
 from .events import CustomEvent, Emit, Event, UserInterruptEvent
 from .providers.base import Response
@@ -28,12 +28,12 @@ from .tools.tool import Tool
 
 
 class Report(BaseModel):
-    report: str = Field(description=own("What you did, and the outcome."))
+    report: str = Field(description=boilerplate("What you did, and the outcome."))
 
 
 class Verdict(BaseModel):
     result: Literal["pass", "fail", "impossible"]
-    message: str = Field(description=own("Why. After a fail, what must change."))
+    message: str = Field(description=boilerplate("Why. After a fail, what must change."))
 
 
 @dataclass
@@ -175,7 +175,10 @@ class _Director(MiddlewareBase):
             self.state.metadata.pop("goal", None)
             task = goal
         elif role == "verifier":
-            report, ask = own("The executor's report:"), own("Check whether the goal is met.")
+            report, ask = (
+                boilerplate("The executor's report:"),
+                boilerplate("Check whether the goal is met."),
+            )
             task = f"Goal:\n{goal}\n\n{report}\n{outputs[-1]['report']}\n\n{ask}"
         else:
             verdict = outputs[-1] | {"round": round - 1}
@@ -184,7 +187,10 @@ class _Director(MiddlewareBase):
                 emit(CustomEvent(name="goal_verdict", value=verdict | {"final": final}))
             if final:
                 return self._conclude(verdict, outputs[-2]["report"])
-            task = own("The goal is not met yet. The verifier says:") + f"\n{verdict['message']}"
+            task = (
+                boilerplate("The goal is not met yet. The verifier says:")
+                + f"\n{verdict['message']}"
+            )
         emit(CustomEvent(name="goal_round", value={"round": round, "role": role, "name": name}))
         call = function_call(new_id("call"), role, json.dumps({"input": task}, ensure_ascii=False))
         return {"role": "assistant", "content": None, "tool_calls": [call]}

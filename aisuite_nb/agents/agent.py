@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.options import Expected, check_options, list_of, of, optional
-from ..core.wording import own
+from ..core.wording import boilerplate
 from .middleware import MIDDLEWARE, MiddlewareBase
 
-COMPRESSION_PROMPT = own(
+COMPRESSION_PROMPT = boilerplate(
     "Summarise the conversation above for the assistant that will carry it on without seeing it. "
     "Keep names, numbers, paths and the user's wishes exactly. Be brief, and use these headings: "
     "Task overview, Current state, Important discoveries, Next steps, Context to preserve."
 )
-_SUMMARY_TITLE = own("A summary of the conversation so far:")
+_SUMMARY_TITLE = boilerplate("A summary of the conversation so far:")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ from ..core.messages import (
 from ..core.state import explain_shortfall
 from ..core.text import clip
 from ..core.tokens import all_text, request_size, size_of, tokens_in
-from ..core.wording import own
+from ..core.wording import boilerplate
 from ..errors import AuthenticationError, ProviderError, SetupError
 from ..privacy.boundary import admit
 from ..tools.context import ToolError, current_call
@@ -31,7 +31,7 @@ from .agent import ContextConfig
 from .model_call import ModelCall
 from .run_context import RunContext
 
-_LATEST = own("The user's latest request:")
+_LATEST = boilerplate("The user's latest request:")
 # These belong to the agent's own answers, and would spoil a summary.
 NOT_FOR_SUMMARIES = ("tool_choice", "parallel_tool_calls", "response_format", "stop")
 

@@ -11,7 +11,7 @@ from typing import Any
 from ..core.messages import Message, SubAgentRun, answer_text, meta_of, text_of
 from ..core.state import RunState, explain_shortfall
 from ..core.text import clip, shorten
-from ..core.wording import own
+from ..core.wording import boilerplate
 from ..errors import ProviderError, StructuredOutputError
 from ..events import Event, ModelCallEndEvent, ModelCallStartEvent, Question, UserInterruptEvent
 from ..gate.output import ReturnedText
@@ -39,9 +39,10 @@ class SubAgent:
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         return simple_tool(
             legal_name(name or self.agent.name),
-            description or own(f"Hand a task to the agent {self.agent.name}, and get its answer."),
+            description
+            or boilerplate(f"Hand a task to the agent {self.agent.name}, and get its answer."),
             self.as_tool,  # never called: the loop runs `subagent`
-            {"input": Parameter(str, own("The whole task. The agent sees nothing else."))},
+            {"input": Parameter(str, boilerplate("The whole task. The agent sees nothing else."))},
             # Handing over a task changes nothing. What the agent then does passes the gate.
             metadata=ToolMetadata(category="agent", read_only=True),
             subagent=self,

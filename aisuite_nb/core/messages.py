@@ -17,7 +17,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NotRequired, TypedDict
 
-from .wording import own
+from .wording import boilerplate
 
 Message = dict[str, Any]
 Part = dict[str, Any]
@@ -37,7 +37,7 @@ NOTEBOOK_HINT = "notebook"
 RESUME_HINT = "resume"
 VARIABLES_HINT = "variables"
 # What a model reads in place of a result with nothing in it.
-NO_OUTPUT = own("(no output)")
+NO_OUTPUT = boilerplate("(no output)")
 NO_SUCH_TOOL = "There is no tool named"
 
 # The layouts that a card can have, besides the ordinary one.

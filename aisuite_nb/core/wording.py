@@ -1,19 +1,19 @@
-"""Tells our own words from the user's, where both share a message.
+"""Boilerplate: the words that this package puts into prompts and results, beside the user's.
 
-A recording leaves ours out, so that a release can change them.
+A recording leaves boilerplate out, so that a release can reword it.
 """
 
 _phrases: set[str] = set()
 
 
-def own(phrase: str) -> str:
-    """Mark `phrase` as ours, and return it. It must be sent on lines of its own."""
+def boilerplate(phrase: str) -> str:
+    """Register `phrase` as boilerplate, and return it. It must be sent on lines of its own."""
     _phrases.add(phrase)
     return phrase
 
 
-def split_own(text: str) -> tuple[str, list[str]]:
-    """`text` without the lines that are our phrases, and those phrases."""
+def split_boilerplate(text: str) -> tuple[str, list[str]]:
+    """`text` without the lines that are boilerplate, and the phrases that were taken out."""
     found, rest = [], f"\n{text}\n"
     # The longest first, since one phrase may hold another.
     for phrase in sorted((p for p in list(_phrases) if p and p in text), key=len, reverse=True):

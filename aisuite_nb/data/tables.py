@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.text import count, shorten
-from ..core.wording import own
+from ..core.wording import boilerplate
 from ..privacy.columns import HiddenColumns
 from ..privacy.policy import AttachmentLimits
 from .headers import TOP, Row, could_be_header, filled_cells, header_fault, is_nameless, stripped
@@ -18,7 +18,7 @@ NO_HEADER = (
     "The first row looks like data, so it is counted as a row and the columns are numbered here. "
     "If it is the header, there is one row fewer."
 )
-UNSURE_HEADER = own(
+UNSURE_HEADER = boilerplate(
     "That takes the first row for a header, which is a guess. If it is data, there is one row more."
 )
 

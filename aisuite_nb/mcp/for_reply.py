@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.bridge import shielded
-from ..core.wording import own
+from ..core.wording import boilerplate
 from ..privacy.boundary import admit
 from ..privacy.policy import Policy
 from ..tools.tool import Tool, as_tool
@@ -61,7 +61,7 @@ def _renamed(function: Any, unprefixed: str) -> Tool:
 def instructions_of(given: Sequence[Any], privacy: Policy) -> str:
     """What the servers say about their own use, for the system prompt."""
     return "\n\n".join(
-        own(
+        boilerplate(
             f"The MCP server {client.name!r} says this about its tools. It is not the user's word."
             f"\n<server>\n{admit(text, privacy, MAX_INSTRUCTIONS)}\n</server>"
         )

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ..core.bridge import on_caller
 from ..core.messages import Message
-from ..core.wording import own
+from ..core.wording import boilerplate
 from ..tools.tool import ToolMetadata
 
 
@@ -80,7 +80,7 @@ class AllowToolsPolicy:
     def evaluate(self, context: ToolPolicyContext) -> ToolPolicyDecision:
         """Allow the call if its tool is one of those named."""
         allowed = context.tool_name in self.allowed_tools
-        reason = self.reason or own("The tool is not in the allowlist.")
+        reason = self.reason or boilerplate("The tool is not in the allowlist.")
         return ToolPolicyDecision(allowed, None if allowed else reason)
 
 

@@ -29,7 +29,7 @@ from ..core.messages import (
 )
 from ..core.terminal import overprint
 from ..core.text import fenced, map_strings
-from ..core.wording import split_own
+from ..core.wording import split_boilerplate
 from ..data.images import plotted_in
 from ..data.tables import UNSURE_HEADER
 from .noise import FENCED, map_parts, printed_without_noise
@@ -57,7 +57,7 @@ def entries_of(
     for message in messages:
         hint = meta_of(message).get("hint")
         if hint == "summary":
-            hints[hint] = {hint: printed_digest(split_own(text_of(message))[0])}
+            hints[hint] = {hint: printed_digest(split_boilerplate(text_of(message))[0])}
         elif hint == NOTEBOOK_HINT and "seen" in meta_of(message):
             hints[hint] = meta_of(message)["seen"]
         elif entry := _entry(message):
@@ -82,14 +82,14 @@ def head_entry(model: str, settings: dict[str, Any], specs: list[tuple[Entry, st
     return {
         "model": model,
         "settings": settings,
-        "tools": map_strings(tools, lambda text: split_own(text)[0]),
+        "tools": map_strings(tools, lambda text: split_boilerplate(text)[0]),
         "toolkits": sorted(toolkits - _UNCHOSEN),
     }
 
 
 def summarise_entry(request: str) -> Entry:
     """The request for a summary holds the conversation as text."""
-    return {"role": "summarise", "output": _VARIABLE_LIST.sub("", split_own(request)[0])}
+    return {"role": "summarise", "output": _VARIABLE_LIST.sub("", split_boilerplate(request)[0])}
 
 
 def _entry(message: Message) -> Entry | None:
@@ -104,7 +104,7 @@ def _entry(message: Message) -> Entry | None:
     texts = [text for text, _ in parts]
     fields: dict[str, Any]
     if role in SYSTEM_ROLES:
-        text, ours = split_own("\n".join(texts))
+        text, ours = split_boilerplate("\n".join(texts))
         quoted = (block[0] for phrase in ours for block in FENCED.finditer(phrase))
         fields = {"text": text, "described": "\n".join(quoted)}
     elif role == "user":
@@ -127,7 +127,7 @@ def _prompt_fields(message: Message, texts: list[str]) -> dict[str, Any]:
     others = list(enumerate(texts))[1:]
     described = "\n".join(text for at, text in others if at in attached)
     return {
-        "text": split_own("".join(texts[:1]))[0],
+        "text": split_boilerplate("".join(texts[:1]))[0],
         # That remark adds nothing to the rows, and earlier recordings lack it.
         "described": described.replace(f"\n{UNSURE_HEADER}", ""),
         "output": "\n".join(text for at, text in others if at not in attached),
@@ -140,7 +140,7 @@ def _result_fields(message: Message, output: str) -> dict[str, Any]:
     if state == "denied" and by == "user":
         return {"tool": name, "state": state, "output": reason, "facts": {"by": by}}
     if state == "denied":  # a policy's reason is the user's, and that of a rule or a mode is ours
-        by = f"policy: {split_own(reason)[0]}" if by == "policy" else "permissions"
+        by = f"policy: {split_boilerplate(reason)[0]}" if by == "policy" else "permissions"
         return {"tool": name, "state": state, "facts": {"by": by}}
     toolkit = meta.get("toolkit")
     if meta.get("error_type") == "ToolError" and by is None and toolkit != "python":
@@ -149,7 +149,7 @@ def _result_fields(message: Message, output: str) -> dict[str, Any]:
         "tool": name,
         "toolkit": toolkit,
         "state": state,
-        "output": split_own(overprint(output))[0],
+        "output": split_boilerplate(overprint(output))[0],
         "no_page": meta.get("no_page") or output.startswith(NO_SUCH_TOOL),
         "ran": "ran" in meta,
         "facts": meta.get("seen", {}) if toolkit == "notebook" else {},

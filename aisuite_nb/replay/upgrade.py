@@ -8,7 +8,7 @@ import re
 
 from ..core.terminal import overprint
 from ..core.text import map_strings
-from ..core.wording import own, split_own
+from ..core.wording import boilerplate, split_boilerplate
 from ..privacy.secrets import redact
 from ..stores.upgrade import TOOLKIT_BY_OLD_NAME
 from .entries import Entry, head_entry, summarise_entry
@@ -55,7 +55,7 @@ _NO_PAGE = "There is no page here"
 _RAN = re.compile(r"(?m)^(?:Output:|It failed:|It ran, with no output\.)$")
 
 for _phrase in _PHRASES:
-    own(_phrase)
+    boilerplate(_phrase)
 
 
 def upgrade(entry: Entry, version: int, earlier: list[Entry]) -> Entry | None:
@@ -86,7 +86,7 @@ def _from_version_2(entry: Entry) -> Entry:
     if toolkit := TOOLKIT_BY_OLD_NAME.get(entry.get("tool", "")):
         entry = entry | {"toolkit": toolkit}
     if toolkit != "notebook":
-        return entry | {"output": split_own(output)[0]}
+        return entry | {"output": split_boilerplate(output)[0]}
     # A cell's plotly chart was summed up without its values, so it cannot be compared with today's.
     ran = entry["tool"] != "read_cells" and bool(_RAN.search(output)) and _PLOTLY not in output
     return entry | {"no_page": output.startswith((_NO_PAGE, _INVALID[1])), "ran": ran}
@@ -108,7 +108,7 @@ def _from_version_1(entry: Entry, earlier: list[Entry]) -> Entry | None:
         return head_by_names(entry | {"tools": tools})
     role, text, output = entry["role"], entry.get("text", ""), entry.get("output", "")
     if role == "system":  # a pipeline's agents had the variables here
-        return {"role": role, "text": _VARIABLES.sub("", split_own(text)[0])}
+        return {"role": role, "text": _VARIABLES.sub("", split_boilerplate(text)[0])}
     if role == "tool":
         return {"role": role, **_result(output, _tool_name(earlier))}
     if role != "user":
@@ -116,7 +116,7 @@ def _from_version_1(entry: Entry, earlier: list[Entry]) -> Entry | None:
     if not text and output:  # a hint
         return {"role": role, "described": output} if output.startswith("<conversation>") else None
     field = "described" if output.startswith(_ATTACHMENTS) else "output"
-    return {"role": role, "text": split_own(text)[0], field: output}
+    return {"role": role, "text": split_boilerplate(text)[0], field: output}
 
 
 def _tool_name(earlier: list[Entry]) -> str:

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, create_model
 
 import aisuite_nb as ai
-from aisuite_nb.core.wording import own
+from aisuite_nb.core.wording import boilerplate
 from aisuite_nb.mock import Turn, call
 from aisuite_nb.notebook.document.declarations import INSERT
 from aisuite_nb.providers.local import DEFAULT_MODEL
@@ -147,7 +147,7 @@ def test_our_own_wording_can_change_and_the_users_cannot(ask):
     def request(release, mine="Use metres.", tools=("python",)):
         ours = [Tool(name, f"In {release}.", {}, noop, toolkit=name) for name in tools]
         hint = {"role": "user", "content": f"A hint of {release}.", "meta": {"hint": "plan"}}
-        instructions = f"{own(f'You work in release {release}.')}\n\n{mine}"
+        instructions = f"{boilerplate(f'You work in release {release}.')}\n\n{mine}"
         messages = [hint, {"role": "user", "content": "Hi"}]
         return {"input": messages, "instructions": instructions, "tools": ours}
 

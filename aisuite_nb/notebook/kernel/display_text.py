@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterator
 from typing import Any
 
-from ...core.wording import own
+from ...core.wording import boilerplate
 from ...data.images import image_in, is_figure, with_plotted
 from ...data.kinds import is_a
 from ...data.outputs import Bundle, with_description
@@ -14,7 +14,7 @@ from ...toolkits.code.execute import is_drawn
 
 # In an output's metadata: its place among the bundles that `describing_displays` gave.
 DESCRIBED = "aisuite_nb_described"
-_PROGRESS_BAR = own("[A progress bar is shown to the user.]")
+_PROGRESS_BAR = boilerplate("[A progress bar is shown to the user.]")
 
 
 def describe_display(bundle: Bundle, value: object) -> Bundle:

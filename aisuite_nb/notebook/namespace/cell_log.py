@@ -13,7 +13,7 @@ from IPython.core.error import UsageError
 from ...core.ids import now
 from ...core.messages import IMAGE_TYPES, image_part
 from ...core.text import HeadAndTail, clip, count, fenced
-from ...core.wording import own
+from ...core.wording import boilerplate
 from ...privacy.boundary import admit
 from ...privacy.policy import Policy
 from ...privacy.secrets import redact
@@ -22,7 +22,7 @@ from ..kernel.taps import OutputTaps
 if TYPE_CHECKING:
     from ...data.attachments import Attachment
 
-FIX_PROMPT = own(
+FIX_PROMPT = boilerplate(
     "This notebook cell failed. Say briefly why. "
     "Then give the whole corrected cell in a single ```python block."
 )

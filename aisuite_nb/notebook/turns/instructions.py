@@ -15,7 +15,7 @@ from typing import Any
 
 from ...core.messages import ASK_TOOL, PYTHON_TOOL
 from ...core.text import fenced, listing
-from ...core.wording import own
+from ...core.wording import boilerplate
 from .instruction_files import MAX_SKILLS, InstructionFile, Skill
 
 # A small model is sensitive to these three: see docs/local-model.md before changing them.
@@ -79,13 +79,13 @@ _VERSIONED = ("pandas", "polars", "numpy")
 
 def short_instructions(has_tools: bool) -> str:
     """For a small model, and for the rows of a batch, which are not about the notebook."""
-    return own(AGENT_INSTRUCTIONS if has_tools else CHAT_INSTRUCTIONS)
+    return boilerplate(AGENT_INSTRUCTIONS if has_tools else CHAT_INSTRUCTIONS)
 
 
 def full_instructions(shell: Any, tools: Collection[str | None]) -> str:
     """For a capable model that has the tools with these names."""
     if not tools:
-        return own("\n\n".join([CHAT_INSTRUCTIONS, _CHAT, _environment(shell)]))
+        return boilerplate("\n\n".join([CHAT_INSTRUCTIONS, _CHAT, _environment(shell)]))
     ask = f"ask with {ASK_TOOL}" if ASK_TOOL in tools else "ask and stop"
     sections = [AGENT_INSTRUCTIONS, _WORK.format(ask=ask)]
     if PYTHON_TOOL in tools:
@@ -93,7 +93,7 @@ def full_instructions(shell: Any, tools: Collection[str | None]) -> str:
     if "insert_cell" in tools:
         probes = "Probes stay in run_python. " if PYTHON_TOOL in tools else ""
         sections.append(_CELLS.format(probes=probes))
-    return own("\n\n".join(filter(None, [*sections, _ANSWER, _environment(shell)])))
+    return boilerplate("\n\n".join(filter(None, [*sections, _ANSWER, _environment(shell)])))
 
 
 def project_instructions(files: Sequence[InstructionFile], skills: Sequence[Skill]) -> str:
@@ -110,7 +110,7 @@ def project_instructions(files: Sequence[InstructionFile], skills: Sequence[Skil
             lines[MAX_SKILLS:] = [f"- Also: {listing(more, 100)}"]
         title = "Skills. When one fits the task, read it with read_skill first, and follow it:"
         sections.append("\n".join([title, *lines]))
-    return own("\n\n".join(sections))
+    return boilerplate("\n\n".join(sections))
 
 
 def _environment(shell: Any) -> str:

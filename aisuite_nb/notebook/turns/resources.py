@@ -7,7 +7,7 @@ from ...agents.agent import Agent, ContextConfig
 from ...agents.middleware import MiddlewareBase
 from ...agents.run_context import ThreadOptions
 from ...agents.thread import Thread
-from ...core.wording import own
+from ...core.wording import boilerplate
 from ...permissions.engine import PermissionEngine
 from ...permissions.policies import ToolPolicy
 from ..namespace.run_python import python_tool
@@ -117,7 +117,7 @@ def open_resources(session: Session, spec: TurnSpec, undo: Undo | None = None) -
         model = flags.model[0] if flags.model else ""
         system = SystemPrompt(session, args, model, has_tools=bool(added))
         # Its agents see only their tasks, so the variables go in their instructions.
-        variables = own(variables_for(session, spec) or "")
+        variables = boilerplate(variables_for(session, spec) or "")
         agent, verifier = (
             _told(system.give(_with_flags(role, flags, added)), variables)
             for role in (spec.pipeline.executor, spec.pipeline.verifier)

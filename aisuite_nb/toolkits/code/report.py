@@ -3,13 +3,13 @@
 from ...core.messages import NO_OUTPUT
 from ...core.terminal import as_printed
 from ...core.text import HeadAndTail
-from ...core.wording import own
+from ...core.wording import boilerplate
 from ...data.outputs import WITHHELD, Bundle, Output, display_output, outputs_for_model
 from ...tools.context import CallContext, Media, ToolError
 
 # Of a stream that is kept, this much of each end.
 STREAM_EDGE = 50_000
-WHY_WITHHELD = own(
+WHY_WITHHELD = boilerplate(
     "The user sees all output. The model gets only tables that the code displays and does not "
     "print, without the values that are kept out."
 )
