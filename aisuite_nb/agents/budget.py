@@ -17,7 +17,7 @@ _RAISE_IT = "Raise it to go on."
 _AMOUNT = re.compile(r"(\$?)((?:\d+|[1-9]\d{0,2}(?:[,_]\d{3})+)(?:\.\d*)?|\.\d+)([km]?)")
 _MULTIPLES = {"": 1, "k": 1_000, "m": 1_000_000}
 CHATS = "chats and agents"
-# What the model calls of the running task count as.
+# The heading, such as "batches", under which the running task's model calls are totalled.
 activity = ContextVar("activity", default=CHATS)
 
 
@@ -169,7 +169,11 @@ class ProcessSpending:
             self._check(self.cap, model, "this kernel's cap", "%chat_config --cap N raises it.")
 
     def _check(self, cap: Budget, model: str, limit: str, advice: str) -> None:
-        """Scripts are counted apart: they can try a cap out, and never use up a real model's."""
+        """Raise if `cap` is spent.
+
+        Scripted models are totalled apart, so they can try a cap out and never use up a real
+        model's.
+        """
         spent = [
             total
             for (_, each), total in self.totals().items()

@@ -65,7 +65,7 @@ def carries_on_a_plan(state: RunState) -> bool:
 
 
 def needs_tools(reply: RunContext) -> bool:
-    """Also when a reply that began in plan mode resumes in another."""
+    """Whether the reply needs the tools of plan mode, even if it has resumed in another mode."""
     waiting = (call["function"]["name"] for call in unanswered_calls(reply.state.messages))
     approved = reply.state.reply is not None and reply.state.reply.plan_approved
     return not reply.parent and (_in_plan_mode(reply) or approved or PLAN_TOOL in waiting)
@@ -167,7 +167,7 @@ def has_output(reply: RunContext) -> bool:
 
 
 def remind_of_output(reply: RunContext) -> None:
-    """For a model that answered in plain text, if it has a turn left."""
+    """Remind a model that answered in plain text of the output tool, if it has a turn left."""
     if reply.open.turns < reply.state.max_turns:
         messages = reply.state.messages[reply.open.first_message :]
         reminders = sum(meta_of(m).get("hint") == "structured_output" for m in messages)

@@ -48,7 +48,8 @@ def clip_to_tokens(text: str, tokens: int, note: str = "") -> str:
 
 def result_limit(reply: RunContext) -> int:
     assert reply.agent.context_config
-    # Tables of numbers take up to three times the estimate, so one result stays well inside.
+    # A table of numbers takes up to three times our estimate of its tokens, so one result gets only
+    # a small share of the window.
     return min(reply.agent.context_config.tool_result_limit, reply.window // 6)
 
 
@@ -178,7 +179,7 @@ async def compress_if_full(reply: RunContext) -> None:
 
 
 async def compress(reply: RunContext, *, overflowed: bool = False) -> bool:
-    """Returns whether the context became smaller."""
+    """Summarise earlier messages if there is need. Returns whether the context became smaller."""
     config = reply.agent.context_config
     if config is None:
         return False
@@ -220,7 +221,7 @@ def _find_boundary(reply: RunContext, config: ContextConfig, start: int) -> int:
         size += size_of(fit_result(reply, messages[index]), reply.window)
         if messages[index]["role"] == "tool":
             continue
-        # The newest step, not yet seen by the model, gets more room: a prompt, all it needs.
+        # Messages that the model has yet to see get more room, and a new prompt all that it needs.
         unseen = not any(m["role"] == "assistant" or is_prompt(m) for m in messages[index + 1 :])
         if (unseen and messages[index]["role"] == "user") or size <= room * (
             config.trigger_ratio / 2
@@ -259,7 +260,7 @@ async def _summary(
 
 
 def _whole_summary(answer: Message) -> str:
-    """Half a summary would pass for all that was said."""
+    """The summary's text. One that was cut off is an error, as it would pass for the whole."""
     if why := explain_shortfall(answer):
         raise ProviderError(why)
     if not (text := text_of(answer).strip()):

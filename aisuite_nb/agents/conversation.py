@@ -33,7 +33,7 @@ class Conversation:
     """It knows no agent and runs nothing. A Thread runs replies on one, and several Threads may
     take turns on the same, each with an agent and options of its own."""
 
-    # Who begins it, which is stored with a new thread.
+    # What began the conversation, such as Python code. It is stored with a new thread.
     origin = PYTHON_ORIGIN
     # Called whenever the state is read, so during a reply with the lease held.
     opening: Opening | None = None
@@ -186,7 +186,8 @@ def _drop(state: RunState, index: int) -> None:
     )
     del state.messages[index:]
     state.status, state.reply = "completed", None
-    if state.summary and state.summary["boundary"] > index:  # it tells of what was taken back
+    # A summary that covers messages which were taken back would still tell of them.
+    if state.summary and state.summary["boundary"] > index:
         state.summary = None
     lists = (meta_of(message).get("tasks") for message in reversed(state.messages))
     state.tasks = next((tasks for tasks in lists if tasks is not None), [])

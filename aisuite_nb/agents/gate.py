@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class ReplyGate(GateContext):
-    """For the calls of a reply's latest response."""
+    """The gate for the calls of a reply's latest response."""
 
     def __init__(self, reply: RunContext) -> None:
         options = reply.options
@@ -129,7 +129,7 @@ def _cut_off(messages: list[Message]) -> list[str]:
 
 
 def _take_up_plan_grants(reply: RunContext) -> None:
-    """After a restart, the leave to edit that this user gave with the plan being carried out."""
+    """After a restart, restore the edit rules that this user granted with the current plan."""
     state, grants = reply.root.state, reply.approvals.grants
     held = [asdict(rule) for rule in grants]
     lost = [r for r in state.rules if r.get("source") == builtin_tools.PLAN_GRANT and r not in held]
@@ -141,5 +141,5 @@ def _take_up_plan_grants(reply: RunContext) -> None:
 
 
 def _receipt(state: RunState, plan: str, rule: dict[str, Any]) -> list[Any]:
-    """The first step's id is random, so no other thread has it."""
+    """What identifies one grant with one plan. The first step's random id stands for the thread."""
     return [state.steps[0].id, plan, rule]

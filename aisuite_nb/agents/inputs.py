@@ -124,7 +124,8 @@ async def take_input(reply: RunContext, inputs: Input) -> None:
     if state.reply and not isinstance(inputs, list):
         _resume(reply, state.reply, inputs)
         return
-    # Open calls mean that a process died. Whoever watched its events is gone too.
+    # Calls without a result were left by a process that died. They are closed without events, since
+    # whoever watched them begin is gone too.
     answers_them = isinstance(inputs, list) and inputs[0]["role"] == "tool"
     orphans = [] if answers_them else unanswered_calls(state.messages)
     if orphans:
@@ -165,7 +166,7 @@ async def take_input(reply: RunContext, inputs: Input) -> None:
 
 
 def _admitted(reply: RunContext, messages: list[Message]) -> list[Message]:
-    """A plain call of the client is the caller's own request, and is sent as it is."""
+    """The messages without secrets. Those of a plain call of the client are sent as they are."""
     if reply.options.manual:
         return messages
     return [admit_message(message, reply.privacy) for message in messages]

@@ -126,7 +126,8 @@ async def _end(reply: RunContext, finished: FinishedReason, error: Exception | N
     if reply.schema and finished == "completed":
         output = builtin_tools.find(reply.schema, state.messages[open.first_message :])
         event.metadata["structured_output"] = output.model_dump(mode="json")
-    if finished == "completed" and not reply.parent:  # any other may yet be carried on
+    # A reply that did not complete may be carried on, and then needs its plan's grants.
+    if finished == "completed" and not reply.parent:
         builtin_tools.end_plan_grants(reply)
     state.status, state.reply = STATUSES[finished], None
     state.steps.append(_agent_step(reply, event.error))
@@ -189,13 +190,15 @@ async def call_model(reply: RunContext) -> None:
     try:
         await turn()
     except ContextOverflowError as error:
-        if error.usage and error.usage.input_tokens:  # all that the server could take
+        # If the server says how many tokens it could take, that is its true window.
+        if error.usage and error.usage.input_tokens:
             reply.window = min(reply.window, error.usage.input_tokens)
         if not await compress(reply, overflowed=True):
             raise
         await turn()
     if _only_keeps_the_checklist(reply) and reply.open.free_turns < 3 * reply.state.max_turns:
-        reply.open.free_turns += 1  # the limit is for a model that does nothing else
+        # Turns that only update the checklist do not count towards max_turns, up to a limit.
+        reply.open.free_turns += 1
     else:
         reply.open.turns += 1
     await reply.save()

@@ -79,7 +79,7 @@ class ModelCall:
     tools: list[dict[str, Any]] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     purpose: str = "reply"
-    # Of the latest attempt, if it reached the provider.
+    # The request of the latest attempt, if it reached the provider.
     _sent: _Sent | None = field(default=None, init=False)
 
     async def run(self) -> Message:
@@ -190,12 +190,13 @@ class ModelCall:
                 yield piece
 
     def _is_news(self, notice: dict[str, Any]) -> bool:
-        """A provider repeats its notices with each call, and a reply shows each once."""
+        """Whether the reply has yet to show `notice`, which a provider repeats with each call."""
         earlier = self.reply.state.messages[self.reply.open.first_message :]
         return not any(notice in meta_of(message).get("announced", ()) for message in earlier)
 
     def _only_progress(self, event: Any) -> None:
-        """A summary is shown once it is whole, which a slow model takes minutes to reach."""
+        """Emit progress in place of a summary's text, which a slow model takes minutes to
+        finish."""
         if isinstance(event, TextBlockStartEvent | ThinkingBlockStartEvent):
             value = asdict(Progress("Summarising earlier messages to fit the context"))
             self.emit(CustomEvent(name="progress", value=value))
@@ -203,7 +204,8 @@ class ModelCall:
             self.emit(event)
 
     def _abandon(self, model: str, blocks: "EventEncoder", error: BaseException) -> None:
-        """What the user stopped keeps its text. What failed leaves nothing behind."""
+        """Close an unfinished call. Its text is saved if the user stopped it, and not if it
+        failed."""
         blocks.close()
         stopped = not isinstance(error, Exception)
         words = "Interrupted." if stopped else admit(str(error), self.reply.privacy)
@@ -361,7 +363,7 @@ class EventEncoder:
             self._emit((DataBlockEndEvent if kind is Data else ThinkingBlockEndEvent)(**self._ids))
 
     def _catch_up(self, response: Response) -> None:
-        """A provider or a middleware may give the Response alone, with nothing streamed."""
+        """Emit what `response` holds and was not streamed, as when a middleware gives it whole."""
         message = response.message
         missing = {
             "reasoning_content": not self.block_ids and message.get("reasoning_content"),

@@ -24,7 +24,7 @@ from .run_context import RunContext
 
 MAX_DEPTH = 8
 _MAX_LISTED_CALLS = 30
-# A sub-agent at work is saved whole each time, so its long results are cut to this there.
+# A running sub-agent's whole state is written at each save, so its results are cut to this size.
 _CHECKPOINT_CHARS = 2_000
 
 
@@ -118,7 +118,8 @@ async def _run_subagent(
         if isinstance(error, ProviderError) and not reply.tools[result.call.name].gated:
             _note_stopped(result)
             reply.emit(result.close("error"))
-            raise  # no model stands above it to cope
+            # The user's own reply fails, since no calling model is there to read the error.
+            raise
     except BaseException:
         result.add(PARTLY_RUN)
         _note_stopped(result)
@@ -179,7 +180,8 @@ async def _delegate(
     def forward(event: Event) -> None:
         if isinstance(event, Question):
             questions.append(event)
-        elif isinstance(event, ModelCallStartEvent):  # left bare, so that every ledger counts it
+        elif isinstance(event, ModelCallStartEvent):
+            # Emitted as the caller's own event, so that every ledger above counts the call.
             parent.emit(replace(event, reply_id=parent.id, metadata={"purpose": "subagent"}))
         elif isinstance(event, ModelCallEndEvent):
             parent.emit(replace(event, reply_id=parent.id))
@@ -187,7 +189,7 @@ async def _delegate(
             parent.emit_custom("subagent", tool_call_id=result.call.id, event=event.to_dict())
 
     async def save() -> None:
-        """It is saved within its caller, so that a crash loses no record of a call that began."""
+        """Save the sub-agent inside its caller's state, so a crash loses no call that began."""
         if state.reply and (state.reply.started or state.messages[-1]["role"] != "assistant"):
             parent.open.subagent = {"call_id": result.call.id, "state": _checkpoint(state)}
             await parent.save()

@@ -42,11 +42,13 @@ async def run_tool_calls(reply: RunContext) -> Question | None:
         if decision and decision.outcome == "allow":
             neighbours.append(decision)
             continue
-        await run_together(gate, neighbours)  # the gate must see what they did
+        # Earlier calls finish first, since the decision on this one may depend on their effects.
+        await run_together(gate, neighbours)
         neighbours = []
         outcome = await (carry_out(gate, decision) if decision else _run_alone(gate, call))
         if isinstance(outcome, Question):
-            if outcome.tool_calls[0].id == call.id:  # otherwise a sub-agent asks
+            # A question about any other call comes from a sub-agent.
+            if outcome.tool_calls[0].id == call.id:
                 reply.approvals.asking = reply.tools.get(call.name)
             return outcome
     await run_together(gate, neighbours)

@@ -145,7 +145,8 @@ async def _ask_policy(gate: GateContext, tool: Tool, decision: GateDecision) -> 
     cleared = gate.approvals.cleared.pop(call.id, None)
     # A policy may ask a person or count calls, so the same one is not asked twice about a call.
     is_repeat = cleared and cleared[0] is policy and cleared[1:] == (call.name, call.input)
-    if is_repeat and not isinstance(policy, AllowToolsPolicy):  # whose list may have changed
+    # An allowlist is asked again, since its list may have changed meanwhile.
+    if is_repeat and not isinstance(policy, AllowToolsPolicy):
         decision.details = {}
         return
     context = ToolPolicyContext(

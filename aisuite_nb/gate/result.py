@@ -32,9 +32,13 @@ _UNMARKED = ToolMetadata()
 
 
 class ToolResultBuilder:
-    """`resumed` is for a result that began before a pause."""
+    """Collects one call's output into its result message.
 
-    message: Message  # once it is closed
+    `resumed` is for a result that began before a pause.
+    """
+
+    # Set by `close`.
+    message: Message
 
     def __init__(self, gate: GateContext, decision: GateDecision, *, resumed: bool = False) -> None:
         self.gate, self.decision, self.call = gate, decision, decision.call
@@ -180,7 +184,8 @@ class ToolResultBuilder:
                 "its end, and can ask for the rest."
             )
             gate.emit(CustomEvent(name="notice", value={"text": notice}))
-        notes.pop("subagent", None)  # its events have told all that
+        # The sub-agent's own events have already carried its messages.
+        notes.pop("subagent", None)
         return ToolResultEndEvent(**self._ids, state=state, metadata=notes)
 
     def _declared(self) -> dict[str, Any]:

@@ -165,7 +165,8 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
                 if context.cancelled.is_set():
                     break
             return None
-        except StopIteration as error:  # a future cannot carry it, and would never resolve
+        except StopIteration as error:
+            # A future cannot carry StopIteration, and would never resolve.
             raise ToolError(f"StopIteration: {error}") from error
         finally:
             running.reset(token)
@@ -178,10 +179,12 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
             async with aclosing(pending):
                 async for item in pending:
                     put_item(item)
-                    await asyncio.sleep(0)  # one that never awaits could not be stopped
+                    # Yield to the loop, or a generator that never awaits could not be stopped.
+                    await asyncio.sleep(0)
         elif pending is not None:
             put_value(await pending)
-        await asyncio.sleep(0)  # what it announced comes before its result ends
+        # Let the events that the tool has queued go out before its result ends.
+        await asyncio.sleep(0)
     except SystemExit as error:
         raise ToolError(f"The tool called exit({error.code!r}), which was ignored.") from None
     finally:

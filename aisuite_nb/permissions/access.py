@@ -12,7 +12,8 @@ from . import indirect, programs, shell_rules
 from .paths import is_control_file, is_sensitive
 from .shell_parser import Command, Script, Word, parse
 
-# The arguments of these are words for people or for an agent, whose own calls are judged in turn.
+# Toolkits whose arguments are prose for a person or a sub-agent, and so are not searched for paths.
+# A sub-agent's own calls are judged in their turn.
 _ONLY_TALK = {"agent", "plan", "questions", "tasks"}
 
 
@@ -44,11 +45,12 @@ class CallAccess:
         whole = shell_rules.unwrap(script)
         words = {word for command in script.commands for word in _may_be_paths(command)}
         words |= {word for command in whole.commands for word in _may_be_paths(command)[1:]}
-        if whole.opaque:  # then any piece of the text may be a path
+        # Where the command could not be parsed in full, any piece of its text may be a path.
+        if whole.opaque:
             pieces = re.split(r"[\s;&|<>()`]+", re.sub(r"""\\\n|['"\\]""", "", access.command))
             words |= (loose := {Word(piece) for piece in pieces if piece})
             whole.writes += loose if ">" in access.command else ()
-        # A path may follow a mark, as in --file=.env, HEAD:.env and @.env.
+        # A path may follow punctuation, as in --file=.env, HEAD:.env and @.env.
         words |= {Word(re.split("[=:@]", word.text)[-1] or word.text) for word in words}
         written = list(whole.locate(whole.writes, access.root))
         touched = [*whole.locate([*words, *whole.reads], access.root), *written]
@@ -113,7 +115,8 @@ class CallAccess:
             yield from indirect.files_under(self._given_to(command))
         reached = [*self._mentioned, self.root] if self._has_xargs else self._mentioned
         yield from indirect.files_under(reached)
-        if not (self.script or self.tool.toolkit):  # ours obey `is_denied`
+        # Our own toolkits skip denied files by themselves, through `is_denied`.
+        if not (self.script or self.tool.toolkit):
             yield from indirect.files_under(self.touched)
 
     def may_write(self) -> Iterator[Path]:
@@ -131,7 +134,7 @@ class CallAccess:
 
     @property
     def _has_xargs(self) -> bool:
-        """Then any name that one command prints may be opened by the next."""
+        """Whether the line uses xargs, which may open any name that another command prints."""
         return any(command[0].text == "xargs" for command in self._commands)
 
     def _given_to(self, command: Command) -> list[Path]:

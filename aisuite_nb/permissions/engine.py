@@ -74,7 +74,8 @@ class PermissionDecision:
     suggested_rules: list[PermissionRule] = field(default_factory=list)
     # The files that the call must pass over if it goes through a folder.
     is_denied: Callable[[Path], bool] = field(default=lambda _: False, repr=False, compare=False)
-    # It asks only because nothing says otherwise, so the reason would tell a person nothing.
+    # True if the call is asked about only because no rule covers it, so `reason` is not worth
+    # showing.
     routine: bool = field(default=False, repr=False, compare=False)
 
 
@@ -142,7 +143,7 @@ class PermissionEngine:
 
         step, reason, by = next(s for s in self._steps(call, rules, coverage) if verdicts[s[0]])
         decision = PermissionDecision(verdicts[step] or DENY, reason, by or f"mode {mode}")
-        # An ask rule that catches the call is put to the user, so it has no more to hide.
+        # An ask rule that catches the call is put to the user, so it denies no files as well.
         limits = (r for r in rules if r.behavior in (DENY, ASK) and not catches(r, call))
         decision.is_denied = denied_by(limits, call)
         if decision.behavior is DENY and step != "deny rule":
@@ -150,7 +151,8 @@ class PermissionEngine:
             decision.reason, decision.by = f"{cause} {_REFUSALS[mode]}".strip(), f"mode {mode}"
         elif decision.behavior is ASK and step == "otherwise":
             decision.routine = call.code is None or tool.name == PYTHON_TOOL
-            if not decision.routine:  # the tool's name does not say so
+            # The name of a tool such as insert_cell does not say that it runs code.
+            if not decision.routine:
                 decision.reason = "The code runs as soon as you approve."
             decision.suggested_rules = coverage.suggest([r for r in rules if r.behavior is ALLOW])
         return decision

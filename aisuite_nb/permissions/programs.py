@@ -56,7 +56,8 @@ READERS: dict[str, Reader] = {
     "wc": Reader("--files0-from"),
     "file": Reader("-C --compile"),
     "sort": Reader("-o --output -T --temporary-directory --compress-program --files0-from"),
-    "uniq": Reader(max_operands=1),  # a second is written to
+    # uniq writes to its second operand.
+    "uniq": Reader(max_operands=1),
     "date": Reader(only=r"\+.*|-u|-I\w*"),
     # Only scripts that print a range of lines. Others can write files and run commands.
     "sed -n": Reader(only=r"(\d+|\$)(,(\d+|\$))?p"),
@@ -81,7 +82,7 @@ READERS: dict[str, Reader] = {
 READERS |= {f"git --no-pager {name}": READERS[f"git {name}"] for name in ("log", "diff", "show")}
 _LONGEST_NAME = max(len(name.split()) for name in READERS)
 
-# The other commands of git that discard nothing, each with the options with which that holds.
+# Git commands that write but discard nothing, each with the options that are known to be safe.
 _GIT_KEEPS_WORK = {
     "add": "-A -u -N -v -n --all --update --verbose --dry-run --",
     "commit": "-m -a -am -q -s -F --message --all --quiet --signoff --allow-empty --",
@@ -117,7 +118,7 @@ _PATTERN_OPTIONS = "-e -f --regexp --file"
 _PLAIN_SWITCHES = re.compile(r"-[cEFhHiIlLnoqrRsvwx]+")
 _TAKES_A_VALUE = re.compile(r"-\w*[efABCmgtTdD]|--(regexp|file|glob|type|context|max-count)")
 
-# These run the project's own code, so only their reporting may vary. With each, the options.
+# Test runners run the project's own code, so a rule for one lets only its reporting options vary.
 _PYTEST = r"-[qvsx]+|--(quiet|verbose|no-header|exitfirst)|--(tb|color|durations)=\w+|-r[a-zA-Z]"
 _TEST_RUNNERS = {
     "pytest": _PYTEST,
@@ -155,7 +156,7 @@ def only_reads(command: Command) -> bool:
     arguments = _texts(rest)
     if name == "cd":
         return len(arguments) == 1 and not arguments[0].startswith("-")
-    if name == "sed -n":  # files follow its script
+    if name == "sed -n":
         if not arguments or any(argument.startswith("-") for argument in arguments):
             return False
         arguments = arguments[:1]
@@ -171,7 +172,8 @@ def only_reads(command: Command) -> bool:
 def may_only_read(start: Command) -> bool:
     """Whether some commands that begin with these words are known to only read."""
     words = list(itertools.takewhile(lambda text: "*" not in text, _texts(start)))
-    if not words or words[0] in ("python", "python3", "uv"):  # no one takes these for readers
+    # A rule for a bare interpreter is plainly meant to allow more than reading.
+    if not words or words[0] in ("python", "python3", "uv"):
         return False
     begins_a_name = any(name.split()[: len(words)] == words for name in READERS)
     return begins_a_name or only_reads(start)

@@ -14,7 +14,7 @@ from ..stores.disk import make_folder, private
 
 
 def save(grant: object) -> None:
-    """With a read-only home folder, the user is asked again after a restart."""
+    """Record that this user gave `grant`. If that fails, they are asked again after a restart."""
     with contextlib.suppress(OSError, RuntimeError):
         make_folder(_file().parent)
         with open(_file(), "a", encoding="ascii", opener=private) as file:

@@ -58,7 +58,7 @@ def _path_test(
 
 
 def catches(rule: PermissionRule, call: CallAccess) -> bool:
-    """For deny and ask rules: one path or one command is enough."""
+    """Whether a deny or ask rule applies to the call. One matching path or command is enough."""
     if rule.tool_name == PYTHON_TOOL and call.code is not None:  # by whichever tool
         return True
     # An MCP tool that got a prefix because of another tool must not slip its rule thereby.
@@ -166,7 +166,7 @@ class Coverage:
                 yield [call.line + shell_rules.EXACT]
 
     def _applies(self, rule: PermissionRule) -> bool:
-        """A grant belongs to one tool of one source."""
+        """False for a grant that was given to another tool, or to a namesake from elsewhere."""
         if rule.tool_source is None:
             return True
         return rule.tool_name in self._names and rule.tool_source == self.call.source
@@ -179,7 +179,10 @@ class Coverage:
 
     @property
     def _commands(self) -> list[tuple[Command, bool]]:
-        """Those that need a rule, each with whether it does here what it would do by itself."""
+        """The commands that need a rule, each with whether it acts as it would on a line alone.
+
+        It does not if the line changes folder, or if a pipe or a redirection may feed it.
+        """
         script = self.call.script or Script()
         moves = any(not self._stays(move) for move in script.moves)
         fed = len(script.commands) if script.first_fed is None else script.first_fed

@@ -22,7 +22,8 @@ _WRAPPERS = _EVALUATORS | {
     "sudo", "doas", "command", "builtin", "exec", "coproc", "time", "timeout", "nice", "ionice",
     "nohup", "setsid", "stdbuf", "taskset", "chroot", "strace", "busybox", "xargs", "find",
 }  # fmt: skip
-_RUNNERS = {"uv", "poetry", "pipenv", "pixi", "conda", "mamba", "micromamba"}  # with `run`
+# These are wrappers when their subcommand is `run`.
+_RUNNERS = {"uv", "poetry", "pipenv", "pixi", "conda", "mamba", "micromamba"}
 _MAX_NESTING = 4
 _MAX_WRAPPED_WORDS = 200
 
@@ -111,7 +112,8 @@ def _read(pattern: str) -> tuple[Command, str]:
             "each command of a pipeline or chain is matched alone, without its redirections or "
             "variables. Write one rule for each, such as git diff:*"
         )
-    # The stand-in lets a program's name have a wildcard. Only a `*` outside quotes is one.
+    # Only a `*` outside quotes is a wildcard. It was parsed as a private character, so that a
+    # program's name can have one too.
     unquoted = "*" in re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", pattern)
     words = tuple(
         Word(word.text.replace("\ue000", "*"), _wildcards(word.text) if unquoted else None)
@@ -151,7 +153,8 @@ def allows(pattern: str, command: Command, *, stays_inside: bool) -> bool:
 
     `stays_inside` says that its line names no file outside the tool's folder.
     """
-    if pattern.endswith(EXACT):  # it is for a whole line
+    # An exact pattern is matched against a whole line, never against one of its commands.
+    if pattern.endswith(EXACT):
         return False
     wanted, ending = _read(pattern)
     if ending == READ_ONLY and not (stays_inside and programs.only_reads(command)):

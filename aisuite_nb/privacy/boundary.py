@@ -95,6 +95,7 @@ def _with_texts(message: Message, change: Callable[[str], str]) -> Message:
 
 def _with_strings(tool: Spec, change: Callable[[str], str]) -> Spec:
     changed: Spec = map_strings(tool, change)
-    if "function" in tool:  # its calls are found by its name
+    # The tool's name stays as it is, since the model's calls are looked up by it.
+    if "function" in tool:
         changed["function"]["name"] = tool["function"]["name"]
     return changed

@@ -139,7 +139,8 @@ class HiddenColumns:
 
         A hidden name in a sentence or in code, with no number or address beside it, is harmless.
         """
-        is_dump = self._names and _SQL_ROWS.search(text)  # its values are far from their names
+        # In an SQL dump, a column's values stand far from its name.
+        is_dump = self._names and _SQL_ROWS.search(text)
         for number, line in enumerate(text.splitlines() if self._names else (), 1):
             if not self._may_hold(line):
                 continue

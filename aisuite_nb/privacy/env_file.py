@@ -15,7 +15,8 @@ _REFERENCE = re.compile(r"\$\{([^}:]*)(?::-([^}]*))?\}")
 # All that a file may take from the environment. With more, it could send any variable anywhere.
 _HARMLESS = ("HOME", "USERPROFILE", "USER", "PWD", "PATH", "PYTHONPATH")
 _ADDRESS = re.compile(r"(.+?)_?(URL|URI|ENDPOINT|API_BASE|HOST)(_\w+)?", re.IGNORECASE)
-# These redirect keys that we cannot see, in code or stored by a library, or name a file that can.
+# Variables that could send elsewhere a key which we cannot see, such as one in code or stored by a
+# library, or that name a configuration file which could.
 _REROUTES = re.compile(
     r"(https?|all)_proxy|ssl_cert_(file|dir)|\w+_ca_bundle|(hf|otel)_\w*endpoint"
     r"|aisuite_site_file|jupyter_config_(dir|path)|aws_config_file|xdg_state_home|home",
@@ -59,7 +60,8 @@ def read_env_file(path: Path, *, trust: bool = False) -> dict[str, str]:
         return os.environ.get(name, default)
 
     for name, value in lines:
-        if value != f"${{{name}}}":  # which only says to use the environment's
+        # NAME=${NAME} only says to use the environment's value.
+        if value != f"${{{name}}}":
             values[name] = _REFERENCE.sub(fill, value)
     # An empty value is a template's blank, and must not hide a key that is in the environment.
     found = {name: value for name, value in values.items() if value}
@@ -134,7 +136,10 @@ def load_env(
 def _check_harmless(
     settings: list[trusted.Setting], found: Mapping[str, str], new: Mapping[str, str]
 ) -> None:
-    """Any library reads the environment, so an address is matched with keys by its first word."""
+    """Raise ValueError if the file's settings could send the environment's keys elsewhere.
+
+    Any library may read them, so an address is paired with keys by the first word of its name.
+    """
     keys = [
         name
         for name, value in os.environ.items()

@@ -35,7 +35,7 @@ def store_key(file: Path, name: str, key: str) -> None:
 
 
 def _ignore(file: Path) -> None:
-    """Outside a repository too, since the folder may become one."""
+    """Add the file to .gitignore, even outside a repository, since the folder may become one."""
     if _git_says(file, "check-ignore", "--quiet"):
         return
     rules, rule = file.with_name(".gitignore"), f"/{glob.escape(file.name)}".encode()

@@ -55,7 +55,7 @@ class Policy:
         return AttachmentLimits(self.rows, self.hidden, use, keys=self.keys)
 
     def _unmatched(self) -> Self:
-        """For `hidden.check`, which asks what a prompt's attachments alone have matched."""
+        """A copy in which no hidden name has matched yet, to check one prompt's attachments."""
         return replace(self, hidden=self.hidden.copy())
 
     def _without_values(self) -> Self:

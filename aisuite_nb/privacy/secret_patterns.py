@@ -171,7 +171,8 @@ def _is_setting(before: str, name: str, match: re.Match[str]) -> bool:
     is_env = match[0].startswith("=") and name.isupper()
     if (is_yaml or is_env) and match["line_end"] is not None:
         return True
-    if not re.fullmatch(r"[\w.+*/%~-]+[:?!]?", value):  # it is no expression
+    # A value with other characters than these is no expression in code.
+    if not re.fullmatch(r"[\w.+*/%~-]+[:?!]?", value):
         return True
     is_name = value.isidentifier() and re.search(_LAST_WORD, value, re.IGNORECASE)
     runs = re.findall(r"[A-Za-z\d]{5,}", value)

@@ -135,7 +135,7 @@ def redact(text: str, also: Iterable[str] = ()) -> str:
 
 
 def redact_keys(text: str) -> str:
-    """The same, but not by a field's name, since a password that a model made up must stay."""
+    """As `redact`, but blind to fields' names, so that a password which a model made up stays."""
     secrets = known_secrets()
     text = _without_parts(secrets.without_values(text), secrets)
     return _without(text, sorted([*patterns.find_by_shape(text), *patterns.find_in_urls(text)]))
@@ -186,7 +186,7 @@ def restore(edited: str, original: str) -> str:
     for line, shown in zip(lines, seen, strict=True):
         if line == shown:
             continue
-        # It may be indented anew. And a model that wrote a password knows it.
+        # The edit may indent the line anew, or hold the real secret if the model itself wrote it.
         alike = (shown.strip(), line.strip())
         at = next((i for i in range(start, len(result)) if result[i].strip() in alike), None)
         if at is None:
@@ -197,7 +197,7 @@ def restore(edited: str, original: str) -> str:
 
 @functools.lru_cache(maxsize=4)
 def _secret_variables(environment: _Variables, named: frozenset[str]) -> _Variables:
-    """`named` is given only so that the cache tells apart its states."""
+    """Each secret with its variable's name. `named` is unused, but is part of the cache's key."""
     return tuple(
         (name, secret) for name, value in environment for secret in secret_values({name: value})
     )

@@ -128,7 +128,7 @@ def _prompt_fields(message: Message, texts: list[str]) -> dict[str, Any]:
     described = "\n".join(text for at, text in others if at in attached)
     return {
         "text": split_boilerplate("".join(texts[:1]))[0],
-        # That remark adds nothing to the rows, and earlier recordings lack it.
+        # The remark on a guessed header adds nothing to the rows, and earlier recordings lack it.
         "described": described.replace(f"\n{UNSURE_HEADER}", ""),
         "output": "\n".join(text for at, text in others if at not in attached),
     }
@@ -170,8 +170,10 @@ def _part(part: Part) -> tuple[str, str | None]:
 
 
 def _portable(entry: Entry) -> Entry:
-    """Without this machine's folders. A folder in a prompt or a row is a value, so there only the
-    working folder, which is the notebook's, gives way."""
+    """The entry with placeholders for this machine's folders.
+
+    In a prompt or a row a folder is data, so there only the working folder is replaced.
+    """
     working, local = _folders(os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir())
     entry = dict(map_strings(entry, lambda t: working.sub("<folder>", t.replace("\r\n", "\n"))))
 

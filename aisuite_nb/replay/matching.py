@@ -11,13 +11,13 @@ from typing import Any
 from .entries import Entry, digest
 from .noise import FENCED, described_without_noise, dtype, printed_without_noise
 
-# Their results only repeat, in our words, what the model asked for.
+# Toolkits whose results only repeat, in our words, what the model asked for.
 _ECHOING = ("edit", "tasks", "plan")
 _COLUMN = re.compile(r"""('[^']*'|"[^"]*"|\d+) \(([^()]*)\)""")
 
 
 def key_of(entry: Entry) -> str:
-    """What every recording knows of an entry, and must be the same."""
+    """A digest of the parts of an entry that every recording has, and that must match exactly."""
     if "model" in entry:
         settings = json.loads(json.dumps(entry["settings"]), parse_int=float)  # 1.0 is 1
         tools = sorted(entry["tools"], key=lambda tool: tool["name"])

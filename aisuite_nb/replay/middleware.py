@@ -139,7 +139,8 @@ class Replay(MiddlewareBase):
         replies = match.replies
         if repeat in replies:
             return replies[repeat]
-        # Whoever only replays a request may have no key, however often they ask.
+        # A repeat beyond those recorded gets a recorded reply again, since a user who only replays
+        # may have no key. A request that this run has already asked live is asked again.
         if replies and (self.strict or key not in self._asked_live):
             return replies[sorted(replies)[repeat % len(replies)]]
         self._asked_live.add(key)

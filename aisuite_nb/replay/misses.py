@@ -50,7 +50,7 @@ def explain(root: Node, match: Match) -> str:
 
 
 def _context(entry: Entry, alike: list[Entry]) -> str | None:
-    """For an entry whose own words were recorded: what else the model was shown there."""
+    """For an entry whose own text matches, a sentence on what else the model was shown anew."""
     now = facts_of(entry)
     for name, sentence in [
         ("hints", "It was recorded with another --notebook setting, or after other turns."),

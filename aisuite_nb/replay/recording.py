@@ -20,7 +20,7 @@ from .entries import Entry, digest, folder_pattern
 from .tree import Node, is_step
 from .upgrade import upgrade
 
-# Stands for it in a reply, so that a recorded call finds the same file in the reader's folder.
+# Replaces the working folder in a recorded reply, so that its calls find the reader's own files.
 HERE = "<working folder>"
 
 
@@ -42,8 +42,9 @@ class Recording:
 
     def _forget(self) -> None:
         self.root = Node({})
-        # By a line's id: its node, the variables so far, and the id that it would get now, which
-        # differs once a line has been edited. No new request goes on from an earlier version's.
+        # For each line's id: its node, the variables so far, and the id that the line would get
+        # now, which differs once it has been edited. New requests never continue the lines of an
+        # earlier version.
         self._lines: dict[str, tuple[Node, str, str]] = {"": (self.root, "", "")}
 
     def refresh(self) -> None:

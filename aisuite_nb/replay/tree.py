@@ -12,12 +12,12 @@ from .upgrade import head_by_names
 
 @dataclass(eq=False)
 class Node:
-    """An entry, after those on the way to it."""
+    """One entry of a conversation. The path from the root gives the entries before it."""
 
     entry: Entry
     parent: "Node | None" = None
     children: dict[str, list["Node"]] = field(default_factory=dict)
-    # By the notebook's variables, then by how many requests like this were made before.
+    # The replies to the request that ends here: by the notebook's variables, then by repeat number.
     replies: dict[str, dict[int, Response]] = field(default_factory=dict)
 
     def add(self, entry: Entry) -> "Node":

@@ -199,7 +199,7 @@ def _turn(so_far: list[Message]) -> list[Message]:
 
 
 def _columns(so_far: list[Message]) -> list[str]:
-    """Those that the lists of variables name."""
+    """The names of the columns in the lists of variables that the model was sent."""
     listed = (text_of(m) for m in so_far if meta_of(m).get("hint") == VARIABLES_HINT)
     return re.findall(r"'(.*?)'", " ".join(listed))
 

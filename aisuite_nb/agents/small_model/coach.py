@@ -35,7 +35,10 @@ AFTER_VARIABLES = (
 
 
 class SmallModelCoach(MiddlewareBase):
-    """Every run has it innermost, so that no thread, recording or trace holds what it adds."""
+    """Adds tips and advice to a small model's requests.
+
+    It is the innermost middleware of every run, so no thread, recording or trace holds its words.
+    """
 
     def on_model_call(
         self, agent: Any, input_kwargs: Kwargs, next_handler: Handler

@@ -30,7 +30,7 @@ _PROMPT = re.compile(r"^[ \t]*(?:[^\n#%]*=[ \t]*)?%%?(?:chat|agent|chat_fix)(?!\
 
 
 def digest(source: str) -> str:
-    """What a turn or a mark keeps of a cell's source."""
+    """A short hash of a cell's source, which turns and marks store in place of the text."""
     return hashlib.sha256(source.encode(errors="replace")).hexdigest()[:16]
 
 
@@ -83,11 +83,11 @@ class Cell:
 
     @property
     def first_line(self) -> str:
-        """By which the user knows it, since no front end shows an id."""
+        """The start of the source, by which we name the cell to a user, who sees no ids."""
         return shorten(redact(self.source).strip().partition("\n")[0], 80) or "an empty cell"
 
     def added_by(self, prompt: str) -> bool:
-        """A pasted copy has the mark, but another id."""
+        """Whether that prompt added this very cell. A pasted copy has its mark, but another id."""
         return self.mark.get("prompt") == prompt and self.mark.get("id") == self.id
 
     @property

@@ -31,8 +31,11 @@ class CellEditor:
     def begin(
         self, document: Document, prompt: str, turn: str, turns_in_thread: Collection[str]
     ) -> None:
-        """The cells of `turns_in_thread` stay, and new ones go below them. A cell that the
-        user has moved above the prompt stays too."""
+        """Find where the turn's cells go, and which cells of an earlier run they replace.
+
+        Cells that `turns_in_thread` added stay, and new ones go below them. So does any cell stay
+        that the user has moved above the prompt.
+        """
         self.prompt = prompt if prompt in document.positions else self.page.cell
         self._turn, self._last, self._used_ids = turn, self.prompt, set(document.positions)
         self._above = {cell.id for cell in document.cells[: document.positions.get(self.prompt, 0)]}
@@ -78,13 +81,13 @@ class CellEditor:
         return cell
 
     def edit(self, cell: Cell, source: str) -> None:
-        """`cell` is as it was read."""
+        """Give the cell a new source. `cell` is as it was last read."""
         self._replace(
             cell, source, cell.mark | {"source": digest(source)} if cell.as_added else cell.mark
         )
 
     def delete(self, cell: Cell) -> None:
-        """`cell` is as it was read."""
+        """Remove the cell. `cell` is as it was last read."""
         stash = uuid.uuid4().hex
         above = self._remove(cell, stash)
 
@@ -112,11 +115,11 @@ class CellEditor:
         start, end = (document.positions.get(id, 0) for id in (self.page.cell, cell.id))
         skipped = {*self._ran, *(each.id for each in self.superseded)}
         due = (c for c in document.cells[start + 1 : end] if c.queued and c.id not in skipped)
-        # Our magics cannot run within a reply.
+        # Stop at the first prompt, since our magics cannot run within a reply.
         return list(itertools.takewhile(lambda c: not (c.is_prompt or "%chat" in c.source), due))
 
     def _label(self, cell: Cell) -> str:
-        """For undo: one for all the changes of a cell, and no other cell's."""
+        """The cell's name in undo's report: the same for all its changes, and unique."""
         label = f"the cell “{cell.first_line}”"
         if label in self._labels.values():
             label += f" ({cell.id[:8]})"
@@ -163,7 +166,10 @@ class CellEditor:
         self._undo.add(self._label(cell), self._undoing(Cell(cell.id, cell.type, source), restore))
 
     def _undoing(self, left: Cell, restore: Callable[[Cell], object]) -> Callable[[bool], None]:
-        """For a cell that the change `left` so. One that the user has deleted stays deleted."""
+        """The undo of a change after which the cell read as `left`.
+
+        If the user has deleted the cell since, it stays deleted.
+        """
 
         def undo(force: bool) -> None:
             if now := read_page(self.page, [left.id]).get(left.id):

@@ -19,15 +19,16 @@ from ...render.to_markdown import literal, sanitize_markdown
 from .cells import REPLAYED, Cell, Document
 
 _FAILED_AT = re.compile(r'File "<[^>]*>", line (\d+), in <module>')
-# The toolkits whose work the kept cells and notes repeat, or that only talk.
+# Toolkits that lose nothing when a reply is kept: the cells repeat their work, or they only talk.
 _IN_THE_CELLS = {"python", "notebook", "ask", "plan", "reading"}
 
 
 @dataclass
 class Kept:
-    """A cell to add, or with an `existing` id one that stays and marks the place of the next.
+    """One cell that Keep leaves in the notebook.
 
-    An output `{"displayed": CALL}` stands for the next that the prompt's cell shows of that call.
+    With an `existing` id it is there already, and the next cell goes below it. An output
+    `{"displayed": CALL}` stands for that call's next display in the prompt's cell.
     """
 
     type: str
@@ -142,7 +143,7 @@ def _is_needed(step: _Step, later: Sequence[str]) -> bool:
 
 
 def _is_probe(step: _Step) -> bool:
-    """It only looks: it may import, but sets nothing and shows the result of all it calls."""
+    """Whether the code only looks: it may import, but sets nothing and shows each call's result."""
     if not all(output.get("table", True) for output in step.cell.outputs):
         return False  # a chart is a result
     return facts_of(step.cell.source).only_shows and bool(step.cell.outputs) and not step.changed

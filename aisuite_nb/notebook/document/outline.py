@@ -31,7 +31,10 @@ class Outline:
 
 
 def outputs_text(cell: Cell, policy: Policy) -> str:
-    """A prompt's output is a transcript, which may quote anything that was attached to it."""
+    """A cell's outputs for a model.
+
+    A guarded policy withholds those of a prompt, whose transcript may quote its attachments.
+    """
     if cell.is_prompt and policy.guarded:
         return ""
     return outputs_for_model(cell.outputs, policy, cell.source).text

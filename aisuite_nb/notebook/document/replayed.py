@@ -20,7 +20,10 @@ _NO_PAGE = "There is no page here, so no cell was read or changed."
 
 
 def stand_ins(document: DocumentState, policy: Policy, undo: Undo) -> list[Tool]:
-    """None of them changes a cell, so leave to run code covers them all."""
+    """The cell tools for a replay with no page.
+
+    None of them changes a cell, so permission to run code covers them all.
+    """
 
     def do_nothing(**_: Any) -> None:
         current_call().notes["no_page"] = True

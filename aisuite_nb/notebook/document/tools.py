@@ -104,7 +104,8 @@ class CellTools:
         """Whether this turn added the cell, and the user has not edited it."""
         try:
             cell = self.reader.find(id)[1]
-        except (ToolError, PageError):  # the preview tells the model
+        except (ToolError, PageError):
+            # The call's preview will report this error to the model.
             return False
         return cell.id in self.editor.added and cell.as_added
 
@@ -237,4 +238,5 @@ def _refuse_prompt(source: str) -> None:
 
 def _diff(old: str, new: str) -> str:
     lines = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="")
-    return "\n".join(list(lines)[2:])  # the first two would name files
+    # The first two lines of a unified diff name the files.
+    return "\n".join(list(lines)[2:])

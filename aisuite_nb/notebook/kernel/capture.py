@@ -30,7 +30,8 @@ from .display_text import describe_display, is_progress_bar, last_state
 
 # `OutputCapture.outputs` has this many at most.
 MAX_OUTPUTS = 1000
-MAX_BARS = 5  # an inner loop makes a new one for each round
+# Progress bars that a model is told of. An inner loop makes a new one for each round.
+MAX_BARS = 5
 BLANK: Bundle = {"text/plain": ""}
 
 
@@ -110,8 +111,10 @@ class OutputCapture:
 
     @property
     def outputs_to_keep(self) -> list[dict[str, Any]]:
-        """`outputs` for `%chat_keep`. Of one that the running cell holds already, only whether it
-        is a `table`."""
+        """`outputs` for `%chat_keep`.
+
+        A display that the running cell already shows is not copied: it becomes `{"table": bool}`.
+        """
         return [
             {"table": "<table" in each.data.get("text/html", "")}
             if isinstance(each, Display) and not self._stays_in_card(each)
@@ -197,7 +200,7 @@ class OutputCapture:
         return either
 
     def _with_helpers(self, write: Callable[[str], int]) -> Callable[[str], int]:
-        """`write`, but for the forks and threads that work for the code."""
+        """Wrap `write` so that it also captures the processes and threads that the code starts."""
 
         def either(text: str) -> int:
             if os.getpid() != self._process:

@@ -97,7 +97,8 @@ class QueuedCells:
         self._listen()
 
     def _listen(self) -> None:
-        # Other private parts may be missing, and code that a replay ran must still not run twice.
+        # This skips the probe of private parts: even without the others, code that a replay ran
+        # must not run twice.
         handlers = getattr(current_kernel(), "shell_handlers", None)
         if self._execute is None and handlers:
             self._execute, handlers["execute_request"] = handlers["execute_request"], self._handle
@@ -107,7 +108,7 @@ class QueuedCells:
         if change and request["header"]["date"] <= change[0]:
             request["content"]["code"] = change[1]
         elif (outputs := self.outputs.pop(request["content"]["code"], None)) is not None:
-            # A comment, since an empty cell is not counted.
+            # A comment replaces the code, since an empty cell would get no execution count.
             kernel, request["content"]["code"] = current_kernel(), "# It ran in the reply above."
             for output in outputs:
                 content = {name: value for name, value in output.items() if name != "output_type"}

@@ -108,7 +108,10 @@ class ShellSocket:
                 self._queue_cells()
 
     def _queue_cells(self) -> None:
-        """A cell that fails aborts all that is queued, which must not take its next run along."""
+        """Hand the queued cells back to the kernel, but hold back a new run of this cell.
+
+        If this run fails, the kernel aborts all that is queued, and would abort the new run too.
+        """
         queued = self._queued_cells
         again = next(filter(self._is_this_cell, queued), None)
         while queued and (not again or self._sent_at(again) - self._sent_at(queued[0]) > _ONE_RUN):
@@ -135,7 +138,8 @@ class ShellSocket:
         if self.socket.get(zmq.RCVMORE):  # the signal fell in the middle of another read
             return
         with contextlib.suppress(zmq.Again):
-            while True:  # to `_hold`, which may be that of a reply inside our own tool
+            # The stream's callback is a `_hold`: ours, or that of a reply inside our own tool.
+            while True:
                 self._stream._recv_callback(self.socket.recv_multipart(zmq.NOBLOCK, copy=False))
 
     def serve(self) -> None:
@@ -254,7 +258,8 @@ class KernelPump(BlockingPortal):
                 with self._listening():
                     return job()
             finally:
-                if self.interrupts:  # before a tool that ignored it can pass for finished
+                # Cancel now, or a tool that swallowed the interrupt would pass for finished.
+                if self.interrupts:
                     self.cancel()
 
         super()._do(future, as_tool if interruptible else job, interruptible)
@@ -333,7 +338,7 @@ async def _await_on(loop: asyncio.AbstractEventLoop, work: Awaitable[T]) -> T:
 
 
 def _turn(loop: asyncio.AbstractEventLoop, done: Callable[[], bool] = lambda: False) -> None:
-    """The loop is in the middle of running this cell, so it must be made to nest."""
+    """Run `loop` for a slice. It is already running this cell, so it must be made to nest."""
     import nest_asyncio2
 
     async def idle() -> None:

@@ -38,7 +38,7 @@ class RunningReply:
         self._send()
 
     def close(self) -> None:
-        """The reply has ended. One in whose tool it ran carries on."""
+        """End the reply. If it ran inside another reply's tool, that one is current again."""
         self.announce("ended")
         RunningReply._current = self._outer
         if self._outer:

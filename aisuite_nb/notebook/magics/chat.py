@@ -36,7 +36,8 @@ agent = chat
 
 def chat_fix(session: Session, args: MagicArgs) -> Any:
     if not session.cells.failed_source:
-        print("There is no recent error, so there is nothing to fix.")  # and Run All goes on
+        # This is no error, so that Run All goes on.
+        print("There is no recent error, so there is nothing to fix.")
         return None
     return _ask(session, args)
 

@@ -89,7 +89,8 @@ def _apply(session: Session, args: MagicArgs) -> None:
     forgotten = {*unset, *(name for name in new.to_dict() if not FLAGS[name].adds_up)}
     from_site = settings.site.flags.without(*FLAGS.keys() - forgotten)
     earlier = from_site.over(settings.defaults.without(*forgotten))
-    if given.cap and earlier.cap == settings.site.flags.cap:  # that one is kept apart
+    # The site's cap is enforced by itself, so it is not merged into the user's.
+    if given.cap and earlier.cap == settings.site.flags.cap:
         earlier = earlier.without("cap")
     settings.defaults = new.over(earlier).without(*excluded)
     for model in [*given.model, *filter(None, [given.fallback])]:
@@ -258,6 +259,7 @@ def _revoke(grant: _Grant) -> str:
     thread, rule = grant
     grants = thread.approvals.grants
     grants[:] = [each for each in grants if each is not rule]
-    with thread.editing() as state:  # whoever trusts the stored rules must not find it there
+    # The rule leaves the stored state too, since a server may be set to trust stored rules.
+    with thread.editing() as state:
         state.rules = [stored for stored in state.rules if stored != asdict(rule)]
     return f"Took back {rule} in {thread.title}."

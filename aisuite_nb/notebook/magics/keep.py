@@ -57,7 +57,7 @@ def chat_keep(session: Session, args: MagicArgs) -> None:
 
 
 def _asks(cell: Cell) -> bool:
-    """A dry run has no reply, and needs no model, so it stays as it is."""
+    """Whether the cell has a prompt that gets a reply. A dry run gets none."""
     if not cell.is_prompt:
         return False
     magics = list(_MAGIC.finditer(cell.source))

@@ -45,14 +45,15 @@ def _ask(name: str, receivers: list[str]) -> str:
 
 
 def _receivers(session: Session, name: str) -> list[str]:
-    """The file's own addresses get a key that is written in it, with no further question."""
+    """The addresses that the file names, and that would get this key with no further question."""
     from ...providers import destination
 
     found = []
     for provider, spec in registry.PROVIDERS.items():
         config, variables = session.settings.client._settings(provider)
         if not spec.factory and name in (config.get("key_env"), *registry.key_names(provider)):
-            with suppress(SetupError):  # no key reaches what has no address
+            # A provider without an address cannot receive the key.
+            with suppress(SetupError):
                 endpoint = locate(provider, config, variables, "")
                 found += destination.route_in_files(endpoint, endpoint.url)
     return [*dict.fromkeys(map(destination.describe, found))]

@@ -30,7 +30,9 @@ MAX_CELLS = 50
 MAX_FINISHED = 2000
 MAX_IMAGES = 4
 _OUTPUT = 4000  # characters of one cell's output
-_EDGE = 50_000  # kept of each end until then, since a progress bar shrinks to its last state
+# Characters held of each end of a stream before that cut, since a progress bar shrinks to its last
+# state.
+_EDGE = 50_000
 _MAX_OUTPUTS = 50
 _GAP = "[… outputs left out …]"
 _OURS = re.compile(
@@ -146,7 +148,9 @@ class CellLog:
         if id and id == self._failed_id and result.success and _is_users(result.info.raw_cell):
             self._error = None
         if self._depth:
-            if id:  # a cell that an agent has run; that of %%capture has none
+            # A nested cell with an id is one that an agent ran. The inner cell of %%capture has
+            # none.
+            if id:
                 self._note_error(result)
             return
         self._taps.stop()

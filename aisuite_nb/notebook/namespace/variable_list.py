@@ -50,7 +50,8 @@ def sample_frames(shell: Any, prompt: str, policy: Policy) -> dict[str, ColumnSa
     return {
         column: sample
         for name, frame in (named or frames)[:MAX_SAMPLED]
-        if not has_custom_describer(frame)  # which may be there to keep values back
+        # The user may have registered a describer in order to withhold values.
+        if not has_custom_describer(frame)
         for column, sample in sample_columns(name, frame, prompt, policy).items()
     }
 

@@ -13,7 +13,8 @@ from ...core.state import RunState
 from ..kernel.pump import current_kernel
 
 _PREFIX = "aisuite_nb-paused-"
-# What this life of the kernel saved, it either still has in memory or has dropped on purpose.
+# Tells this life of the kernel from earlier ones. Only their files are worth loading: what this one
+# saved is still in memory, or was dropped on purpose.
 _LIFE = new_id("kernel")
 
 

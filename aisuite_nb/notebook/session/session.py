@@ -101,7 +101,8 @@ class Settings:
     def with_defaults(self, magic: str, explicit: Flags) -> Flags:
         # A limit holds also for a magic that has no such flag, as --deny does for %chat_fix.
         defaults = self.defaults.only_for(magic).over(self.defaults.limits())
-        if explicit.agent or defaults.agent:  # an agent has these of its own
+        # The user's own agent has a model and instructions, which defaults must not replace.
+        if explicit.agent or defaults.agent:
             defaults = defaults.without("model", "system")
         if explicit.thread:
             defaults = defaults.without("no-history")
@@ -252,7 +253,8 @@ class Session:
         self.settings.refresh()
         explicit = Flags.from_dict(values)
         flags = self.settings.with_defaults(magic, explicit)
-        if magic != "chat_config":  # which may be lifting them
+        # %chat_config may be lifting the very limits that these notes are about.
+        if magic != "chat_config":
             for note in self.settings.still_holding(explicit, flags):
                 print(note)
         return MagicArgs(magic, explicit, flags, text, [local, self.shell.user_ns])

@@ -105,7 +105,7 @@ def _site(file: str, flags: Flags) -> Site:
 
 
 def _check_rules(flags: Flags) -> None:
-    """As each reply will, but now, while the message can name the file."""
+    """Check the site's rules now, while an error can name the file, and not at the first reply."""
     from ...core.messages import PYTHON_TOOL
     from ...events import PermissionRule
     from ...permissions.rules import check_rule

@@ -103,7 +103,9 @@ def turns_by_cell(
         found: dict[str | None, list[Turn]] = {}
         for turn in split_turns(entry["messages"]):
             if id := place_of(turn):
-                found.setdefault(id, [])  # so an undone turn does not uncover an older one
+                # The cell gets an entry even if it stays empty, so an undone turn uncovers no older
+                # one.
+                found.setdefault(id, [])
                 if entry.get("aside") and not turn.has_open_calls:
                     found[id].append(turn)
         cells |= found

@@ -41,7 +41,8 @@ def begin_turn(resources: Resources) -> OpenTurn:
         # Said first: a model will gladly describe data that it was never shown.
         names = listing((f"@{name}" for name in unknown), 5)
         display(remark(f"Not attached, since there is no such variable: {names}."), raw=True)
-    in_loop = thread.id in session.runs.current().threads  # which adds to its own turns
+    # A cell that asks in a loop adds to its own turns, where a new run replaces them.
+    in_loop = thread.id in session.runs.current().threads
     if flags.dry_run:
         thread = thread.fork()
     cells = resources.cells

@@ -31,7 +31,9 @@ def show_requests(resources: Resources, thread: NotebookThread, messages: list[M
         twin.trace_sinks = ()
         try:
             twin.reply_sync(messages, structured_schema=resources.spec.schema)
-        except Exception:  # a pipeline takes the refusal for its agent's failure
+        except Exception:
+            # The run is stopped on purpose at its first request, and a pipeline raises that as its
+            # agent's failure.
             if not request_log.exchanges:
                 raise
         for first in list(request_log.exchanges)[:1]:

@@ -125,7 +125,8 @@ def permissions(args: MagicArgs, tools: list[Any], folder: Path) -> PermissionEn
     if given := _rules(args.explicit):
         names = list(dict.fromkeys(tool_names(tools)))
         known = [name for name in names if name]
-        # The same line must work where no page offers these.
+        # The cell tools always count as known, since the same line must work where there is no
+        # page.
         known += [name for name in CELL_TOOLS if args.magic == "agent" and name not in known]
         for flag, rule in given if None not in names else ():
             name, pattern = (parsed := PermissionRule.parse(rule)).tool_name, parsed.rule_content

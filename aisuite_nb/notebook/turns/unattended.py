@@ -44,8 +44,10 @@ def thread_for_run(
 
 
 def _own_turns(state: RunState, kernel: str | None) -> list[Turn]:
-    """What Python code began the thread with, and this kernel's turns, also those that a run at
-    the same time has set aside."""
+    """The turns that Python code began the thread with, and then this kernel's.
+
+    That includes those which another kernel, running at the same time, has set aside.
+    """
     now = split_turns(state.messages)
     aside = (split_turns(entry["messages"]) for entry in state.dropped if entry.get("aside"))
     own = [t for t in itertools.chain(*aside, now) if t.cell and t.cell.kernel == kernel]
@@ -61,7 +63,10 @@ def _prompts(turns: Iterable[Turn], *more: CellRef) -> list[str]:
 
 
 def _repeated(threads: ThreadRegistry, name: str, own: str, asked: list[str]) -> str | None:
-    """The thread that has just these prompts, unless another has them and more."""
+    """The name of an earlier run's thread with exactly these prompts.
+
+    None if some thread begins with them and has more, since this run may yet become that one.
+    """
     runs = (n for n in threads.names() if re.fullmatch(rf"{re.escape(name)} \(run \w+\)", n))
     alike = {}
     for other in [name, *(run for run in runs if run != own)]:

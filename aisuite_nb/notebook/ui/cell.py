@@ -137,7 +137,8 @@ class LiveCell:
 
     @contextlib.contextmanager
     def _interrupts_held(self) -> Iterator[None]:
-        """One that fell in the opening or closing could leave the kernel without its socket."""
+        """Put off interrupts, since one during set-up or clean-up could cost the kernel its
+        socket."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
@@ -254,7 +255,8 @@ class LiveCell:
                     self._view.draw()
                     view.close()
                 elif asking or not self._asking.locked():
-                    # Not at the click itself, where it would delay the tool.
+                    # The form is removed at this frame and not at the click, where it would delay
+                    # the tool.
                     view.remove_form()
             return sent + self._view.draw()
 

@@ -62,7 +62,8 @@ def begin(thread: Thread, input: Any, notes: Sequence[str]) -> Transcript:
     name = thread.conversation.name
     if input is None or not thread.question:
         transcript = reply_so_far(thread.state, price=prices.cost, thread=name, notes=notes)
-    else:  # the thread is about to refuse this prompt
+    else:
+        # A new prompt while a question waits: the thread is about to refuse it.
         transcript = Transcript()
     for message in as_messages([] if input is None else input):
         transcript.add_chips(message)

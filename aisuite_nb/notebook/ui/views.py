@@ -28,7 +28,10 @@ PATIENCE = {"notebook": 20, "console": 4, "seen before": 1}
 
 
 class Renderable:
-    """Shows nothing. A view reads a subclass's changes from either `patches` or `new_text`."""
+    """What a view draws. This base class is empty.
+
+    A view reads a subclass's changes from either `patches` or `new_text`.
+    """
 
     recovery = RUN_AGAIN
 

@@ -16,8 +16,8 @@ from ..kernel.widget_state import css_classes
 from .forms import Action, Field, Form
 
 STYLESHEET = f"<style>{files(__package__).joinpath('controls.css').read_text('utf-8')}</style>"
-# A second click, or word that a widget is on the page, may cross with its closing. The kernel
-# would print "No such comm" into the cell.
+# The ids of widgets that were just closed. A late message for one, such as a second click, is
+# dropped, or the kernel would print "No such comm" into the cell.
 _just_closed: deque[str] = deque(maxlen=2000)
 # The longest gap that systems count as a double click, unless they are set otherwise.
 DOUBLE_CLICK = 0.5

@@ -12,7 +12,10 @@ class ChangedSinceError(Exception):
 
 @dataclass
 class Account:
-    """`room` is in bytes. The other two give a reason for each name."""
+    """The bytes of `room` that undo has left for copies, and what it cannot vouch for.
+
+    `lost` and `unwatched` give a reason for each name.
+    """
 
     room: int
     lost: dict[str, str] = field(default_factory=dict)

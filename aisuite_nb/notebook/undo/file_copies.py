@@ -24,9 +24,10 @@ _DATABASES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb", ".h5", ".
 
 
 class FileCopy:
-    """A file as it is now. `content` is None if there is none, or if it is `missing_because`.
+    """A copy of a file as it is now, or of its absence if it has not `existed`.
 
-    Unless it `existed`, the copy is of its absence.
+    `content` is None for an absent file, and for one that was not copied: `missing_because` says
+    why.
     """
 
     def __init__(self, path: Path, room: int, *, existed: bool = True) -> None:

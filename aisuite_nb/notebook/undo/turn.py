@@ -87,7 +87,8 @@ class Undo:
         (written, others), lost = files.written(), self._account.lost
         lost |= {shown(path): _NOT_NAMED for path in others if self._is_new(path)}
         for file in written:
-            # Its data may be that of a file which we have no copy of, and so the only copy.
+            # Code that moves files may have put here the only copy of another file's data, which
+            # undo must not overwrite.
             if moves and not file.missing_because and file.may_hold_data_from_elsewhere(written):
                 file.missing_because = "another file may have been moved there"
         for file in written:
@@ -137,7 +138,8 @@ class Undo:
         """
         done, left = self._variables.restore(shell, force=force)
         for change in self._changes[::-1]:
-            if change.label in left:  # its earlier changes wait for the later one
+            # If a later change to it was left alone, its earlier changes must stay too.
+            if change.label in left:
                 continue
             try:
                 change.restore(force)

@@ -21,7 +21,8 @@ _ABSENT: Any = object()
 class _Variable:
     before: Any
     edited: set[int] = field(default_factory=set)
-    # The first value, once it has lost its name. Later calls may still change it, through a view.
+    # A copy of the original value, once the name is bound to another. Later calls may still change
+    # that value through a view.
     displaced: Copy = field(default_factory=Copy)
     # As the reply left it. With no copy, we cannot tell whether the user has changed it since.
     after: Any = _ABSENT
@@ -176,7 +177,8 @@ class ChangedVariables:
         for name, variable in self._changed.items():
             for key, snapshot in variable.displaced.changed().items():
                 variable.edited.add(key)
-                # It is older than all that was kept since, and so is put back last.
+                # The displaced value's copy is the oldest, so it goes first here and is restored
+                # last.
                 self._originals = {key: self._originals.pop(key, snapshot)} | self._originals
             variable.displaced = Copy()
             value = shell.user_ns.get(name, _ABSENT)
