@@ -41,9 +41,11 @@ def clip_to_tokens(text: str, tokens: int, note: str = "") -> str:
     size = tokens_in(text)
     if size <= tokens:
         return text
-    keep = len(text) * tokens // size
+    characters = len(text) * tokens // size
     note = note.replace("{", "{{").replace("}", "}}")
-    return clip(text, keep, f"\n[Characters {{start}} to {{end}} are left out.{note}]\n", parts=3)
+    return clip(
+        text, characters, f"\n[Characters {{start}} to {{end}} are left out.{note}]\n", parts=3
+    )
 
 
 def result_limit(reply: RunContext) -> int:

@@ -86,7 +86,7 @@ class ReplyGate(GateContext):
     def root_state(self) -> RunState:
         return self.reply.root.state
 
-    async def mark_started(self, calls: list[ToolCall]) -> None:
+    async def note_started(self, calls: list[ToolCall]) -> None:
         """Saved before anything runs, so that no crash can lead to a second run."""
         open = self.reply.open
         before = open.started

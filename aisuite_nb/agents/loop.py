@@ -196,7 +196,7 @@ async def call_model(reply: RunContext) -> None:
         if not await compress(reply, overflowed=True):
             raise
         await turn()
-    if _only_keeps_the_checklist(reply) and reply.open.free_turns < 3 * reply.state.max_turns:
+    if _only_updates_the_checklist(reply) and reply.open.free_turns < 3 * reply.state.max_turns:
         # Turns that only update the checklist do not count towards max_turns, up to a limit.
         reply.open.free_turns += 1
     else:
@@ -213,7 +213,7 @@ def _is_empty(earlier: list[Message], answer: Message) -> bool:
     return not (has_media or answer_text(turn[::-1]).strip())
 
 
-def _only_keeps_the_checklist(reply: RunContext) -> bool:
+def _only_updates_the_checklist(reply: RunContext) -> bool:
     calls = reply.state.messages[-1].get("tool_calls") or ()
     tools = [reply.tools.get(call["function"]["name"]) for call in calls]
     return bool(tools) and all(tool and tool.view == "checklist" for tool in tools)

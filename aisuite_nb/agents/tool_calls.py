@@ -76,7 +76,7 @@ async def _run_alone(gate: ReplyGate, call: ToolCall) -> Message | Question | No
         decision = await decide(gate, call, reply.answer)
         if decision.outcome != "allow":
             return await carry_out(gate, decision)
-        await gate.mark_started([call])
+        await gate.note_started([call])
         return await subagent.start(reply, ToolResultBuilder(gate, decision))
     return await run_call(gate, call, reply.answer)
 

@@ -30,11 +30,11 @@ Producer = Callable[[Callable[[T], None]], Coroutine[Any, Any, object]]
 @functools.cache
 def _start_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=_keep_running, args=(loop,), name="aisuite_nb", daemon=True).start()
+    threading.Thread(target=_run_for_ever, args=(loop,), name="aisuite_nb", daemon=True).start()
     return loop
 
 
-def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+def _run_for_ever(loop: asyncio.AbstractEventLoop) -> None:
     """These two end `run_forever`, as well as the task that raised them, whose caller gets them."""
     while True:
         with contextlib.suppress(SystemExit, KeyboardInterrupt):

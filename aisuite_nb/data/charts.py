@@ -16,7 +16,7 @@ from .images import MAX_BYTES, MAX_SIDE, figure_png, is_figure, media_type_of
 from .kinds import is_a, is_frame
 from .values import cell_text
 
-MARKS = 30  # traces or layers
+MAX_LAYERS = 30  # traces or layers
 POINTS = 24  # a series that is no longer is listed whole
 _PLOTLY_DATA = (
     "x", "y", "z", "labels", "values", "r", "theta", "lat", "lon", "locations", "open", "close",
@@ -88,15 +88,15 @@ def describe_plotly_spec(spec: dict[str, Any], limits: AttachmentLimits) -> Desc
     for key, axis in layout.items() if limits.values else ():
         if key[1:5] == "axis" and (fixed := {k: axis[k] for k in ("type", "range") if k in axis}):
             lines.append(f"{key} is set to {fixed}")
-    for trace in traces[:MARKS]:
+    for trace in traces[:MAX_LAYERS]:
         facts = [" ".join([trace.get("type", "scatter"), trace.get("mode", "")]).strip()]
         if limits.values:
             facts += [f"named {trace['name']!r}"] if trace.get("name") else []
             data = {key: _decoded(trace[key]) for key in _PLOTLY_DATA if key in trace}
             facts += [f"{key}: {_series(values, limits)}" for key, values in data.items()]
         lines.append(f"- {'; '.join(facts)}")
-    if len(traces) > MARKS:
-        lines.append(f"- and {len(traces) - MARKS:,} more")
+    if len(traces) > MAX_LAYERS:
+        lines.append(f"- and {len(traces) - MAX_LAYERS:,} more")
     if not limits.values:
         lines.append("Its values are withheld.")
     return Description("\n".join(lines), label)
@@ -125,11 +125,11 @@ def describe_altair(chart: Any, limits: AttachmentLimits) -> Description:
     layers = list(_layers(chart, None, {}, _setting(chart, "datasets") or {}, limits))
     title = _setting(chart, "title")
     title = _setting(title, "text") or title
-    lines = ["altair chart", *layers[:MARKS]]
+    lines = ["altair chart", *layers[:MAX_LAYERS]]
     if isinstance(title, str) and limits.values:
         lines[0] += f", titled {title!r}"
-    if len(layers) > MARKS:
-        lines.append(f"and {len(layers) - MARKS:,} more")
+    if len(layers) > MAX_LAYERS:
+        lines.append(f"and {len(layers) - MAX_LAYERS:,} more")
     return Description("\n".join(lines), "altair chart")
 
 

@@ -159,8 +159,8 @@ def _json_lines(text: str, limits: AttachmentLimits) -> Description:
     fields = [key for key in kinds if not limits.guarded or sum(kinds[key].values()) > 1]
     for key in fields[:_FIELDS]:
         seen_as = ", ".join(f"{kind} in {times:,}" for kind, times in kinds[key].items())
-        mark = " (hidden)" if key in limits.hidden else ""
-        lines.append(f"- {limits.hidden.masked(key)}: {seen_as}{mark}")
+        suffix = " (hidden)" if key in limits.hidden else ""
+        lines.append(f"- {limits.hidden.masked(key)}: {seen_as}{suffix}")
     if len(fields) > _FIELDS:
         lines.append(f"- and {len(fields) - _FIELDS:,} more")
     limits.hidden.matches_any(kinds)

@@ -301,18 +301,18 @@ def _facts(native: Any, sample: list[int] | None, scan: bool, cell: Cell) -> lis
         part = whole if sample is None else whole[sample]
         dtype = part.dtype
         ordered = dtype.is_numeric() or dtype.is_temporal()
-        mark = "" if sample is None else " [sample]"
-        series, range_mark = (whole, "") if ordered and scan else (part, mark)
+        basis = "" if sample is None else " [sample]"
+        series, range_basis = (whole, "") if ordered and scan else (part, basis)
         nulls = series.null_count()
-        facts.append(f"{count(nulls, 'null')}{range_mark}")
+        facts.append(f"{count(nulls, 'null')}{range_basis}")
         if nulls == len(series):
             return facts
         if ordered:
             low, high = _number(series.min()), _number(series.max())
-            facts.append(f"min {low}, max {high}{range_mark}")
+            facts.append(f"min {low}, max {high}{range_basis}")
             if dtype.is_numeric():
-                facts.append(f"mean {_number(series.mean())}{range_mark}")
-                facts.append(f"median {_number(part.median())}, std {_number(part.std())}{mark}")
+                facts.append(f"mean {_number(series.mean())}{range_basis}")
+                facts.append(f"median {_number(part.median())}, std {_number(part.std())}{basis}")
         else:
             counts = part.drop_nulls().value_counts().filter(nw.col("count") > 0)
             with contextlib.suppress(TypeError):  # ties in one order make the request repeatable
@@ -320,7 +320,7 @@ def _facts(native: Any, sample: list[int] | None, scan: bool, cell: Cell) -> lis
             counts = counts.with_row_index("at").sort("count", "at", descending=[True, False])
             top = [(value, n) for value, n in counts.head(8).select("x", "count").rows() if n > 1]
             common = ", ".join(f"{shorten(cell(value), 40)!r} ({n:,})" for value, n in top)
-            facts.append(f"{len(counts):,} distinct{common and f', most often {common}'}{mark}")
+            facts.append(f"{len(counts):,} distinct{common and f', most often {common}'}{basis}")
     return facts
 
 

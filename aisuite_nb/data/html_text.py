@@ -14,8 +14,8 @@ def html_text(source: str) -> str:
     """Without markup, scripts and styles. A table has a line for each row."""
     import nh3
 
-    marked = _LINE_END.sub("\n", _TABLE.sub(_table_as_lines, source[:MAX_HTML]))
-    lines = html.unescape(nh3.clean(marked, tags=set())).splitlines()
+    with_lines = _LINE_END.sub("\n", _TABLE.sub(_table_as_lines, source[:MAX_HTML]))
+    lines = html.unescape(nh3.clean(with_lines, tags=set())).splitlines()
     return "\n".join(" ".join(line.split()) for line in lines if line.strip())
 
 

@@ -80,7 +80,7 @@ class GateContext:
         """The state that records grants: for a sub-agent, that of its thread."""
         return self.state
 
-    async def mark_started(self, calls: list[ToolCall]) -> None:
+    async def note_started(self, calls: list[ToolCall]) -> None:
         """Called before these calls run. If it raises, they do not."""
 
     async def act(

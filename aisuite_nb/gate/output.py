@@ -98,14 +98,14 @@ class OutputBuffer:
             if self._closed:  # an abandoned worker is still running
                 return
             self.used = True
-            if (kept := self._keep(chunk)) is None:
+            if (kept := self._within_limits(chunk)) is None:
                 return
             self._ready.append(kept)
             if len(self._ready) == 1:
                 with contextlib.suppress(RuntimeError):  # the loop has closed
                     self._loop.call_soon_threadsafe(self._flush)
 
-    def _keep(self, chunk: str | Media) -> str | Media | None:
+    def _within_limits(self, chunk: str | Media) -> str | Media | None:
         if isinstance(chunk, Media):
             if self._media_left and len(chunk.data) <= self._media_room:
                 self._media_left -= 1

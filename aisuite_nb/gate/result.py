@@ -28,7 +28,7 @@ from .output import ReturnedText, to_json
 
 PARTLY_RUN = "Interrupted before it finished. It may have partly run."
 PREVIEW_CHARS = 500
-_UNMARKED = ToolMetadata()
+_NO_METADATA = ToolMetadata()
 
 
 class ToolResultBuilder:
@@ -62,7 +62,7 @@ class ToolResultBuilder:
             metadata["preview"] = decision.preview
             step = self._step("tool_call") | {"arguments": decision.arguments, "metadata": details}
             tool = self.gate.tools.get(call.name)
-            if tool and (decision.details is not None or tool.metadata != _UNMARKED):
+            if tool and (decision.details is not None or tool.metadata != _NO_METADATA):
                 step["tool_metadata"] = json.loads(to_json(tool.metadata))
             if artifacts := self._argument_artifacts():
                 step["argument_artifacts"] = artifacts

@@ -65,7 +65,7 @@ async def carry_out(gate: GateContext, decision: GateDecision) -> Message | Ques
         result.add(to_json({"error": f"Tool call denied by {who}", "reason": decision.reason}))
         return await result.finish("denied")
     if decision.outcome == "allow" and not gate.tools[call.name].metadata.external:
-        await gate.mark_started([call])
+        await gate.note_started([call])
         return await _execute(ToolResultBuilder(gate, decision))
 
     question: Question
@@ -91,7 +91,7 @@ async def run_together(gate: GateContext, allowed: list[GateDecision]) -> None:
     if len(allowed) == 1:
         await carry_out(gate, allowed[0])
     elif allowed:
-        await gate.mark_started([decision.call for decision in allowed])
+        await gate.note_started([decision.call for decision in allowed])
 
         async def overlap(decision: GateDecision) -> None:
             await _execute(ToolResultBuilder(gate, decision), overlaps=True)

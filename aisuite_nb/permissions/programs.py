@@ -83,7 +83,7 @@ READERS |= {f"git --no-pager {name}": READERS[f"git {name}"] for name in ("log",
 _LONGEST_NAME = max(len(name.split()) for name in READERS)
 
 # Git commands that write but discard nothing, each with the options that are known to be safe.
-_GIT_KEEPS_WORK = {
+_GIT_DISCARDS_NOTHING = {
     "add": "-A -u -N -v -n --all --update --verbose --dry-run --",
     "commit": "-m -a -am -q -s -F --message --all --quiet --signoff --allow-empty --",
     "init": "-q -b --quiet --initial-branch",
@@ -191,7 +191,7 @@ def loses_nothing(command: Command) -> bool:
     words = _texts(rest)
     if len(words) == 1:
         words = _GIT_SHORT_FORMS.get(words[0], words[0]).split()
-    for name, options in _GIT_KEEPS_WORK.items():
+    for name, options in _GIT_DISCARDS_NOTHING.items():
         if words[: len(name.split())] == name.split():
             arguments = words[len(name.split()) :]
             given = {each.partition("=")[0] for each in arguments if each.startswith("-")}

@@ -243,19 +243,19 @@ def _without_parts(text: str, secrets: Secrets) -> str:
             if value[:_FRAGMENT_CHARS] in text:
                 text = _without_heads(text, value, _ELLIPSES, REDACTED)
             if value[-_FRAGMENT_CHARS:] in text:  # a tail is a head, read backwards
-                marks = tuple(mark[::-1] for mark in _ELLIPSES)
-                text = _without_heads(text[::-1], value[::-1], marks, REDACTED[::-1])[::-1]
+                ellipses = tuple(ellipsis[::-1] for ellipsis in _ELLIPSES)
+                text = _without_heads(text[::-1], value[::-1], ellipses, REDACTED[::-1])[::-1]
     return text
 
 
-def _without_heads(text: str, value: str, marks: tuple[str, ...], stand_in: str) -> str:
-    """Replace each start of `value` that one of `marks` follows."""
+def _without_heads(text: str, value: str, ellipses: tuple[str, ...], stand_in: str) -> str:
+    """Replace each start of `value` that one of `ellipses` follows."""
     head = value[:_FRAGMENT_CHARS]
     first, *pieces = text.split(head)
     kept = [first]
     for piece in pieces:
         shared = len(os.path.commonprefix([piece, value[len(head) :]]))  # noqa: RUF071
-        # The mark's first dot may also be the secret's next character.
-        ends = [end for end in (shared, shared - 1) if end >= 0 and piece.startswith(marks, end)]
+        # The ellipsis's first dot may also be the secret's next character.
+        ends = [end for end in (shared, shared - 1) if end >= 0 and piece.startswith(ellipses, end)]
         kept.append(stand_in + piece[ends[0] :] if ends else head + piece)
     return "".join(kept)

@@ -54,10 +54,10 @@ def escape(text: object) -> str:
 
 def visible(text: object) -> str:
     """Escaped text, with invisible characters named and marked."""
-    return mark_revealed(escape(reveal(str(text))))
+    return highlight_revealed(escape(reveal(str(text))))
 
 
-def mark_revealed(html: str) -> str:
+def highlight_revealed(html: str) -> str:
     """Tint the names that `reveal` gave to invisible characters."""
     style = f"background-color:rgba({RGB['bad']},0.25);border-radius:2px"
     return _REVEALED.sub(lambda match: span(match[0], style), html)

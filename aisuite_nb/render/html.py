@@ -30,7 +30,7 @@ WINDOW_LINES, WINDOW_CHARS, WINDOW_STEPS = 12, 900, 3
 # Finished text with more lines or characters than this is folded.
 LONG_LINES, LONG_CHARS = 24, 3000
 _ROW = f"border:{LINE};border-top:0;padding:6px 10px"
-_MARKS = {
+_ICONS = {
     "approved": "✓",
     "success": "✓",
     "error": "✕",
@@ -122,13 +122,13 @@ def _note(note: Note) -> str:
 def _checklist(tasks: list[dict[str, Any]]) -> str:
     lines = []
     for task, remark in zip(tasks, labels.task_remarks(tasks), strict=True):
-        subject, mark = escape(task.get("subject", "")), muted("○")
+        subject, icon = escape(task.get("subject", "")), muted("○")
         if task.get("state") == "completed":
-            subject, mark = span(subject, MUTED), elements.coloured("✓", "good")
+            subject, icon = span(subject, MUTED), elements.coloured("✓", "good")
         elif task.get("state") == "in_progress":
-            subject, mark = span(subject, "font-weight:600"), elements.coloured("●", "info")
-        mark = span(mark, "display:inline-block;width:20px")
-        lines.append(div(mark + subject + span(elements.facts(remark), SMALL), "padding:1px 0"))
+            subject, icon = span(subject, "font-weight:600"), elements.coloured("●", "info")
+        icon = span(icon, "display:inline-block;width:20px")
+        lines.append(div(icon + subject + span(elements.facts(remark), SMALL), "padding:1px 0"))
     done = sum(task.get("state") == "completed" for task in tasks)
     head = span("Tasks", "font-weight:600") + elements.facts([f"{done} of {len(tasks)} done"])
     meter = elements.bar([(done / len(tasks), f"rgb({RGB['good']})")], 3)
@@ -165,7 +165,7 @@ def _card_rows(card: ToolCard, live: bool) -> Iterator[str]:
         return
     elif given := cards.arguments(card):
         html = _fields(given, streaming and card.state == "writing", card.waits)
-        yield div(elements.mark_revealed(html), _ROW)
+        yield div(elements.highlight_revealed(html), _ROW)
     yield from _steps(card, live)
     if card.progress.size and streaming:
         yield div(div(_printed(card, card.progress, True), MUTED), _ROW)
@@ -180,7 +180,7 @@ def _card_rows(card: ToolCard, live: bool) -> Iterator[str]:
             yield div(muted(dropped), f"{_ROW};{SMALL}")
         if isinstance(output, DataItem):
             yield div(media.to_html(output), _ROW)
-        elif html := _printed(card, output, streaming, keep_end=last and card.state == "error"):
+        elif html := _printed(card, output, streaming, show_end=last and card.state == "error"):
             failed = f";background-color:rgba({RGB['bad']},0.08)"
             yield div(html, _ROW + (failed if last and card.state == "error" else ""))
     yield from _remark(card)
@@ -218,13 +218,13 @@ def _head(card: ToolCard) -> str:
     name = span(
         elements.visible(cards.title(card)), "font-size:13px;font-weight:600;margin-right:8px"
     )
-    mark = elements.coloured(f"{_MARKS.get(card.state, '○')} {state}", tone)
-    html = f"{name} {mark}{elements.facts(labels.card_facts(card))}"
+    icon = elements.coloured(f"{_ICONS.get(card.state, '○')} {state}", tone)
+    html = f"{name} {icon}{elements.facts(labels.card_facts(card))}"
     return div(html, f"border:{LINE};background-color:{ground};padding:4px 10px;{SMALL}")
 
 
 def _fields(
-    fields: list[cards.Field], streaming: bool = False, whole: bool = False, keep_end: bool = False
+    fields: list[cards.Field], streaming: bool = False, whole: bool = False, show_end: bool = False
 ) -> str:
     """With `whole`, nothing is folded and nothing is invisible: a person is about to approve it."""
     line, blocks = [], []
@@ -244,7 +244,7 @@ def _fields(
             continue
         html = _block(text, each.language)
         if not whole and (text.count("\n") >= LONG_LINES or len(text) > LONG_CHARS):
-            html = _folded(text, each.language, keep_end)
+            html = _folded(text, each.language, show_end)
         blocks.append((div(muted(name), f"{SMALL};padding-top:2px") if name else "") + html)
     return (div(" ".join(line), "font-size:13px") if line else "") + "".join(blocks)
 
@@ -253,9 +253,9 @@ def _block(text: str, language: str) -> str:
     return elements.diff(text) if language == "diff" else elements.code(text.rstrip("\n"), language)
 
 
-def _folded(text: str, language: str, keep_end: bool) -> str:
+def _folded(text: str, language: str, show_end: bool) -> str:
     """The start of long text, with the rest folded. Of a traceback it is the end that stays."""
-    if keep_end:
+    if show_end:
         at = len(text) - len("\n".join(text[-WINDOW_CHARS:].split("\n")[-WINDOW_LINES:]))
         shown, rest = text[at:], text[:at]
     else:
@@ -263,17 +263,17 @@ def _folded(text: str, language: str, keep_end: bool) -> str:
         at = len("\n".join(start[: min(WINDOW_LINES, len(start) - 1) or 1]))  # whole lines
         shown, rest = text[:at], text[at:].removeprefix("\n")
     lines = len(rest.rstrip("\n").split("\n"))
-    label = count(lines, "earlier line" if keep_end else "more line")
+    label = count(lines, "earlier line" if show_end else "more line")
     folded = fold(muted(label), elements.scroll(_block(rest, language)), "margin:2px 0")
-    return folded + _block(shown, language) if keep_end else _block(shown, language) + folded
+    return folded + _block(shown, language) if show_end else _block(shown, language) + folded
 
 
 def _printed(
-    card: ToolCard, printed: TruncatedText, streaming: bool, keep_end: bool = False
+    card: ToolCard, printed: TruncatedText, streaming: bool, show_end: bool = False
 ) -> str:
     if streaming:
         return elements.pre(escape(_window(labels.overprint(printed.last(2 * WINDOW_CHARS)))))
-    html = _fields(cards.result(card, printed), keep_end=keep_end)
+    html = _fields(cards.result(card, printed), show_end=show_end)
     if printed.missing:
         html += div(muted(f"These are the two ends of {printed.size:,} characters."), SMALL)
     return html
@@ -285,10 +285,10 @@ def _question(question: cards.Question) -> str:
         html += div(muted(question.context))
     options = question.options + ([(question.other, "", True)] if question.other else [])
     for label, description, chosen in options:
-        mark = elements.coloured("✓", "good") if chosen else muted("○")
+        icon = elements.coloured("✓", "good") if chosen else muted("○")
         text = span(escape(label), "font-weight:600") if chosen else escape(label)
         detail = elements.facts([description] if description else [])
-        html += div(span(mark, "display:inline-block;width:20px") + text + detail)
+        html += div(span(icon, "display:inline-block;width:20px") + text + detail)
     return div(html, "padding:2px 0;font-size:13px")
 
 

@@ -63,8 +63,8 @@ def reveal(text: str) -> str:
     """Text in which nothing can hide: each invisible character becomes ⟨U+200B⟩."""
 
     def name(match: re.Match[str]) -> str:
-        hidden = unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0])
-        return f"⟨U+{ord(match[0]):04X}⟩" if hidden else match[0]
+        invisible = unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0])
+        return f"⟨U+{ord(match[0]):04X}⟩" if invisible else match[0]
 
     return _UNUSUAL.sub(name, text)
 

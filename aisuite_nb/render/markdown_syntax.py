@@ -34,14 +34,14 @@ _TABLE_RULE = re.compile(r"[\s>]*[|:-][|:\s-]*")
 _PIPE = re.compile(r"(?<!\\)\|")
 _SPAN_START = re.compile(r"`[^`]+`|[$\\]")
 # Text reaches the parser without control characters, so this one is free to stand for a pipe.
-_HIDDEN_PIPE = "\x01"
+_PIPE_STAND_IN = "\x01"
 
 
 def make_parser() -> MarkdownIt:
     """A parser that lets no HTML through."""
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
     parser.enable(["table", "strikethrough"])
-    parser.core.ruler.before("block", "hide_pipes", _hide_pipes)
+    parser.core.ruler.before("block", "protect_pipes", _protect_pipes)
     parser.core.ruler.after("block", "restore_pipes", _restore_pipes)
     parser.core.ruler.before("inline", "task_boxes", _task_boxes)
     parser.core.ruler.push("bare_urls", _bare_urls)
@@ -123,7 +123,7 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _hide_pipes(state: StateCore) -> None:
+def _protect_pipes(state: StateCore) -> None:
     """In a row with too many cells, a pipe inside maths or code divides none."""
     lines, columns = state.src.split("\n"), 0
     for number, (line, below) in enumerate(itertools.pairwise([*lines, ""])):
@@ -132,7 +132,7 @@ def _hide_pipes(state: StateCore) -> None:
         elif not columns and "-" in below and _TABLE_RULE.fullmatch(below):
             columns = _count_cells(below)
         if columns and _count_cells(line) > columns:
-            lines[number] = _with_pipes_hidden(line)
+            lines[number] = _with_pipes_protected(line)
     state.src = "\n".join(lines)
 
 
@@ -140,20 +140,20 @@ def _count_cells(row: str) -> int:
     return len(_PIPE.findall(row.strip("> \t").removeprefix("|").removesuffix("|"))) + 1
 
 
-def _with_pipes_hidden(row: str) -> str:
+def _with_pipes_protected(row: str) -> str:
     pieces, done, at = [], 0, 0
     while start := _SPAN_START.search(row, at):
         span = start if len(start[0]) > 1 else _maths_at(row, start.start(), len(row))
         at = (span or start).end()
         if span:
-            pieces += [row[done : span.start()], _PIPE.sub(_HIDDEN_PIPE, span[0])]
+            pieces += [row[done : span.start()], _PIPE.sub(_PIPE_STAND_IN, span[0])]
             done = at
     return "".join(pieces) + row[done:]
 
 
 def _restore_pipes(state: StateCore) -> None:
     for token in state.tokens:
-        token.content = token.content.replace(_HIDDEN_PIPE, "|")
+        token.content = token.content.replace(_PIPE_STAND_IN, "|")
 
 
 def _task_boxes(state: StateCore) -> None:

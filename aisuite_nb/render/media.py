@@ -92,14 +92,14 @@ def _cleaner() -> "nh3.Cleaner":
     return nh3.Cleaner(
         tags=set(_TAGS.split()),
         attributes={"*": {"style"}, "a": {"href"}, "img": {"src", "alt"}, "td": spans, "th": spans},
-        attribute_filter=_keep,
+        attribute_filter=_safe_attribute,
         set_tag_attribute_values={"table": {"style": "margin-bottom:0"}, "a": {"target": "_blank"}},
         filter_style_properties=set(_STYLES.split()),
         url_schemes={"http", "https", "mailto", "data"},
     )
 
 
-def _keep(tag: str, attribute: str, value: str) -> str | None:
+def _safe_attribute(tag: str, attribute: str, value: str) -> str | None:
     if attribute == "src":
         return value if _IMAGE.fullmatch(value) else None
     if attribute == "href":

@@ -18,7 +18,7 @@ from .items import (
 )
 from .transcript import Transcript
 
-_MARKS = {"completed": "[x]", "in_progress": "[>]"}
+_CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 
 
 def page(transcript: Transcript) -> str:
@@ -50,9 +50,9 @@ def _draw(item: Item) -> str:
             head = "" if item.continued else card_head(item)
             return "\n".join(filter(None, [head, call(item), _steps(item), outcome(item)]))
         case Checklist():
-            marks = (_MARKS.get(task.get("state", ""), "[ ]") for task in item.tasks)
+            boxes = (_CHECKBOXES.get(task.get("state", ""), "[ ]") for task in item.tasks)
             return "\n".join(
-                f"{m} {t.get('subject')}" for m, t in zip(marks, item.tasks, strict=True)
+                f"{m} {t.get('subject')}" for m, t in zip(boxes, item.tasks, strict=True)
             )
         case Footer() if item.status != "running" or item.asked:
             return f"[{' · '.join([labels.footer_status(item)[0], *labels.footer_facts(item)])}]"

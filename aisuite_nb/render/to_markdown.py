@@ -59,9 +59,9 @@ def draw(item: Item, images: bool = False) -> str:
                 [f"*{_line(item.text)}*", item.detail and _quote(sanitize_markdown(item.detail))]
             )
         case Checklist():
-            marks = ("x" if task.get("state") == "completed" else " " for task in item.tasks)
+            ticks = ("x" if task.get("state") == "completed" else " " for task in item.tasks)
             subjects = (_line(str(task.get("subject"))) for task in item.tasks)
-            return "\n".join(f"- [{m}] {s}" for m, s in zip(marks, subjects, strict=True))
+            return "\n".join(f"- [{m}] {s}" for m, s in zip(ticks, subjects, strict=True))
         case Footer():
             return (text := plain_text.draw(item)[1:-1]) and f"*{_line(text)}*"
     return _line(plain_text.draw(item))

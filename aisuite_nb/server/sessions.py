@@ -215,7 +215,7 @@ class Sessions:
             run.reply_id = reply.id if reply else getattr(run.events[-1], "reply_id", "")
             session.runs = [r for r in session.runs if r.reply_id in (run.reply_id, "")]
 
-        def keep(event: Event) -> None:
+        def collect(event: Event) -> None:
             run.last = len(thread.state.messages)
             run.first = run.first if run.events else run.last
             run.events.append(event)
@@ -225,7 +225,7 @@ class Sessions:
 
         watching = asyncio.create_task(self._watch(thread.id, run))
         try:
-            await thread.reply(input, on_event=keep)
+            await thread.reply(input, on_event=collect)
         except Exception as error:
             if not run.reply_id:
                 if not run.events:

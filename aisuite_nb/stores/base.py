@@ -74,8 +74,8 @@ class EncodedState:
 
     def apply(self, change: Change) -> None:
         self.head |= change.head
-        for name, (keep, added) in change.logs.items():
-            self.logs.setdefault(name, [])[keep:] = added
+        for name, (unchanged, added) in change.logs.items():
+            self.logs.setdefault(name, [])[unchanged:] = added
 
     def change_to(self, other: "EncodedState") -> Change:
         change = Change({k: text for k, text in other.head.items() if text != self.head.get(k)})
@@ -83,8 +83,8 @@ class EncodedState:
             old = self.logs.get(name, [])
             if old != new:
                 shared = min(len(old), len(new))
-                keep = next((i for i in range(shared) if old[i] != new[i]), shared)
-                change.logs[name] = keep, new[keep:]
+                unchanged = next((i for i in range(shared) if old[i] != new[i]), shared)
+                change.logs[name] = unchanged, new[unchanged:]
         return change
 
 

@@ -51,8 +51,8 @@ def header_line(thread_id: str, created_at: str, revision: int) -> bytes:
 
 def save_line(change: Change, revision: int) -> bytes:
     fields = {"revision": str(revision), "at": json.dumps(change.at)}
-    for name, (keep, added) in change.logs.items():
-        fields[name] = f'{{"keep":{keep},"add":[{",".join(added)}]}}'
+    for name, (unchanged, added) in change.logs.items():
+        fields[name] = f'{{"keep":{unchanged},"add":[{",".join(added)}]}}'
     if change.head:
         fields["head"] = _object(change.head)
     if change.metadata:
@@ -106,10 +106,14 @@ def _replay(save: dict[str, Any], record: ThreadRecord) -> None:
         raise ValueError(f"revision {save['revision']} follows {record.version.revision}")
     record.state |= save.get("head", {})
     for name in save.keys() & LOGS:
-        log, keep, added = record.state.setdefault(name, []), save[name]["keep"], save[name]["add"]
-        if not 0 <= keep <= len(log) or not all(isinstance(entry, dict) for entry in added):
+        log, unchanged, added = (
+            record.state.setdefault(name, []),
+            save[name]["keep"],
+            save[name]["add"],
+        )
+        if not 0 <= unchanged <= len(log) or not all(isinstance(entry, dict) for entry in added):
             raise ValueError(f"its {name} do not follow from the lines before")
-        log[keep:] = added
+        log[unchanged:] = added
     record.version, record.updated_at = Version(save["revision"]), save["at"]
     record.metadata = save.get("metadata", record.metadata)
 

@@ -66,9 +66,11 @@ class Journal:
         head = {name: self._encode(value, name) for name, value in state._head().items()}
         change = Change({name: text for name, text in head.items() if text != self._head.get(name)})
         tails = self._tails(state)
-        for name, (keep, added) in tails.items():
-            texts = [self._encode(entry, f"{name}[{i}]") for i, entry in enumerate(added, keep)]
-            change.logs[name] = keep, texts
+        for name, (unchanged, added) in tails.items():
+            texts = [
+                self._encode(entry, f"{name}[{i}]") for i, entry in enumerate(added, unchanged)
+            ]
+            change.logs[name] = unchanged, texts
         if not (change.head or tails):
             return
         self._in_doubt = change, tails
@@ -103,18 +105,18 @@ class Journal:
         tails = {}
         for name, saved in self._entries.items():
             log = getattr(state, name)
-            keep = min(len(saved), len(log))
-            while keep and log[keep - 1] is not saved[keep - 1]:
-                keep -= 1
-            if keep < max(len(saved), len(log)):
-                tails[name] = keep, log[keep:]
+            unchanged = min(len(saved), len(log))
+            while unchanged and log[unchanged - 1] is not saved[unchanged - 1]:
+                unchanged -= 1
+            if unchanged < max(len(saved), len(log)):
+                tails[name] = unchanged, log[unchanged:]
         return tails
 
     def _note(self, version: Version, change: Change, tails: _Tails) -> None:
         self._version = version
         self._head |= change.head
-        for name, (keep, added) in tails.items():
-            self._entries[name][keep:] = added
+        for name, (unchanged, added) in tails.items():
+            self._entries[name][unchanged:] = added
 
     def _settle(self) -> None:
         if self._in_doubt and (version := self._log._find(self.thread_id, self._in_doubt[0])):

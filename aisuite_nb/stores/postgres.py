@@ -281,14 +281,14 @@ class PostgresStateStore(BuiltInStore):
         }
         thread |= {"id": change.id, "at": change.at, "metadata": change.metadata}
         rows = [(name, _HEAD, text) for name, text in change.head.items()]
-        for name, (keep, added) in change.logs.items():
-            rows += [(name, position, text) for position, text in enumerate(added, keep)]
+        for name, (unchanged, added) in change.logs.items():
+            rows += [(name, position, text) for position, text in enumerate(added, unchanged)]
 
         def write(cursor: "Cursor[Any]") -> Version | None:
             if not (won := cursor.execute(_ADVANCE if after else _CREATE, thread).fetchone()):
                 return None
-            for name, (keep, added) in change.logs.items():
-                cursor.execute(_CUT, [key, name, keep + len(added)])
+            for name, (unchanged, added) in change.logs.items():
+                cursor.execute(_CUT, [key, name, unchanged + len(added)])
             if rows:
                 cursor.execute(_PUT, [key, *map(list, zip(*rows, strict=True))])
             cursor.execute(

@@ -22,7 +22,7 @@ def _load() -> dict[str, Task]:
     return {task["id"]: task for task in copy.deepcopy(current_call().state.tasks)}
 
 
-def _keep(found: dict[str, Task]) -> None:
+def _store(found: dict[str, Task]) -> None:
     call = current_call()
     # In the result's notes too, so that taking a turn back finds the list as it was.
     call.state.tasks = call.notes["tasks"] = list(found.values())
@@ -54,8 +54,8 @@ def _link(found: dict[str, Task], first: Task, then: Task) -> None:
 
 
 def _task_tool(name: str) -> Callable[[F], F]:
-    mark = tool(name=name, category="tasks", read_only=True)
-    return lambda fn: set_tool_fields(mark(fn), view="checklist", toolkit="tasks")
+    declare = tool(name=name, category="tasks", read_only=True)
+    return lambda fn: set_tool_fields(declare(fn), view="checklist", toolkit="tasks")
 
 
 @_task_tool("TaskCreate")
@@ -79,7 +79,7 @@ def create(subject: str, description: str = "", metadata: dict[str, Any] | None 
         "metadata": metadata or {},
         "created_at": now(),
     }
-    _keep(found)
+    _store(found)
     return f"Created task {id}: {subject}"
 
 
@@ -136,5 +136,5 @@ def update(
         del found[task["id"]]
         for other in found.values():
             other["blocks"] = [id for id in other["blocks"] if id != task["id"]]
-    _keep(found)
+    _store(found)
     return f"Task {task['id']} is {task['state']}."

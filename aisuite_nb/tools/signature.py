@@ -194,8 +194,8 @@ def _for_pydantic(kind: Any, twins: dict[Any, Any]) -> Any:
     origin, given = typing.get_origin(kind), typing.get_args(kind)
     if origin is Annotated:
         notes = (getattr(note, "documentation", note) for note in given[1:])
-        marks = (pydantic.Field(description=n) if isinstance(n, str) else n for n in notes)
-        return Annotated[(_for_pydantic(given[0], twins), *marks)]
+        annotations = (pydantic.Field(description=n) if isinstance(n, str) else n for n in notes)
+        return Annotated[(_for_pydantic(given[0], twins), *annotations)]
     inner = tuple(_for_pydantic(each, twins) for each in given)
     if origin is None or all(map(operator.is_, inner, given)):
         return kind

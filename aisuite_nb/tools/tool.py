@@ -212,14 +212,14 @@ def tool(
     if fn is None:
         options = {"metadata": metadata, "access": access, "preview": preview, "title": title}
         return functools.partial(tool, **options, **fields)
-    marked = metadata or getattr(fn, "__tool__", {}).get("metadata") or ToolMetadata()
+    base = metadata or getattr(fn, "__tool__", {}).get("metadata") or ToolMetadata()
     declared: dict[str, Any] = {"title": title} if title else {}
     for name, hook in (("access", access), ("preview", preview)):
         if hook is not None:
             if not callable(hook):
                 raise TypeError(f"{name} is a function of the call's arguments, not {hook!r:.80}.")
             declared[name] = _with_defaults(hook, fn)
-    return set_tool_fields(fn, metadata=replace(marked, **fields), **declared)
+    return set_tool_fields(fn, metadata=replace(base, **fields), **declared)
 
 
 def _with_defaults(hook: Callable[[Arguments], Any], fn: Any) -> Callable[[Arguments], Any]:

@@ -140,8 +140,8 @@ def _silent_mistake(so_far: list[Message]) -> str:
         return OTHER_CASE.format_map(compared.groupdict())
     # One missing value makes all of SciPy's z-scores nan, and then none is an outlier.
     no_outlier = "zscore(" in code and re.search(r"(?<![\d.])0(?![\d.])", output)
-    keeps_missing = "scipy" in code and not re.search(r"dropna\(|notna\(|nan_policy", code)
-    return MISSING if keeps_missing and (no_outlier or _EMPTY.search(output)) else ""
+    includes_missing = "scipy" in code and not re.search(r"dropna\(|notna\(|nan_policy", code)
+    return MISSING if includes_missing and (no_outlier or _EMPTY.search(output)) else ""
 
 
 def _unmatched_text(code: str, so_far: list[Message]) -> re.Match[str] | None:

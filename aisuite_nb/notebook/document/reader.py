@@ -54,7 +54,7 @@ class CellReader:
         document, cells = self.look()
         return document, cells[_index(document, cells, id)]
 
-    def mark_seen(self, *cells: Cell) -> None:
+    def note_seen(self, *cells: Cell) -> None:
         self.state.seen |= {(self.name, cell.id): cell.source for cell in cells}
 
     def read_cells(self, ids: Sequence[str] = (), outputs: bool = True) -> None:
@@ -75,13 +75,13 @@ class CellReader:
                 document, part if outputs else [replace(c, outputs=[]) for c in part], self.policy
             )
             call.write(f"{found.text}\n")
-            self.mark_seen(*found.whole)
+            self.note_seen(*found.whole)
             read += [cell for cell in part if cell.id in above]
             printed += found.outputs
         single = [cells[span[0]] for span in spans if len(span) == 1]
         whole = document.with_outputs(single, limit=3 * MAX_OUTPUT, images=True)
         call.write("\n".join(whole_cell(document, cell, self.policy) for cell in whole))
-        self.mark_seen(*whole)
+        self.note_seen(*whole)
         printed += [outputs_text(cell, self.policy) for cell in whole if not cell.is_prompt]
         call.notes["seen"] = seen_digests(document, [*read, *whole], printed, self.policy)
         call.notes["folded"] = "What the model read"

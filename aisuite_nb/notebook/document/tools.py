@@ -128,7 +128,7 @@ class CellTools:
         current_call().notes |= {"added": cell.id, "folded": cell.first_line}
         if cell.source == source:
             current_call().write(f"Added cell {cell.id}.\n")
-            self.reader.mark_seen(cell)
+            self.reader.note_seen(cell)
         else:
             current_call().write(
                 f"The user's edited version of it is cell {cell.id}, which stays.\n"
@@ -158,7 +158,7 @@ class CellTools:
     def edit_cell(self, id: str, source: str, run: bool = True) -> None:
         cell, source = self._edit_of(id, plain(source))
         self.editor.edit(cell, source)
-        self.reader.mark_seen(cell := replace(cell, source=source))
+        self.reader.note_seen(cell := replace(cell, source=source))
         current_call().notes["folded"] = "What the model was told"
         current_call().write(f"Changed cell {id}.\n")
         if run and cell.type == "code":

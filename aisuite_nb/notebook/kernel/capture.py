@@ -240,20 +240,20 @@ class OutputCapture:
         if text:
             self._drain()
             self._clear_if_due()
-            self._keep_text(text, name)
+            self._add_text(text, name)
             self._send(text)
         return len(text)
 
     def _print_from_elsewhere(self, text: str) -> None:
         if text:
-            self._keep_text(text, "stdout")
+            self._add_text(text, "stdout")
             with self._paused() if threading.get_ident() == self._thread else nullcontext():
                 self._run_report.print(text)
 
-    def _keep_text(self, text: str, name: str) -> None:
+    def _add_text(self, text: str, name: str) -> None:
         last = self._outputs[-1] if self._outputs else None
         if not (isinstance(last, tuple) and last[0] == name):
-            self._keep(last := (name, HeadAndTail(STREAM_EDGE, STREAM_EDGE)))
+            self._add_output(last := (name, HeadAndTail(STREAM_EDGE, STREAM_EDGE)))
         last[1].add(text)
 
     def _format(self, value: Any, *args: Any, **keywords: Any) -> Any:
@@ -300,7 +300,7 @@ class OutputCapture:
             if image[1] == self._last_image:  # a figure as the last expression is still open
                 return
             self._last_image = image[1]
-        self._keep(display)
+        self._add_output(display)
         if self._stays_in_card(display):
             with self._paused():
                 self._run_report.print_value(display.described)
@@ -317,7 +317,7 @@ class OutputCapture:
             else:
                 self._area.display(display, lambda: self._run_report.write(media))
 
-    def _keep(self, output: Display | tuple[str, HeadAndTail]) -> None:
+    def _add_output(self, output: Display | tuple[str, HeadAndTail]) -> None:
         if len(self._outputs) < MAX_OUTPUTS:
             self._outputs.append(output)
 

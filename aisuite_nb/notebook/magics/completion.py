@@ -87,6 +87,6 @@ def _values(session: "Session", flag: Flag, word: str) -> Iterable[str]:
 
 
 def _variables(session: "Session") -> dict[str, Any]:
-    hidden = session.shell.user_ns_hidden
+    ipythons_own = session.shell.user_ns_hidden
     items = session.shell.user_ns.items()
-    return {name: value for name, value in items if name[:1] != "_" and name not in hidden}
+    return {name: value for name, value in items if name[:1] != "_" and name not in ipythons_own}

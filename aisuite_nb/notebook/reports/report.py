@@ -11,7 +11,7 @@ from ...render.items import Tone
 
 # Series of a chart. Each reads on a light ground and a dark one.
 COLOURS = ("#2f8ae0", "#e8892b", "#43a065", "#a46bd6", "#d9578f", "#23a7b3", "#b59b2a", "#8a8a8a")
-_MARKS: dict[bool | None, tuple[str, Tone]] = {
+_ICONS: dict[bool | None, tuple[str, Tone]] = {
     True: ("✓ ok", "good"),
     False: ("✕ problem", "bad"),
     None: ("○ note", "quiet"),
@@ -97,12 +97,12 @@ def doctor_report(findings: Sequence[Finding]) -> Report:
     verdict = f"{count(problems, 'problem') if problems else 'No problems'} found"
     rows = [
         [
-            elements.span(elements.coloured(*_MARKS[finding.ok]), "white-space:nowrap"),
+            elements.span(elements.coloured(*_ICONS[finding.ok]), "white-space:nowrap"),
             elements.span(elements.escape(finding.name), "font-weight:600;white-space:nowrap"),
             elements.span(elements.escape(finding.text), "white-space:pre-wrap"),
         ]
         for finding in findings
     ]
-    lines = [[_MARKS[finding.ok][0], finding.name, finding.text] for finding in findings]
+    lines = [[_ICONS[finding.ok][0], finding.name, finding.text] for finding in findings]
     text = text_table(lines, "<<<") if lines else ""
     return Report(heading(verdict) + table([], rows, "<<<"), f"{text}\n{verdict}")

@@ -187,7 +187,7 @@ def _pieces(message: Message) -> list[str | dict[str, Any]]:
 
 def _message_html(message: Message) -> str:
     body = "".join(
-        elements.pre(elements.mark_revealed(escape(piece)))
+        elements.pre(elements.highlight_revealed(escape(piece)))
         if isinstance(piece, str)
         else media.to_html(media.data_of(piece))
         for piece in _pieces(message)

@@ -255,28 +255,28 @@ def _shaded(number: int, total: int, right: bool) -> str:
 
 def _input(results: Results, trials: list[Trial]) -> str:
     inputs, row = results.experiment.inputs, trials[0].row
-    marks = "".join(
-        _mark(results, results.scores().means[arm].get(row, math.nan), _colour(results, arm))
+    badges = "".join(
+        _score_badge(results, results.scores().means[arm].get(row, math.nan), _colour(results, arm))
         for arm in results.experiment.arms
     )
-    line = marks + elements.escape(excerpt(inputs.preview(row), 80))
+    line = badges + elements.escape(excerpt(inputs.preview(row), 80))
     if inputs.has_target:
         line += elements.facts([f"target: {excerpt(str(inputs.targets[row]), 30)}"])
     folds = "".join(_trial(results, trial) for trial in trials[:MAX_TRANSCRIPTS])
     return elements.fold(line, elements.div(folds, elements.ASIDE), "margin:0 0 3px")
 
 
-def _mark(results: Results, score: float, colour: str) -> str:
+def _score_badge(results: Results, score: float, colour: str) -> str:
     """A score, underlined in its arm's colour."""
     scores = results.scores()
-    mark = elements.escape(scores.show(score))
+    badge = elements.escape(scores.show(score))
     if scores.binary and score in (0, 1):
-        mark = elements.coloured("✓", "good") if score else elements.coloured("✕", "bad")
-    return elements.span(mark, f"border-bottom:2px solid {colour};padding:0 2px;margin-right:6px")
+        badge = elements.coloured("✓", "good") if score else elements.coloured("✕", "bad")
+    return elements.span(badge, f"border-bottom:2px solid {colour};padding:0 2px;margin-right:6px")
 
 
 def _trial(results: Results, trial: Trial) -> str:
-    line = _mark(results, results.scores().of(trial), _colour(results, trial.arm))
+    line = _score_badge(results, results.scores().of(trial), _colour(results, trial.arm))
     line += elements.escape(trial.arm.title)
     said = trial.error or str(results.experiment.compared(trial))
     return elements.fold(line + elements.facts([excerpt(said, 100)]), transcript(trial).html)

@@ -221,13 +221,13 @@ class LiveCell:
             raise asyncio.CancelledError
         _current.set(self)
         ask_user.set(self._ask_for_server)
-        frames = asyncio.create_task(self._keep_drawing())
+        frames = asyncio.create_task(self._draw_frames())
         try:
             return await work
         finally:
             frames.cancel()
 
-    async def _keep_drawing(self) -> None:
+    async def _draw_frames(self) -> None:
         due = 0.0
         while not self._closed:
             await asyncio.sleep(FRAME)

@@ -143,8 +143,8 @@ def _fill(field: Field) -> None:
     if field.kind == "line":
         field.text = input(f"[{clean(field.text)}] > " if field.text else "> ") or field.text
         return
-    keep = ", or nothing to keep it as it is" if field.text else ""
-    print(f"Type its lines and then a line with only a dot{keep}.")
+    or_nothing = ", or nothing to keep it as it is" if field.text else ""
+    print(f"Type its lines and then a line with only a dot{or_nothing}.")
     lines: list[str] = []
     while (line := input("… " if lines else "> ")) != "." and (line or lines):
         lines.append(line)

@@ -118,6 +118,8 @@ class CallParser:
         return CallArguments(call, taken)
 
 
-def _before_partial(text: str, mark: str) -> int:
-    """The length of `text` without any ending that may grow into `mark`."""
-    return len(text) - next(n for n in range(len(mark), -1, -1) if text.endswith(mark[:n]))
+def _before_partial(text: str, delimiter: str) -> int:
+    """The length of `text` without any ending that may grow into `delimiter`."""
+    return len(text) - next(
+        n for n in range(len(delimiter), -1, -1) if text.endswith(delimiter[:n])
+    )

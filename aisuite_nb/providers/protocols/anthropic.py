@@ -45,8 +45,8 @@ def encode(request: Request, endpoint: Endpoint) -> HttpRequest:
     thinking, effort, limit = claude_settings.take_thinking(settings, endpoint.accepts)
     schema, choice = take_schema(settings, endpoint), _take_choice(settings)
     output = present(effort=effort, format=schema and {"type": "json_schema", "schema": schema})
-    mark = {"type": "ephemeral"} | claude_settings.cache_lifetime(endpoint)
-    cache = settings.pop("cache_control", mark if endpoint.config.get("cache", True) else None)
+    ephemeral = {"type": "ephemeral"} | claude_settings.cache_lifetime(endpoint)
+    cache = settings.pop("cache_control", ephemeral if endpoint.config.get("cache", True) else None)
     body = present(
         model=request.model,
         max_tokens=limit,

@@ -69,8 +69,8 @@ class ChangeSet:
     def check_secrets(self) -> None:
         """The model read a secret as [redacted], and must not write that back in its place."""
         for change in self.effective:
-            before, after, mark = change.before or b"", change.after or b"", REDACTED.encode()
-            if after.count(mark) > before.count(mark):
+            before, after, redacted = change.before or b"", change.after or b"", REDACTED.encode()
+            if after.count(redacted) > before.count(redacted):
                 text = before.decode(errors="replace").replace("\0", "")  # UTF-16 too
                 if redact(text) != text:
                     raise ValueError(

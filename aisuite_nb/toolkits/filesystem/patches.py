@@ -21,7 +21,7 @@ class Hunk:
     at_end: bool = False
 
     def side(self, without: str) -> list[str]:
-        return [text for mark, text in self.lines if mark != without]
+        return [text for sign, text in self.lines if sign != without]
 
 
 @dataclass
@@ -40,7 +40,7 @@ def _lines_of(patch: str) -> deque[str]:
     return deque(split_lines(patch if patch.endswith("\n") else patch + "\n"))
 
 
-def _marked(line: str) -> tuple[str, str]:
+def _split_sign(line: str) -> tuple[str, str]:
     if line == "\n":  # editors and models drop the space of an empty context line
         return " ", line
     if line[0] not in " +-":
@@ -91,12 +91,12 @@ def _counted_hunk(header: str, lines: deque[str]) -> Hunk:
     old, new = int(ranges[2] or 1), int(ranges[3] or 1)
     hunk = Hunk(start=int(ranges[1]) - bool(old))
     while (old > 0 or new > 0) and lines and not lines[0].startswith("@@"):
-        mark, text = _marked(lines.popleft())
+        sign, text = _split_sign(lines.popleft())
         if lines and lines[0].startswith("\\"):  # "\ No newline at end of file"
             lines.popleft()
             text = text[:-1]
-        hunk.lines.append((mark, text))
-        old, new = old - (mark != "+"), new - (mark != "-")
+        hunk.lines.append((sign, text))
+        old, new = old - (sign != "+"), new - (sign != "-")
     if old or new:
         raise ValueError(f"The lines under {header.strip()!r:.80} do not add up to its counts.")
     return hunk
@@ -137,7 +137,7 @@ def _extend(patch: FilePatch, line: str) -> None:
         patch.hunks[-1].at_end = True
     elif updates or (patch.target and line.startswith("+")):
         patch.hunks = patch.hunks or [Hunk()]
-        patch.hunks[-1].lines.append(_marked(line))
+        patch.hunks[-1].lines.append(_split_sign(line))
     else:
         raise ValueError(
             f"An added file has only + lines and a deleted one none, unlike {line!r:.80}."
@@ -163,13 +163,13 @@ def apply_hunks(text: str, hunks: list[Hunk], name: str) -> str:
     for number, hunk in enumerate(hunks, 1):
         at = places.find(hunk, done, f"Hunk {number} of {name}")
         result += kept[done:at]
-        for mark, line in hunk.lines:
-            if mark == "+":
+        for sign, line in hunk.lines:
+            if sign == "+":
                 near = "".join(kept[max(at - 1, 0) : at + 1])
                 end = line_end(near) if not exact and usual[-1] in near else usual
                 result.append(line.replace("\n", end))
             else:
-                result += [kept[at]] if mark == " " else []
+                result += [kept[at]] if sign == " " else []
                 at += 1
         done = at
     patched = "".join(result + kept[done:])
