@@ -13,7 +13,7 @@ A message in a thread is never changed; stores and prompt caches rely on that.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -259,6 +259,16 @@ def unanswered_calls(messages: Sequence[Message]) -> list[dict[str, Any]]:
             return [call for call in message.get("tool_calls") or () if call["id"] not in answered]
         answered.add(message["tool_call_id"])
     return []
+
+
+def tool_results(messages: Sequence[Message]) -> Iterator[Message]:
+    """The results of calls that were not denied. For a sub-agent, those of its own calls."""
+    for message in messages:
+        meta = meta_of(message)
+        if "subagent" in meta:
+            yield from tool_results(meta["subagent"]["messages"])
+        elif message["role"] == "tool" and meta.get("state") != "denied":
+            yield message
 
 
 def as_messages(given: Any) -> list[Message]:

@@ -87,6 +87,19 @@ def json_preview(text: str, limit: int) -> str:
     return text[:limit]
 
 
+def json_or_text(text: str) -> Any:
+    """JSON data, or the text itself if it is not JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def joined(text: Any) -> str:
+    """Text from a notebook, whose file may hold it as a list of lines."""
+    return "".join(text) if isinstance(text, list) else str(text or "")
+
+
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """JSON data, with `change` made to each string but the keys."""
     if isinstance(value, dict):

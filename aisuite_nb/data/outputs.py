@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.messages import IMAGE_TYPES
 from ..core.terminal import as_printed, overprint
-from ..core.text import count, plain
+from ..core.text import count, joined, plain
 from ..privacy.boundary import admit
 from ..privacy.policy import MAX_CHARACTERS, Policy
 from . import charts, images
@@ -51,7 +51,7 @@ def outputs_for_model(outputs: Iterable[Output], policy: Policy, source: str = "
     texts, pictures = [], []
     for kind, group in itertools.groupby(outputs, lambda output: output.get("output_type")):
         if kind == "stream":
-            printed = "".join(_joined(output.get("text")) for output in group)
+            printed = "".join(joined(output.get("text")) for output in group)
             texts.append(_within(policy, overprint(as_printed(printed))))
         elif kind == "error":
             texts += [_error_text(output, policy) for output in group]
@@ -87,15 +87,10 @@ def light_bundle(bundle: Bundle) -> Bundle:
     """Only what `outputs_for_model` needs of it under any policy, to be kept in memory."""
     light = {kind: bundle[kind] for kind in IMAGE_TYPES if kind in bundle}
     light["text/plain"] = admit(_display_text(bundle, Policy(), ""), Policy(), MAX_CHARACTERS)
-    markup = _joined(bundle.get("text/html"))
+    markup = joined(bundle.get("text/html"))
     if "<table" in markup and len(markup) <= _LIGHT_TABLE:
         light["text/html"] = markup
     return light
-
-
-def _joined(text: Any) -> str:
-    """A notebook's file may hold text as a list of lines."""
-    return "".join(text) if isinstance(text, list) else str(text or "")
 
 
 def _error_text(output: Output, policy: Policy) -> str:
@@ -105,12 +100,12 @@ def _error_text(output: Output, policy: Policy) -> str:
 
 
 def _display_text(bundle: Bundle, policy: Policy, source: str) -> str:
-    markup = _joined(bundle.get("text/html"))
+    markup = joined(bundle.get("text/html"))
     if policy.limited and (table := _table_text(markup, policy, source)) is not None:
         return table
     if policy.guarded:
         return WITHHELD
-    text = _joined(bundle.get("text/markdown") or bundle.get("text/plain"))
+    text = joined(bundle.get("text/markdown") or bundle.get("text/plain"))
     says_nothing = _PLACEHOLDER.fullmatch(text)
     if chart := _chart_text(bundle, policy, in_html=bool(says_nothing) or policy.limited):
         return chart
@@ -123,15 +118,15 @@ def _display_text(bundle: Bundle, policy: Policy, source: str) -> str:
 
 def _rich_text(bundle: Bundle) -> str:
     if latex := bundle.get("text/latex"):
-        return _joined(latex)
+        return joined(latex)
     if (values := bundle.get("application/json", "")) != "":
         return json.dumps(values, ensure_ascii=False, default=str)
-    return html_text(_joined(bundle.get("text/html")))
+    return html_text(joined(bundle.get("text/html")))
 
 
 def _chart_text(bundle: Bundle, policy: Policy, *, in_html: bool) -> str:
     """Empty for what is no plotly or altair chart, or one that cannot be read."""
-    limits, markup = policy.limits("result"), _joined(bundle.get("text/html"))
+    limits, markup = policy.limits("result"), joined(bundle.get("text/html"))
     with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError):
         for kind, spec in bundle.items():
             if spec and kind == PLOTLY:
@@ -162,7 +157,7 @@ def _images(bundles: list[Bundle]) -> list[tuple[str, bytes]]:
     for bundle in reversed(bundles):
         with contextlib.suppress(ValueError, TypeError):  # damaged base64
             drawn = {
-                k: _joined(v) if isinstance(v, list) else v
+                k: joined(v) if isinstance(v, list) else v
                 for k, v in bundle.items()
                 if k in IMAGE_TYPES
             }

@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any
 
+from ..core.text import json_or_text
 from ..data.attachments import MemoryFile
 from ..tools.context import Media
 from .errors import MCPToolError, too_large
@@ -37,15 +38,8 @@ def _repeats(data: Any, content: list[Any]) -> bool:
     texts = [item.text for item in content if item.type == "text"]
     sent = [item.model_dump(mode="json", by_alias=True, exclude_none=True) for item in content]
     values = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
-    forms = (texts, [_decoded(text) for text in texts], sent)
+    forms = (texts, [json_or_text(text) for text in texts], sent)
     return any(value == form or value in form for value in values for form in forms)
-
-
-def _decoded(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def read_item(item: Any) -> str | Media:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
+from ..core.text import json_or_text
 from . import labels
 from .items import Item, TextItem, ToolCard, TruncatedText
 
@@ -61,7 +62,7 @@ def arguments(card: ToolCard) -> list[Field]:
     """A call's arguments, in the form that suits its tool."""
     if card.continued:
         return []
-    given = _so_far(card) if card.state == "writing" else labels.parse(card.input or "{}")
+    given = _so_far(card) if card.state == "writing" else json_or_text(card.input or "{}")
     if not isinstance(given, dict) or card.view == "output":
         return [Field("", _as_text(given, indent=2), "block", "json")]
     if card.view == "plan" and list(given) == ["plan"]:
@@ -108,7 +109,7 @@ def result(card: ToolCard, printed: TruncatedText) -> list[Field]:
     text = str(printed)
     if text == "null":  # a function that returned None
         return []
-    value = labels.parse(text) if text.startswith("{") else None
+    value = json_or_text(text) if text.startswith("{") else None
     answered = card.subagent and card.state == "success"
     if not isinstance(value, dict):
         found = [Field("", text, "markdown" if answered else "block")]
@@ -169,7 +170,7 @@ def questions(card: ToolCard) -> list[Question]:
     try:
         answers = {each["question"]: each for each in card.metadata.get("answers") or ()}
         found = []
-        for asked in labels.parse(card.input)["questions"]:
+        for asked in json_or_text(card.input)["questions"]:
             answer = answers.get(asked["question"], {})
             chosen = answer.get("selected") or ()
             chosen = [chosen] if isinstance(chosen, str) else chosen

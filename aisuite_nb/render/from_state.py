@@ -20,6 +20,7 @@ from ..core.messages import (
     text_of,
 )
 from ..core.state import RunState, RunStep, Shortfall, Status, shortfall_of
+from ..core.text import json_or_text
 from ..core.usage import Price, charges_of
 from ..events import Event
 from . import labels
@@ -284,7 +285,7 @@ def _result(message: Message, reply_id: str) -> Iterator[ev.Event]:
             continue
         text, alt = part.get("text", ""), ""
         if quoted:
-            text = str(labels.parse(text))
+            text = str(json_or_text(text))
         elif index == 0 and start["edited"]:  # the card shows the edit in its own way
             text = text.split(f"{start['input']}\n", 1)[-1]
         if meta_of(message) and any(map(is_image, parts[index + 1 : index + 2])):

@@ -1,6 +1,5 @@
 """The wording that HTML, markdown and terminals share."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -73,14 +72,6 @@ def overprint(text: str) -> str:
     """Output as a terminal would leave it: a progress bar's `\\r` starts its line again."""
     lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return clean("\n".join(lines))
-
-
-def parse(text: str) -> Any:
-    """JSON data, or the text itself if it is not JSON."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def duration(seconds: float) -> str:

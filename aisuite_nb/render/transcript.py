@@ -19,6 +19,7 @@ from ..core.messages import (
     text_of,
     text_part,
 )
+from ..core.text import json_or_text
 from ..core.usage import Price, charge
 from ..events import ToolCall
 from . import labels
@@ -368,7 +369,7 @@ class Transcript:
 
 def _edit(card: ToolCard, arguments: str) -> bool:
     """Give the card these arguments, and say whether they differ from those it had."""
-    if differ := labels.parse(arguments or "{}") != labels.parse(card.input or "{}"):
+    if differ := json_or_text(arguments or "{}") != json_or_text(card.input or "{}"):
         card.edited = arguments
     return bool(differ)
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Self
 
-from ...core.text import plain, shorten
+from ...core.text import joined, plain, shorten
 from ...privacy.secrets import redact
 from ..kernel.probe import colab_request
 
@@ -37,11 +37,6 @@ def digest(source: str) -> str:
 def is_prompt_source(source: str) -> bool:
     """Whether a line of it asks a model."""
     return "%" in source and bool(_PROMPT.search(source))
-
-
-def joined(text: Any) -> str:
-    """A notebook's file may hold text as a list of lines."""
-    return "".join(text) if isinstance(text, list) else str(text or "")
 
 
 @dataclass

@@ -13,6 +13,7 @@ from ...core.messages import (
     is_prompt,
     meta_of,
     text_of,
+    tool_results,
 )
 from ...core.text import listing
 from ...render.to_markdown import literal, sanitize_markdown
@@ -48,7 +49,7 @@ class _Step:
 
 def cells_of(turn: Sequence[Message], document: Document, below: Sequence[str]) -> list[Kept]:
     """`below` is the code further down, which may need what a failed call did before it failed."""
-    steps = list(_steps(list(_results(turn)), document))
+    steps = list(_steps(list(tool_results(turn)), document))
     has_cells = any(step.cell.existing for step in steps)
     code: list[Kept] = []
     for step in reversed(steps):
@@ -73,7 +74,7 @@ def with_notes(turn: Sequence[Message], code: Sequence[Kept]) -> list[Kept]:
 def code_as_run(turn: Sequence[Message]) -> list[Kept]:
     """All that ran, by any tool. Code that failed is there too, as it may have set variables."""
     cells = []
-    for result in _results(turn):
+    for result in tool_results(turn):
         meta = meta_of(result)
         # A call whose arguments were refused has an error too, but nobody allowed it.
         fails = meta.get("state") == "error" and "by" in meta
@@ -91,16 +92,6 @@ def code_that_ran(turn: Sequence[Message]) -> list[str]:
 def failed_cells(document: Document, prompt: Cell) -> list[Cell]:
     """Those that the reply added and never got to work."""
     return [c for c in document.cells if c.added_by(prompt.id) and c.as_added and c.failed]
-
-
-def _results(messages: Sequence[Message]) -> Iterator[Message]:
-    """Of the calls that were not denied. Those of sub-agents too."""
-    for message in messages:
-        meta = meta_of(message)
-        if "subagent" in meta:
-            yield from _results(meta["subagent"]["messages"])
-        elif message["role"] == "tool" and meta.get("state") != "denied":
-            yield message
 
 
 def _succeeded(result: Message) -> bool:
@@ -160,7 +151,7 @@ def _outputs(result: Message) -> list[dict[str, Any]]:
 
 
 def _not_kept(turn: Sequence[Message]) -> str:
-    done = filter(_succeeded, _results(turn))
+    done = filter(_succeeded, tool_results(turn))
     names = (r.get("name") for r in done if meta_of(r).get("toolkit") not in _IN_THE_CELLS)
     others = [f"`{name}`" for name in dict.fromkeys(names)]
     return f"*These cells do not repeat the calls of {listing(others)}.*" if others else ""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...core.messages import Message, meta_of
+from ...core.messages import Message, meta_of, tool_results
 from ...core.text import listing
 from .turn import MEMORY_CAP, Undo
 
@@ -101,11 +101,8 @@ class UndoHistory:
 
 def _results(messages: Sequence[Message]) -> Iterator[Message]:
     """Of the calls that ran, also in sub-agents."""
-    for message in messages:
-        meta = meta_of(message)
-        if "subagent" in meta:
-            yield from _results(meta["subagent"]["messages"])
-        elif message["role"] == "tool" and meta.get("state") != "denied":
-            refused = meta.get("state") == "error" and "by" not in meta
-            if not refused:
-                yield message
+    for result in tool_results(messages):
+        meta = meta_of(result)
+        refused = meta.get("state") == "error" and "by" not in meta
+        if not refused:
+            yield result
