@@ -30,8 +30,11 @@ PYTHON_ORIGIN = "python"
 
 
 class Conversation:
-    """It knows no agent and runs nothing. A Thread runs replies on one, and several Threads may
-    take turns on the same, each with an agent and options of its own."""
+    """A thread's state, with its journal, lease and grants.
+
+    It knows no agent and runs nothing. Several Threads may take turns to run replies on one, each
+    with an agent and options of its own.
+    """
 
     # What began the conversation, such as Python code. It is stored with a new thread.
     origin = PYTHON_ORIGIN

@@ -85,7 +85,7 @@ class Hooks:
         return [hook for hook in hooks if hook and getattr(hook, "__func__", None) is not base]
 
     def chain(self, name: str, innermost: Handler) -> Handler:
-        """A hook may pass on only the keywords that it changes."""
+        """Wrap the innermost handler in the hooks. Each need pass on only what it changes."""
         hooks = self.overriding(name)
 
         def call(depth: int, given: Kwargs, /, **changed: Any) -> Any:

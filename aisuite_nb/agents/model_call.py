@@ -172,8 +172,11 @@ class ModelCall:
         tool_choice: Any,
         settings: dict[str, Any],
     ) -> AsyncGenerator[Piece, None]:
-        """The last checks stand here, inside all middleware: nothing is added after them, and a
-        recorded reply never meets them."""
+        """Send the request, after the last checks of budget and secrets.
+
+        They stand inside all middleware, so nothing is added after them and a recorded reply never
+        meets them.
+        """
         self._check_budget(current_model)
         if not self.reply.options.manual:  # a plain call of the client is sent as it is
             messages, tools = outgoing_request(messages, tools, self.reply.privacy)

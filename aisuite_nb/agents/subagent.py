@@ -30,7 +30,10 @@ _CHECKPOINT_CHARS = 2_000
 
 @dataclass
 class SubAgent:
-    """With a `schema` its result is that object. `memory` gives the messages it starts from."""
+    """An agent as a tool.
+
+    With a `schema` its result is that object. `memory` gives the messages it starts from.
+    """
 
     agent: Agent
     schema: Any = None

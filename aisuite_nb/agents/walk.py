@@ -16,7 +16,7 @@ def agent_behind(tool: Any) -> Agent | None:
 
 
 def walk_tools(tools: Any) -> Iterator[Any]:
-    """Each entry as it was given, and then those of sub-agents, which may call each other."""
+    """Each tool as it was given, and then those of sub-agents, which may call each other."""
     entries, entered = flatten_tools(tools), set()
     for entry in entries:
         yield entry

@@ -176,7 +176,7 @@ async def _ask_policy(gate: GateContext, tool: Tool, decision: GateDecision) -> 
 
 
 def as_validated(arguments: Arguments, keywords: Arguments) -> Arguments:
-    """A policy must judge what will run: the model's "false" reaches the function as False."""
+    """The arguments as the function will get them, for a policy to judge: "false" is False."""
     plain = {k: v for k, v in keywords.items() if isinstance(v, str | int | float)}
     return copy.deepcopy(arguments) | plain
 

@@ -96,7 +96,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _matches(pattern: str, root: Path) -> list[str]:
-    """A deep pattern stands for the folder in which its search begins."""
+    """The paths that a glob names. One that spans folders gives the folder where it begins."""
     if "/" not in pattern and not pattern.startswith("*."):  # more likely arithmetic
         return []
     parts = Path(pattern).parts

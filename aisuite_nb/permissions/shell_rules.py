@@ -97,7 +97,7 @@ def destructive(script: Script) -> str | None:
 
 
 def excerpt(command: Command) -> str:
-    """Its first words, less any quoted text, whose own words would be taken for options."""
+    """The command's first words, less quoted text, whose own words would be taken for options."""
     return " ".join("…" if " " in word.text else word.text[:100] for word in command[:50])
 
 

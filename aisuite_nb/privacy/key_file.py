@@ -53,7 +53,7 @@ def _ignore(file: Path) -> None:
 
 
 def _git_says(file: Path, *question: str) -> bool | None:
-    """None where there is no repository, or no git."""
+    """Git's yes or no to a question about `file`. None without a repository, or without git."""
     git = shutil.which("git")
     if not git or not any((folder / ".git").exists() for folder in file.parents):
         return None

@@ -212,6 +212,6 @@ def digest(*values: Any) -> str:
 
 
 def printed_digest(text: str) -> str:
-    """Of what code printed, for a fact whose text the file need not hold."""
+    """A digest of what code printed, for a fact whose text the file need not hold."""
     output = _portable({"role": "tool", "output": text})["output"]
     return digest(printed_without_noise(output))

@@ -63,7 +63,7 @@ def dtype(name: str) -> str:
 
 @functools.lru_cache(maxsize=256)  # each request repeats the results of the one before
 def printed_without_noise(text: str) -> str:
-    """For what code printed or returned."""
+    """What code printed or returned, less what changes from run to run."""
     text = unicodedata.normalize("NFC", text)  # macOS spells accents in file names another way
     if "dtype" in text:
         text = _DTYPE_COLUMN.sub(lambda column: f" {dtype(column[1])}", text)
@@ -74,7 +74,7 @@ def printed_without_noise(text: str) -> str:
 
 @functools.lru_cache(maxsize=256)
 def described_without_noise(text: str) -> str:
-    """For our description of attached values. The values themselves are never noise."""
+    """Our description of attached values, less its noise. The values themselves are never noise."""
 
     def our_words(words: str) -> str:
         words = re.sub(*_ADDRESS, words)

@@ -120,7 +120,7 @@ def _from_version_1(entry: Entry, earlier: list[Entry]) -> Entry | None:
 
 
 def _tool_name(earlier: list[Entry]) -> str:
-    """Of the call that the next result answers."""
+    """The name of the tool whose call the next result answers."""
     for answered, entry in enumerate(reversed(earlier)):
         if entry.get("role") != "tool":
             return "".join(entry.get("calls", [])[answered : answered + 1]).partition(" ")[0]

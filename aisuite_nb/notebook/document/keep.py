@@ -90,7 +90,7 @@ def code_that_ran(turn: Sequence[Message]) -> list[str]:
 
 
 def failed_cells(document: Document, prompt: Cell) -> list[Cell]:
-    """Those that the reply added and never got to work."""
+    """The cells that the reply added and never got to work."""
     return [c for c in document.cells if c.added_by(prompt.id) and c.as_added and c.failed]
 
 

@@ -16,7 +16,7 @@ class _Look:
 
 
 class DocumentState:
-    """One for each kernel, which several notebooks may share."""
+    """What the kernel knows of its notebooks, of which there may be several."""
 
     def __init__(self, shell: Any, folder: Path) -> None:
         self.shell, self._folder = shell, folder
@@ -28,7 +28,7 @@ class DocumentState:
         self._look: _Look | None = None
 
     def look_again(self) -> None:
-        """Each magic begins with this. The page is asked only if the magic needs it."""
+        """Forget the cells last read, as each magic begins. The page is asked only on demand."""
         self._look = None
 
     @property

@@ -65,7 +65,10 @@ def _as_current(kernel: Any, identities: list[bytes], request: dict[str, Any]) -
 
 
 def _complete(handling: Awaitable[None]) -> None:
-    """Only a cell with a top-level `await` waits for anything, and then the loop must nest."""
+    """Drive the kernel's handler to its end.
+
+    Only a cell with a top-level `await` waits for anything, and then the event loop must nest.
+    """
     for future in handling.__await__():
         import nest_asyncio2
 

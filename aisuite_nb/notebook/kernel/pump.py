@@ -64,7 +64,7 @@ class ShellSocket:
 
     @classmethod
     def take(cls) -> "ShellSocket | None":
-        """None where the kernel is not built as we expect."""
+        """Take the shell socket from the kernel. None if the kernel is not built as we expect."""
         kernel = current_kernel()
         return cls(kernel) if has_private_parts(kernel) else None
 

@@ -12,8 +12,11 @@ class Listener(Protocol):
 
 
 class OutputTaps:
-    """A tap is never taken off, because IPython 9 wraps the same methods and puts back what it
-    found, in an order that does not nest with cell events. With no listener it does nothing."""
+    """Wrappers on the shell's output methods, which tell a listener what a cell shows.
+
+    A tap is never taken off, because IPython 9 wraps the same methods and puts back what it found,
+    in an order that does not nest with cell events. With no listener it does nothing.
+    """
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell

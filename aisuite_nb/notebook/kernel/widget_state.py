@@ -12,5 +12,5 @@ def css_classes(names: list[str]) -> dict[str, Any]:
 
 
 def is_on_page(widget: Any) -> bool:
-    """For a widget that was made with COUNT_VIEWS."""
+    """Whether the page shows a widget that was made with COUNT_VIEWS."""
     return bool(widget._view_count)

@@ -52,7 +52,8 @@ def chat_config(session: Session, args: MagicArgs) -> None:
 
 
 def _replaced(settings: Settings, given: Flags) -> Iterator[str]:
-    """Unlike a limit, `--allow` replaces its earlier rules."""
+    """A warning for the rules that a new `--allow` replaces, since limits add up and it does
+    not."""
     kept = [*given.allow, *settings.site.flags.allow]
     lost = [rule for rule in settings.defaults.allow if rule not in kept]
     if given.allow and lost and not (given.reset or given.unset):

@@ -131,7 +131,7 @@ def _with_other_replies(session: Session, turns: list[Turn]) -> list[Turn]:
 
 
 def _keep_without_page(session: Session, *, everything: bool) -> None:
-    """One new cell is all that a kernel can ask of any front end."""
+    """Keep a reply as one new cell, which is all that a kernel can ask of any front end."""
     thread = session.threads.resolve(None, session.settings.defaults.thread, one_off=True)
     turns = thread.turns
     turns = _with_other_replies(session, turns) if everything else turns[-1:]

@@ -164,7 +164,7 @@ class CellLog:
             self._drop_old_pictures()
 
     def _drop_old_pictures(self) -> None:
-        """Only the last few could ever be sent."""
+        """Free all but the last few pictures, since no more could ever be sent."""
         bundles = (each for cell in self._cells for each in cell.shown if isinstance(each, dict))
         drawn = [bundle for bundle in bundles if not bundle.keys().isdisjoint(IMAGE_TYPES)]
         for bundle in drawn[:-MAX_IMAGES]:

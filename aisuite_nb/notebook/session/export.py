@@ -102,7 +102,7 @@ def _seal(body: bytes) -> bytes:
 
 
 def _checksum(data: bytes) -> int:
-    """The same after git has changed the line ends."""
+    """A checksum that ignores line ends, which git may change."""
     return zlib.crc32(b"\n".join(data.splitlines()))
 
 

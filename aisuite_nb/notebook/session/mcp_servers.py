@@ -21,7 +21,7 @@ from ..ui.views import Renderable
 
 
 class MCPServers:
-    """Each runs from its first use until its entry changes."""
+    """The kernel's MCP servers. Each runs from its first use until its entry changes."""
 
     def __init__(self, folder: Path, client: Callable[[], Router]) -> None:
         self._folder, self._client = folder, client
@@ -51,7 +51,7 @@ class MCPServers:
         return [client for _, client in now]
 
     def start(self, clients: Sequence[MCPClient]) -> list[MCPClient]:
-        """Those that run, started side by side. It is an error only if none does."""
+        """Start the servers side by side, and return those that run. Raises only if none does."""
         waiting = [client for client in clients if not client._connection.is_open]
         started: list[str] = []
         failed: dict[MCPClient, Exception] = {}

@@ -71,7 +71,10 @@ class Settings:
         self.client.configure({name: self._config(name) for name in names})
 
     def site_endpoint(self, provider: str) -> dict[str, str]:
-        """Empty once the user points the provider elsewhere, where the site's key must not go."""
+        """The site's settings for `provider`.
+
+        Empty once the user points the provider elsewhere, where the site's key must not go.
+        """
         site = self.site.providers.get(provider, {})
         url = self.providers.get(provider, {}).get("base_url")
         moved = provider in self.client_configs or url not in (None, site.get("base_url"))

@@ -166,8 +166,11 @@ class ThreadRegistry:
         return file.as_posix() if file else None
 
     def _name_here(self, name: str) -> str:
-        """A copy of a notebook has the original's cells, and would replace its turns. So it gets
-        a copy of the thread too."""
+        """The name that a thread has in this notebook.
+
+        A copy of a notebook has the original's cells, and would replace its turns. So it gets a
+        copy of the thread too.
+        """
         if name in self._redirected:
             return self._redirected[name]
         file = self._document.file
@@ -266,7 +269,8 @@ class ThreadRegistry:
         self.open(name).joined = True
 
     def delete(self, name: str | None) -> str | None:
-        """Gives the name of the thread that went: in a copy of a notebook, that is its own."""
+        """Delete a thread and return its name. In a copy of a notebook, that is the copy's
+        thread."""
         self.require(name)
         gone: NotebookThread | None
         if name is None:

@@ -111,7 +111,7 @@ def evaluate(
 
 
 def require_libraries() -> None:
-    """Before any answer is paid for."""
+    """Raise if a study's libraries are missing, before any answer is paid for."""
     needed = ("scipy", "pandas", "matplotlib")
     if missing := [name for name in needed if not importlib.util.find_spec(name)]:
         raise SetupError(

@@ -23,7 +23,10 @@ _BUTTONS: dict[str, dict[str, str]] = {
 
 
 class Labeller:
-    """It shows neither the arm nor the judge's verdict, which would sway the marks."""
+    """The widget in which a person marks answers right or wrong.
+
+    It shows neither the arm nor the judge's verdict, which would sway them.
+    """
 
     def __init__(self, results: Results, n: int, scorer: str | None) -> None:
         if not (isinstance(n, int) and n >= 1):

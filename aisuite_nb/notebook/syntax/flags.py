@@ -102,7 +102,7 @@ def _budget(text: str) -> str:
 
 
 def budget_of(text: str) -> "Budget":
-    """Of `--budget` or `--cap`, which may have added up to `20k and $0.50`."""
+    """The Budget for a `--budget` or `--cap`, which may have added up to `20k and $0.50`."""
     from ...agents.budget import Budget
 
     amounts = [Budget._parse(amount) for amount in text.split(" and ")]
@@ -117,7 +117,10 @@ def _columns(text: str) -> str:
 
 
 def _split_columns(text: str) -> list[str]:
-    """A name that has a comma is still hidden, since each part hides the columns that hold it."""
+    """The names in a list for `--hide`.
+
+    A name that has a comma is still hidden, since each part hides the columns that hold it.
+    """
     return [name.strip() for name in re.split("[,;，；、]", text) if name.strip()]
 
 
@@ -130,7 +133,7 @@ def _stricter_mode(earlier: str, later: str) -> str:
 
 
 def _in_each_unit(earlier: str, later: str) -> str:
-    """A new amount is how one raises a budget, but dollars say nothing of tokens."""
+    """Merge two budgets: a later amount replaces an earlier one only if it is in the same unit."""
     amounts = f"{earlier} and {later}".split(" and ")
     return " and ".join({amount.startswith("$"): amount for amount in amounts}.values())
 

@@ -74,7 +74,7 @@ def _lacks_prompt(magic: re.Match[str]) -> bool:
 
 
 def _fail(message: str) -> NoReturn:
-    """Otherwise Python would read the prompt, and blame its syntax."""
+    """Fail the cell with our message, or Python would read the prompt and blame its syntax."""
     try:
         raise UsageError(message)
     except UsageError as error:

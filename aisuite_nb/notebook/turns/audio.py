@@ -64,7 +64,7 @@ def _hears(client: "Router", model: str) -> bool:
 
 
 def _default_transcriber(model: str, path: Path) -> str:
-    """The sound stays on this machine if it can, and else goes only where the prompt goes."""
+    """Choose a transcriber: a local one if possible, or else the provider that gets the prompt."""
     from ...providers import registry
     from ...providers.speech import whisper
 

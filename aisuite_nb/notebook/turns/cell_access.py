@@ -134,7 +134,7 @@ def _failed_cell(session: Session) -> Cell | None:
 
 
 def _attach_above(access: CellAccess, document: Document, policy: Policy, room: int) -> bool:
-    """Gives whether the cells had to be cut to fit."""
+    """Attach the cells above the prompt. Returns whether they had to be cut to fit."""
     shown = [cell for cell in document.above if not cell.hidden]
     found = outline(document, shown, policy, room)
     access.seen |= {(document.name, cell.id): cell.source for cell in found.whole}

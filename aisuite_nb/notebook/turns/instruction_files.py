@@ -130,7 +130,7 @@ def _find(folder: Path, name: str) -> Path | None:
 
 
 def _read(path: Path, within: Path) -> Decoded:
-    """Raises ValueError, which names the way round."""
+    """Read an instruction file. Raises ValueError, whose message says what to do instead."""
     fix = "or leave such files out with --no-agents-md"
     real = path.resolve()
     # A cloned repository could otherwise have any file of the user's sent to a model.

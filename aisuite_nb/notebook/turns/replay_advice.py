@@ -11,8 +11,11 @@ from ..session.turns import count_turns
 
 
 class ReplayMissAdvice(MiddlewareBase):
-    """With no page, a turn that ran too early stays before those of the cells above it. So to run
-    the cells in order, as a miss advises, does not help until the thread is emptied."""
+    """Adds to a replay's miss that the thread must be emptied first, where that is so.
+
+    With no page, a turn that ran too early stays before those of the cells above it, so running the
+    cells in order does not help by itself.
+    """
 
     def __init__(self, thread: str | None) -> None:
         self._command = "%chat_threads delete" + (f" {shlex.quote(thread)}" if thread else "")

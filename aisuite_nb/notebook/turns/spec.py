@@ -51,7 +51,8 @@ class TurnSpec:
 
     @property
     def word_after_hide(self) -> str:
-        """In `--hide pay ssn`, the second name has become the prompt's first word."""
+        """The prompt's first word if `--hide` is given: in `--hide pay ssn` it was meant as a
+        column."""
         word = re.match(r"[\w-]+", self.args.text) if self.args.explicit.hide else None
         return word[0] if word else ""
 

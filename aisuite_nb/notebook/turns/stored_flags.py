@@ -20,7 +20,7 @@ def remember_flags(args: MagicArgs) -> dict[str, Any]:
 
 
 def within_limits(flags: Flags, stored: Any) -> Flags:
-    """What a reply began by holding back stays so, though a restart has lost `%chat_config`."""
+    """`flags` under the limits that the reply began with, which a restart would otherwise lose."""
     limits = stored.get("limits") if isinstance(stored, dict) else None
     if not isinstance(limits, dict):
         return flags

@@ -108,7 +108,7 @@ def _flat(tools: Iterable[Any]) -> Iterator[Any]:
 
 
 def tool_names(tools: Iterable[Any]) -> Iterator[str | None]:
-    """Sub-agents' tools too. None stands for those of a server that has yet to be started."""
+    """The tools' names, sub-agents' included. None stands for a server that has yet to start."""
     for tool in walk_tools(list(tools)):
         if isinstance(tool, Agent):
             yield legal_name(tool.name)
@@ -121,7 +121,10 @@ def tool_names(tools: Iterable[Any]) -> Iterator[str | None]:
 
 
 def permissions(args: MagicArgs, tools: list[Any], folder: Path) -> PermissionEngine:
-    """A misspelt rule would forbid nothing, so one on the line must name a tool that is there."""
+    """The permissions that the flags ask for.
+
+    A rule on the line must name a tool that is there, since a misspelt one would forbid nothing.
+    """
     if given := _rules(args.explicit):
         names = list(dict.fromkeys(tool_names(tools)))
         known = [name for name in names if name]
@@ -154,7 +157,7 @@ class _EveryPolicy:
 
 
 def tool_policy(args: MagicArgs) -> ToolPolicy | None:
-    """Of several, each must allow a call."""
+    """The policy of `--policy`. If there are several, each must allow a call."""
     policies = []
     for name in args.flags.policy:
         policy = args.find("policy", name)

@@ -89,7 +89,7 @@ def _plan_form(resume: str) -> tuple[Form, Field]:
 async def _edit(
     ask: Ask, name: str, arguments: Arguments, check: Callable[[Arguments], None]
 ) -> Arguments | None:
-    """None if the person goes back."""
+    """Let the person edit a call's arguments. None if they cancel."""
     fields = {key: _argument_field(key, value) for key, value in arguments.items()}
     send = Action("Approve with changes", "y", list(fields.values()), primary=True)
     form = Form(f"Edit the call to {name}", [send, Action("Cancel", "c")])

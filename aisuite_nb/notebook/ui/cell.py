@@ -48,8 +48,11 @@ _current: ContextVar["LiveCell"] = ContextVar("cell")
 
 
 class LiveCell:
-    """For one `run`. What it shows is changed and drawn on the background loop, and so keeps
-    moving while a tool holds the main thread."""
+    """The running cell's live display, for one `run`.
+
+    It is changed and drawn on the background loop, and so keeps moving while a tool holds the main
+    thread.
+    """
 
     def __init__(self, *renderables: Renderable) -> None:
         self.stopped = False

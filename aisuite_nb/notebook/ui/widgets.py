@@ -230,7 +230,7 @@ def _one_or_the_other(radio: Any, box: Any) -> None:
 
 
 def _on_enter(box: Any, submit: Callable[[], None]) -> None:
-    """A browser reports Enter first, and the text that it commits just afterwards."""
+    """Call `submit` on Enter, which a browser reports just before the text that it commits."""
     pressed = [-1.0]
 
     def on_key(*_: object) -> None:

@@ -36,7 +36,7 @@ def _differs(snapshot: Snapshot) -> bool:
 
 
 def _take(value: Any, room: int) -> Snapshot | None:
-    """None for what we cannot look into."""
+    """A snapshot of `value`, or None if we cannot look into it."""
     if not (kind := snapshot_type(value)):
         return None
     try:

@@ -100,7 +100,7 @@ class UndoHistory:
 
 
 def _results(messages: Sequence[Message]) -> Iterator[Message]:
-    """Of the calls that ran, also in sub-agents."""
+    """The results of the calls that ran, also in sub-agents."""
     for result in tool_results(messages):
         meta = meta_of(result)
         refused = meta.get("state") == "error" and "by" not in meta

@@ -22,7 +22,7 @@ _OUTSIDE = "Any other file, database or library state that the code changed stay
 
 @dataclass(eq=False)
 class _Change:
-    """Of a file or a cell. `Undo.add` explains the fields."""
+    """A change to a file or a cell. `Undo.add` explains the fields."""
 
     label: str
     restore: Callable[[bool], None]

@@ -56,7 +56,10 @@ class Watch:
 
 
 class ChangedVariables:
-    """They are put back together, since they may share objects and be views of one another."""
+    """The variables that a turn changed.
+
+    They are put back together, since they may share objects and be views of one another.
+    """
 
     def __init__(self, account: Account) -> None:
         self._account = account
@@ -192,7 +195,10 @@ class ChangedVariables:
             variable.changed_meanwhile |= variable.changed_since(shell.user_ns.get(name, _ABSENT))
 
     def restore(self, shell: Any, *, force: bool) -> tuple[dict[str, bool], dict[str, str]]:
-        """Gives those that were put back, with whether each was new, and why others were left."""
+        """Put the variables back.
+
+        Returns those restored, each with whether it was new, and the reason for each that was left.
+        """
         done, left = {}, {}
         for name, variable in () if force else self._changed.items():
             if variable.after_copy is None:
