@@ -139,7 +139,7 @@ def nearest(word: str, names: Iterable[str], limit: int = 1, cutoff: float = 0.6
     return [by_folded[name] for name in dict.fromkeys(swapped + close)][:limit]
 
 
-def did_you_mean(word: str, names: Iterable[str], limit: int = 1, cutoff: float = 0.6) -> str:
+def did_you_mean(word: str, names: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to add to an error, with its leading space, or nothing if no name is near."""
-    near = nearest(word, names, limit, cutoff)
-    return f" Did you mean {' or '.join(near)}?" if near else ""
+    near = nearest(word, names, cutoff=cutoff)
+    return f" Did you mean {near[0]}?" if near else ""

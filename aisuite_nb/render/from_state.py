@@ -37,10 +37,9 @@ def transcript_of(
     status: Status | None = None,
     steps: Sequence[RunStep] = (),
     price: Price | None = None,
-    thread: str | None = None,
 ) -> Transcript:
     """Messages with their prompts. `status` and `steps` are the last reply's, where known."""
-    transcript = Transcript(price=price, thread=thread)
+    transcript = Transcript(price=price)
     for turn in _turns(messages):
         for index in turn:
             _add(transcript, messages[index])
