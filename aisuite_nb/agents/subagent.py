@@ -239,7 +239,7 @@ def _checkpoint(state: RunState) -> dict[str, Any]:
 
 
 def _inherit_context_config(agent: Agent, caller: Agent) -> Agent:
-    """An agent with no ContextConfig takes its caller's, but for another model's window."""
+    """Give an agent without a ContextConfig its caller's, less the window if the models differ."""
     config = caller.context_config
     if agent.context_config or not config:
         return agent

@@ -33,8 +33,8 @@ class CellEditor:
     ) -> None:
         """Find where the turn's cells go, and which cells of an earlier run they replace.
 
-        Cells that `turns_in_thread` added stay, and new ones go below them. So does any cell stay
-        that the user has moved above the prompt.
+        Cells that `turns_in_thread` added stay, and new ones go below them. A cell that the user
+        has moved above the prompt stays too.
         """
         self.prompt = prompt if prompt in document.positions else self.page.cell
         self._turn, self._last, self._used_ids = turn, self.prompt, set(document.positions)

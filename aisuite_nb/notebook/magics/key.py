@@ -60,7 +60,7 @@ def _receivers(session: Session, name: str) -> list[str]:
 
 
 def _variable(session: Session, word: str) -> str:
-    """The word is never quoted back, since it may be a key."""
+    """The variable that `word` or its provider names. No error quotes it: it may be a key."""
     if re.fullmatch(r"[A-Z]+(_[A-Z\d]+)+", word):
         return word
     provider = (word or session.settings.default_model()[0]).partition(":")[0].lower()

@@ -11,7 +11,7 @@ from ..session.turns import count_turns
 
 
 class ReplayMissAdvice(MiddlewareBase):
-    """Adds to a replay's miss that the thread must be emptied first, where that is so.
+    """Adds to a replay's miss, if the thread has earlier turns, how to discard them.
 
     With no page, a turn that ran too early stays before those of the cells above it, so running the
     cells in order does not help by itself.
