@@ -156,11 +156,14 @@ def redact_so_far(text: str, also: Iterable[str] = ()) -> tuple[str, str]:
         if 0 <= at < cut:
             cut = patterns.unfinished_from(text[:at])
     # A secret that is parted from its name would no longer be seen as one.
-    for found in sorted(patterns.find_secrets(text), key=lambda found: -found.since):
+    all_found = patterns.find_secrets(text)
+    for found in sorted(all_found, key=lambda found: -found.since):
         if found.since < cut < found.until:
             cut = found.since
     ready = _without_parts(text[:cut], secrets)
-    return _without(ready, patterns.find_secrets(ready)), text[cut:]
+    if ready != text:
+        all_found = patterns.find_secrets(ready)
+    return _without(ready, all_found), text[cut:]
 
 
 def stands_for_secret(text: str) -> bool:
