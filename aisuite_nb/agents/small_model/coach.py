@@ -1,4 +1,4 @@
-"""The middleware that adds tips and advice to a small model's request, and narrows its choice.
+"""The middleware that adds advice to a small model's request, and narrows its choice.
 
 But for a fresh start, each request begins as the one before it did, so that a server reads only
 what is new. Small changes to the words move the results a lot, and worked examples made them
@@ -15,7 +15,6 @@ from ...core.messages import (
     VARIABLES_HINT,
     ColumnSample,
     Message,
-    as_typed,
     is_prompt,
     meta_of,
     parts_of,
@@ -24,7 +23,8 @@ from ...core.messages import (
 )
 from ...providers.capabilities import is_small, is_told_values
 from ..middleware import Handler, Kwargs, MiddlewareBase
-from . import advice, tips
+from . import advice
+from .columns import describe_samples
 
 ToolSchema = dict[str, Any]
 
@@ -35,7 +35,7 @@ AFTER_VARIABLES = (
 
 
 class SmallModelCoach(MiddlewareBase):
-    """Adds tips and advice to a small model's requests.
+    """Adds advice to a small model's requests.
 
     It is the innermost middleware of every run, so no thread, recording or trace holds its words.
     """
@@ -93,8 +93,7 @@ def _coached(messages: list[Message], tools: Sequence[ToolSchema]) -> list[Messa
             samples = meta_of(message).get("columns", {})
             new = {column: each for column, each in samples.items() if told.get(column) != each}
             told |= new
-            after = tips.on_prompt(as_typed(message), samples)
-            message = _between(tips.on_columns(new), message, after)
+            message = _between(describe_samples(new), message, "")
         coached.append(message)
     return coached
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from aisuite_nb.agents.small_model import tips
+from aisuite_nb.agents.small_model.columns import describe_samples
 from aisuite_nb.data.samples import sample_columns
 from aisuite_nb.privacy.policy import Policy
 from tests.support.local_prompts import attempt, encode
@@ -43,19 +43,5 @@ def test_without_python_nothing_is_added():
 )
 def test_the_code_that_it_is_given_converts_the_column(texts, numbers):
     frame = pd.DataFrame({"it's {x}": texts})
-    code = tips.on_columns(sample_columns("t", frame, "", Policy())).partition("use ")[2]
+    code = describe_samples(sample_columns("t", frame, "", Policy())).partition("use ")[2]
     assert eval(code, {"pd": pd, "t": frame}).fillna(-1).tolist() == numbers
-
-
-@pytest.mark.parametrize(
-    ("prompt", "words"),
-    [
-        ("Count the Outliers.", "df[~is_outlier]"),
-        ("Impute the missing ages.", "fillna"),
-        ("Run an ANOVA.", "f_oneway"),
-        ("Ignore nulls.", "subset="),
-    ],
-)
-def test_a_tip_follows_the_prompt_that_it_fits(prompt, words):
-    assert words in sent([asks(prompt)])[0].partition(prompt)[2]
-    assert words not in sent([asks("Plot the tax.")])[0]
