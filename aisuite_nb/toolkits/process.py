@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import IO
 
 from ..core.text import HeadAndTail
-from ..privacy.boundary import AdmittedStream
+from ..privacy.boundary import AdmittedStream, admit
 from ..privacy.policy import Policy
 from ..tools.context import current_call
 
 _GRACE_SECONDS = 0.5
+_LONGEST_SECRET = 20_000  # characters; a private key has a few thousand
 
 
 class Output(HeadAndTail):
@@ -44,15 +45,29 @@ class Output(HeadAndTail):
 
     def drain(self, pipe: IO[bytes], errors: str, privacy: Policy | None) -> None:
         """With a policy, secrets go before the middle is dropped, which may cut one in two."""
-        decoder = codecs.getincrementaldecoder("utf-8")(errors)
-        stream = AdmittedStream(privacy) if privacy else None
         with pipe:
-            while data := pipe.read(65536):
-                text = decoder.decode(data)
-                self.add(stream.add(text) if stream else text)
-        if stream:
-            self.add(stream.flush())
-        self.add(decoder.decode(b"", final=True))
+            pieces = codecs.iterdecode(iter(lambda: pipe.read(65536), b""), "utf-8", errors)
+            if privacy:
+                self._add_admitted(pieces, privacy)
+            for text in pieces:
+                self.add(text)
+
+    def _add_admitted(self, pieces: Iterator[str], privacy: Policy) -> None:
+        """The search for secrets is slow, so the middle of a long output is only counted."""
+        stream = AdmittedStream(privacy)
+        for text in pieces:
+            self.add(stream.add(text))
+            if self.truncated:
+                break
+        end = HeadAndTail(0, self._limit + _LONGEST_SECRET)
+        for text in pieces:
+            end.add(text)
+        if not end.missing:
+            self.add(stream.add(end.tail) + stream.flush())
+            return
+        admitted = admit(end.tail, privacy)  # it may begin with half a secret
+        self.size += len(stream.held) + end.missing + len(admitted[:_LONGEST_SECRET])
+        self.add(admitted[_LONGEST_SECRET:])
 
 
 @dataclass

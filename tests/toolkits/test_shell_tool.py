@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -148,6 +149,16 @@ def test_output_is_capped_in_memory_and_on_show():
     tracemalloc.stop()
     assert output.startswith("first\n") and output.endswith("last\n") and "left out" in output
     assert len(output) < 150 and len("".join(shown)) < 150 and peak < 3_000_000
+
+
+@pytest.mark.parametrize("middle", [0, 70_000, 500_000])
+def test_no_part_of_a_key_is_left_at_either_cut(middle):
+    key = "sk-proj-" + "Qz7" * 16
+    run = anything(max_output_chars=100)
+    output = run(f"printf '%30s{key}\\n'; yes | head -c {middle}; printf '\\n{key}%30s'")["stdout"]
+    assert output.count("[redacted]") == 2 and "Qz7" not in output
+    left_out = re.search(r"\[([\d,]+) characters left out", output)
+    assert not middle or int(left_out[1].replace(",", "")) == 82 + middle - 100
 
 
 def test_a_command_does_not_outlive_a_killed_process():
