@@ -103,6 +103,7 @@ class Replay(MiddlewareBase):
                             yield piece
                     return
                 except SetupError as error:
+                    recorded = recorded or _in_turn(match.replies, repeat)
                     if not (recorded or self.strict or self._models()):
                         raise
                     if not (recorded or self.strict):
@@ -142,7 +143,7 @@ class Replay(MiddlewareBase):
         # A repeat beyond those recorded gets a recorded reply again, since a user who only replays
         # may have no key. A request that this run has already asked live is asked again.
         if replies and (self.strict or key not in self._asked_live):
-            return replies[sorted(replies)[repeat % len(replies)]]
+            return _in_turn(replies, repeat)
         self._asked_live.add(key)
         return None
 
@@ -180,6 +181,11 @@ class Replay(MiddlewareBase):
         return NotRecordedError(
             f"{self._miss(match)}\nTo ask something new, you need a live model. {cause}"
         )
+
+
+def _in_turn(replies: dict[int, Response], repeat: int) -> Response | None:
+    """After the last recorded reply comes the first again."""
+    return replies[sorted(replies)[repeat % len(replies)]] if replies else None
 
 
 def _substance(response: Response) -> tuple[Any, ...]:

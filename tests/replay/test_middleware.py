@@ -194,6 +194,11 @@ def test_repeated_requests_keep_their_own_replies_in_order(ask):
     assert [str(ask("Roll", replay=replay)) for _ in range(4)] == list("3513")
 
 
+def test_what_was_just_recorded_replays_once_its_model_is_gone(ask):
+    replay = ai.Replay("lesson.jsonl")
+    assert [str(ask("Roll", lines, replay=replay)) for lines in ("3", "")] == ["3", "3"]
+
+
 def test_a_cell_that_runs_again_gets_the_same_replies(ask):
     replay = ai.Replay("lesson.jsonl")
     for cell, lines, expected in [(1, "3", "3"), (2, "5", "5"), (1, "", "3"), (2, "", "5")]:
