@@ -32,6 +32,11 @@ _LIGHT_TABLE = 60_000  # characters of HTML
 _PLACEHOLDER = re.compile(r"|<[\w.<>]+( object)?( at 0x\w+)?>|alt\.\w+\(\.\.\.\)")
 # Where altair's HTML hands the chart's JSON to the script that draws it.
 _VEGA_SPEC = re.compile(r'\}\)\((?=\{")')
+# How pandas and polars state a frame's size.
+_SIZE = re.compile(r"<p>(\d+) rows ×|<small>shape: \(([\d_]+),")
+# The rows of `describe()`, and the usual ones of `agg`.
+_STATISTICS = {"count", "mean", "std", "min", "25%", "50%", "75%", "max", "unique", "top", "freq"}
+_STATISTICS |= {"sum", "median", "var", "nunique"}
 
 
 @dataclass(frozen=True)
@@ -190,8 +195,31 @@ def _table_text(html: str, policy: Policy, source: str) -> str | None:
     # Code that names a hidden column may have given its values another name.
     if hidden.keys_in(re.findall(r"\w[\w -]*", source)) - hidden.keys_in(header):
         return None
+    rows, more_rows = _before_the_cut(body, stub, html)
+    if more_rows is None:
+        return None
+    notes = ["A table."]
+    if hidden and stub == 1 and not header[0]:  # an index with no name may be a hidden column
+        if {row[0] for row in rows} <= {*header, *_STATISTICS}:
+            header[0] = "row"
+        else:
+            header, rows = header[1:], [row[1:] for row in rows]
+            notes.append("Its index has no name, and is left out.")
     try:
-        lines, _ = table_lines([header, *body], 0, policy.limits(), MAX_CHARACTERS // 4)
+        lines, _ = table_lines(
+            [header, *rows], 0, policy.limits(), MAX_CHARACTERS // 4, more_rows=more_rows
+        )
     except ValueError:
         return None
-    return "\n".join(["A table, of which the notebook may show only some rows.", *lines])
+    return "\n".join([" ".join(notes), *lines])
+
+
+def _before_the_cut(
+    body: list[list[str]], stub: int, html: str
+) -> tuple[list[list[str]], int | None]:
+    """The rows above a long frame's row of dots, and how many follow. None if it does not say."""
+    for at, row in enumerate(body):
+        if row[stub:] and set(row[stub:]) <= {"...", "…"}:
+            size = _SIZE.search(html)
+            return body[:at], size and int(re.sub(r"\D", "", size[1] or size[2])) - at
+    return body, 0

@@ -114,12 +114,13 @@ def table_lines(
     limits: AttachmentLimits,
     room: int,
     doubted: Iterable[int] = (),
+    more_rows: int = 0,
 ) -> tuple[list[str], bool]:
     """A table whose header is `rows[start]`, with as many rows as `limits` and `room` allow, and
     whether those are all that may be shown.
 
-    `doubted` are rows of its body whose cells may be out of place. Raises ValueError if something
-    must stay out and the header is unclear.
+    `doubted` are rows of its body whose cells may be out of place, and `more_rows` follow those
+    given. Raises ValueError if something must stay out and the header is unclear.
     """
     header, body, hidden = (
         [stripped(cell) for cell in rows[start]],
@@ -155,7 +156,7 @@ def table_lines(
     kept = itertools.islice((row for at, row in enumerate(body) if at not in out.rows), limits.rows)
     if hidden:
         kept = ([cell_text(row[at], limits, room) for at in shown if at < len(row)] for row in kept)
-    total = len(body) - len(out.rows)
+    total = len(body) + more_rows - len(out.rows)
     first = first_rows([header[at] for at in shown], kept, total, room)
     return [*lines, *out.note(), str(first)], first.is_whole
 

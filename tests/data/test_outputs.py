@@ -72,6 +72,21 @@ def test_rows_limits_tables_and_text():
     assert "pay" in seen(STAFF, rows=0, hide=())
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(("rows", "shown"), [(2, 2), (20, 5), (None, 5)])
+def test_a_long_frame_has_its_true_count(library, rows, shown):
+    frame = library.DataFrame({"n": range(1274), "ssn": ["MARKER"] * 1274})
+    assert f"First {shown} of 1,274 rows:" in seen(frame, rows=rows)
+
+
+def test_an_index_with_no_name_is_shown_only_if_it_names_statistics_or_columns():
+    assert "\nmean,56.5" in seen(STAFF.describe())
+    assert "\npay,1.0" in seen(STAFF[["pay"]].corr())
+    text = seen(STAFF.set_index("ssn").rename_axis(None))
+    assert "Ann,52" in text and "index has no name" in text
+    assert "MARKER" not in text and "Hidden by the user" not in text
+
+
 def saved(value):
     """The bundle that a notebook's file would hold."""
     return json.loads(json.dumps(DisplayFormatter().format(value)[0]))
