@@ -8,7 +8,15 @@ from itertools import takewhile
 from typing import Any
 
 from ..core.ids import now
-from ..core.messages import READ_RESULT, Message, answer_text, as_typed, is_prompt, parts_of
+from ..core.messages import (
+    READ_RESULT,
+    Message,
+    answer_text,
+    as_typed,
+    is_prompt,
+    meta_of,
+    parts_of,
+)
 from ..core.state import RunStep, shortfall_of
 from ..errors import AisuiteError, ContextOverflowError
 from ..events import (
@@ -205,9 +213,11 @@ async def call_model(reply: RunContext) -> None:
 
 
 def _is_empty(earlier: list[Message], answer: Message) -> bool:
-    """Whether a turn that ends with `answer` has no text, no media and no use of a tool."""
+    """Whether a turn that ends with `answer` has no text, no media and no work to show: it used
+    no tool, or its last call failed."""
     turn = [answer, *takewhile(lambda message: not is_prompt(message), reversed(earlier))]
-    if any(message.get("tool_calls") for message in turn):
+    last_result = next((message for message in turn if message["role"] == "tool"), None)
+    if answer.get("tool_calls") or (last_result and meta_of(last_result).get("state") != "error"):
         return False
     has_media = any(part.get("type") != "text" for part in parts_of(answer))
     return not (has_media or answer_text(turn[::-1]).strip())

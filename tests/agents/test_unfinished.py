@@ -138,6 +138,11 @@ def test_a_reply_that_used_a_tool_needs_no_words():
     assert [thread.reply_sync(text).status for text in "ab"] == ["completed", "empty"]
 
 
+def test_silence_after_a_failed_call_is_no_answer():
+    agent, _ = scripted([ai.mock.call("f"), ""], ai.tool(lambda: 1 / 0, name="f"))
+    assert ai.Thread(agent).reply_sync("go").status == "empty"
+
+
 @pytest.mark.parametrize("options", [{}, {"tools": [ai.tool(lambda: 1, name="f")], "max_turns": 2}])
 def test_the_client_gives_an_empty_answer_as_it_is(options):
     model, create = scripted(["", ""])[0].model, ai.Client().chat.completions.create
