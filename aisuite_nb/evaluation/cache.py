@@ -18,7 +18,7 @@ from ..core import jsonl
 from ..core.messages import Message, meta_of, text_of
 from ..core.text import map_strings
 from ..errors import AisuiteError
-from ..privacy.secrets import redact_keys
+from ..privacy.secrets import known_secrets
 
 # Seconds to wait for another kernel's answer, after which that kernel may have been suspended.
 PATIENCE = 600.0
@@ -71,7 +71,7 @@ class Cache:
         self.answers[key] = entry
         if not self.path:
             return
-        record = map_strings(entry.outcome.to_dict(), redact_keys)
+        record = map_strings(entry.outcome.to_dict(), known_secrets().redact_keys)
         more = {
             "too_long": entry.too_long,
             "out_of_turns": entry.out_of_turns,

@@ -109,6 +109,12 @@ class Secrets:
         text = _without_parts(self.without_values(text), self)
         return _without(text, patterns.find_secrets(text))
 
+    def redact_keys(self, text: str) -> str:
+        """As `redact`, but blind to fields' names, so that a password a model made up stays."""
+        text = _without_parts(self.without_values(text), self)
+        found = [*patterns.find_by_shape(text), *patterns.find_in_urls(text)]
+        return _without(text, sorted(found))
+
     def without_values(self, text: str) -> str:
         """`text` without those of these that stand in it whole."""
         for value in self.values:
@@ -132,13 +138,6 @@ def redact(text: str, also: Iterable[str] = ()) -> str:
     Call it before text is shortened or escaped. What is bound for a thread passes `boundary.admit`.
     """
     return known_secrets(also).redact(text)
-
-
-def redact_keys(text: str) -> str:
-    """As `redact`, but blind to fields' names, so that a password which a model made up stays."""
-    secrets = known_secrets()
-    text = _without_parts(secrets.without_values(text), secrets)
-    return _without(text, sorted([*patterns.find_by_shape(text), *patterns.find_in_urls(text)]))
 
 
 def redact_so_far(text: str, also: Iterable[str] = ()) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from ..agents.middleware import MiddlewareBase
 from ..core.messages import parts_of, text_of
 from ..core.text import map_strings
 from ..errors import SetupError
-from ..privacy.secrets import redact_keys
+from ..privacy.secrets import known_secrets
 from ..providers.base import Piece, Response, pieces_of
 from .entries import Entry, entries_of
 from .misses import explain
@@ -64,7 +64,7 @@ class Replay(MiddlewareBase):
         self.strict = strict
         # False while a cell tries a script in place of the model that is being recorded.
         self._records_scripts = True
-        self._redact = redact or redact_keys
+        self._redact = redact
         self._recording = Recording(self.path)
         self._recording.refresh()
         self._repeats = _Repeats()
@@ -83,7 +83,7 @@ class Replay(MiddlewareBase):
         model, messages = input_kwargs["current_model"], input_kwargs["messages"]
         settings = {"tool_choice": input_kwargs.get("tool_choice"), **input_kwargs["settings"]}
         entries = entries_of(model, messages, input_kwargs["tools"], settings)
-        request: list[Entry] = map_strings(entries, self._redact)
+        request: list[Entry] = self._redacted(entries)
         with self._lock:
             self._recording.refresh()
             match = find(self._recording.root, request)
@@ -120,6 +120,9 @@ class Replay(MiddlewareBase):
                 with self._lock:
                     self._repeats.give_back(key, repeat)
 
+    def _redacted(self, value: Any) -> Any:
+        return map_strings(value, self._redact or known_secrets().redact_keys)
+
     def _models(self) -> set[str]:
         """The models that the file has replies of."""
         with self._lock:
@@ -152,7 +155,7 @@ class Replay(MiddlewareBase):
     ) -> None:
         if self.strict or self._is_trial(request[0]["model"]):
             return
-        new = replace(live, message=map_strings(live.message, self._redact))
+        new = replace(live, message=self._redacted(live.message))
         if not (old and _substance(localised(old)) == _substance(new)):
             with self._lock:
                 self._recording.add(request, repeat, new)
