@@ -184,3 +184,10 @@ def test_a_number_that_no_output_holds_is_pointed_out(way):
     way.run("600 * 7 + 0.25", answer="It is 4200.25, up from 3917.5.")
     [warning] = [line for line in way.prompt.text.splitlines() if "3917.5" in line][1:]
     assert "4200.25" not in warning
+
+
+@pytest.mark.parametrize("way", IN_THE_KERNEL, indirect=True)
+def test_code_that_asks_for_typing_is_told_what_to_do(way):
+    read = way.run("input('Name?')", "import getpass; getpass.getpass()", "breakpoint()")
+    assert len(read) == 3 and all("EOFError: Nobody can type here. Ask" in text for text in read)
+    assert way.doc.kernel.run("input()", answers=["mine"]).text == "'mine'\n"

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Awaitable, Iterator
 from typing import Any
 
+from ...toolkits.code.python_tool import no_input
 from .page import Page, PageError
 from .pump import current_kernel, kernel_loop
 
@@ -48,9 +49,14 @@ def _as_current(kernel: Any, identities: list[bytes], request: dict[str, Any]) -
             (kernel, "_save_getpass"),
             (shell.displayhook, "exec_result"),
             (shell, "ask_exit"),
+            (kernel, "raw_input"),
+            (kernel, "getpass"),
+            (sys, "breakpointhook"),
         ]:
             stack.callback(setattr, owner, name, getattr(owner, name))
         shell.ask_exit = sys.exit  # so that exit() ends the cell, and not the kernel
+        # For each request, the kernel puts its own two in the place of input() and getpass().
+        kernel.raw_input = kernel.getpass = sys.breakpointhook = no_input
         sys.stdout.flush()
         sys.stderr.flush()
         kernel.set_parent(identities, request, "shell")
