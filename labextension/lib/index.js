@@ -5,6 +5,7 @@ import * as questions from "./questions.js";
 import * as replyBox from "./replybox.js";
 import { serve } from "./requests.js";
 import * as running from "./running.js";
+import * as undo from "./undo.js";
 
 /**
  * @typedef {object} Host
@@ -14,7 +15,7 @@ import * as running from "./running.js";
  */
 
 /** @type {{activate: (host: Host) => Promise<import("./requests.js").Operations | void>}[]} */
-const FEATURES = [cells, running, questions, prompts, replyBox];
+const FEATURES = [cells, running, questions, prompts, replyBox, undo];
 
 /** @param {Host["load"]} load */
 export async function createPlugin(load) {

@@ -51,7 +51,7 @@ class ScriptedPage:
         self.nb, self.kernel, self.server = nb, nb.kernel, nb.server
         self._cells, self._stashed = [], {}
         self._runs = {}  # each cell's last execution, by its id
-        self._started = []
+        self._started, self._sent_together = [], []
         self.kernel.page = self
 
     def begin(self, *cells, replies=(), **sources):
@@ -95,11 +95,17 @@ class ScriptedPage:
 
     def start(self, id):
         self._started.append(self._execute(id))
+        self._sent_together = list(self._started)
 
     def finish(self):
         """Wait for all the cells that were started, and return the last one's execution."""
         started, self._started = self._started, []
         return [self.kernel.finish(each) for each in started][-1]
+
+    def abandon(self):
+        """Stop waiting for the cells that were started, since their kernel has gone."""
+        self._started.clear()
+        self._runs = {id: run for id, run in self._runs.items() if run.reply}
 
     def run(self, id, *clicks):
         self.start(id)
@@ -166,6 +172,13 @@ class ScriptedPage:
         index = self._index(id, expected, stash)
         del self._cells[index]
         return self._cells[index - 1]["id"] if index else None
+
+    def _on_runsAlone(self, **_):
+        return len(self._sent_together) == 1
+
+    def _on_mark(self, cell, mark):
+        found = self._cells[self._index(cell)]
+        found["metadata"] = found["metadata"] | {"aisuite_nb": mark}
 
     def _on_run(self, id, expected, token, **_):
         self._index(id, expected)

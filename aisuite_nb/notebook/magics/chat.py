@@ -35,6 +35,8 @@ agent = chat
 
 
 def chat_fix(session: Session, args: MagicArgs) -> Any:
+    if document := session.document.on_screen:
+        session.cells.follow_screen({c.id: c.source for c in document.cells if c.failed})
     if not session.cells.failed_source:
         # This is no error, so that Run All goes on.
         print("There is no recent error, so there is nothing to fix.")

@@ -20,6 +20,7 @@ from ..session.session import Session
 from ..session.thread_registry import NotebookThread
 from ..session.turn_order import dropped_turns
 from ..session.turns import count_turns, last_turn
+from ..session.undo_cell import UndoCell
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS
 from ..syntax.parser import MagicArgs, parse, take_word
@@ -225,10 +226,20 @@ def chat_resume(session: Session, args: MagicArgs) -> Any:
 def chat_undo(session: Session, args: MagicArgs) -> None:
     args.reject_text()
     force = args.explicit.force
+    cell = UndoCell(session.document.on_screen, session.runs.current())
     if force and (said := session.undos.restore_what_was_left(session.shell)):
+        cell.note(None)
         print(said)  # it finishes the last undo, and takes no other turn
         return
     thread = session.threads.resolve(args.explicit.thread, args.flags.thread, one_off=True)
+    if not cell.may_take(thread.last_turn):
+        # This is no error, so that Run All goes on.
+        print(
+            "Nothing was taken back, since this cell was not run for the last turn. "
+            "Run it by itself to take that back, or delete it."
+        )
+        return
+    cell.note(thread.last_turn)
     if not (turns := thread.turns):
         raise UsageError(f"There is no turn in {thread.title} to take back.")
     *earlier, last = turns

@@ -4,7 +4,7 @@ import base64
 import re
 import traceback
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +73,15 @@ class _Cell:
         ]
 
 
+@dataclass(frozen=True)
+class _Failure:
+    id: str | None
+    source: str
+    error: str
+    # Without the exception's message.
+    bare_error: str
+
+
 class CellLog:
     """Watches the shell until `close`. Of earlier cells it knows only the source."""
 
@@ -85,8 +94,8 @@ class CellLog:
         self.finished: deque[tuple[str, str]] = deque(maxlen=MAX_FINISHED)
         self._depth = 0
         self._taps = OutputTaps(shell)
-        self._error: tuple[str, str, str] | None = None
-        self._failed_id: str | None = None
+        self._failures: deque[_Failure] = deque(maxlen=MAX_CELLS)
+        self._unfixed: _Failure | None = None
         # People load the extension because of the error that they have just had.
         self._note_error(shell.last_execution_result)
         shell.events.register("pre_run_cell", self._before)
@@ -122,15 +131,23 @@ class CellLog:
     @property
     def failed_source(self) -> str:
         """The source of the last cell that failed. Nothing, once that cell has run well."""
-        return self._error[0] if self._error else ""
+        return self._unfixed.source if self._unfixed else ""
+
+    def follow_screen(self, failed: Mapping[str, str]) -> None:
+        """Go back to an earlier failure that is on screen, as after an undo. `failed` has the
+        source of each cell that shows an error, by its id."""
+        shown = [each for each in self._failures if failed.get(each.id or "") == each.source]
+        if self._unfixed:
+            shown = [each for each in shown if each.id == self._unfixed.id]
+        if shown:
+            self._unfixed = shown[-1]
 
     def last_error(self, policy: Policy) -> "Attachment":
         """Under a guarded policy the exception's message stays out, since it can quote data."""
-        if self._error is None:
+        if (failure := self._unfixed) is None:
             raise ValueError("No cell has failed yet, so there is nothing to fix.")
-        source, whole, bare = self._error
-        error = bare if policy.guarded else whole
-        text = f"The cell:\n{fenced(source, 'python')}\n\nIts error:\n{fenced(error)}"
+        error = failure.bare_error if policy.guarded else failure.error
+        text = f"The cell:\n{fenced(failure.source, 'python')}\n\nIts error:\n{fenced(error)}"
         return _attachment("the failed cell and its error", text, policy)
 
     def _before(self, info: Any) -> None:
@@ -145,8 +162,9 @@ class CellLog:
             return  # IPython announces the end of an empty cell, but not its start
         self._depth = max(self._depth - 1, 0)
         id = result and getattr(result.info, "cell_id", None)
-        if id and id == self._failed_id and result.success and _is_users(result.info.raw_cell):
-            self._error = None
+        is_unfixed = id and self._unfixed and id == self._unfixed.id
+        if is_unfixed and result.success and _is_users(result.info.raw_cell):
+            self._unfixed = None
         if self._depth:
             # A nested cell with an id is one that an agent ran. The inner cell of %%capture has
             # none.
@@ -182,9 +200,11 @@ class CellLog:
         in_magic = isinstance(error, UsageError) or any(f.startswith(PACKAGE) for f in files)
         if in_magic and _OURS.search(source):
             return ""
-        self._failed_id = getattr(result.info, "cell_id", None)
-        self._error = source, format_error(error), format_error(error, message=False)
-        return self._error[1]
+        id = getattr(result.info, "cell_id", None)
+        failure = _Failure(id, source, format_error(error), format_error(error, message=False))
+        self._failures.append(failure)
+        self._unfixed = failure
+        return failure.error
 
 
 def _is_users(source: str) -> bool:

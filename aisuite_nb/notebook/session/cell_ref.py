@@ -71,6 +71,8 @@ class CellRun:
     threads: set[str] = field(default_factory=set)
     turns: set[str] = field(default_factory=set)
     recordings: set[object] = field(default_factory=set)
+    # What it has written into its cell's mark of the prompts that it took back, if anything.
+    undone: list[str] | None = None
 
     @property
     def key(self) -> str | None:

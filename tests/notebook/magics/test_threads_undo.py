@@ -1,4 +1,7 @@
+import pytest
+
 from tests.support.magics import calling, python
+from tests.support.page import cell, printed
 
 
 def test_variables_files_and_the_turn_are_taken_back_across_a_pause(nb):
@@ -86,3 +89,59 @@ def test_what_the_user_changed_before_resuming_is_left_alone(nb):
     assert (nb.value("rows"), (nb.folder / "a.txt").read_text()) == ([1, 9], "mine")
     nb.run("%chat_undo --force")
     assert nb.value("rows") == [1, 2]
+
+
+def test_a_leftover_undo_takes_back_only_the_prompt_that_it_was_run_for(doc):
+    doc.begin(one="%chat one", two="%chat two", undo="%chat_undo", last="%chat last")
+    for _ in range(2):
+        doc.run_all()
+        assert doc.said[::2] == ["one", "last"]
+    doc.type("two", "%chat two, reworded")
+    doc.run_all()
+    assert doc.said[::2] == ["one", "two, reworded", "last"]
+    doc.delete("two")
+    doc.nb.start_afresh()
+    doc.run_all()
+    assert doc.said[::2] == ["one", "last"]
+    assert "Nothing was taken back" in printed(doc["undo"])
+    for prompt in ("last", "one"):
+        assert f"Took back “{prompt}”" in doc.run("undo").text
+
+
+def test_a_leftover_undo_with_no_turn_lets_run_all_go_on(doc):
+    doc.begin(one="%chat one", undo="%chat_undo", after="'went on'")
+    doc.run("one"), doc.run("undo")
+    doc.delete("one")
+    doc.run_all()
+    assert printed(doc["after"]) == "'went on'"
+
+
+def test_a_leftover_cell_of_two_undos_takes_back_both_again(doc):
+    undo = "%chat_undo\n%chat_undo"
+    doc.begin(a="%chat a", b="%chat b", c="%chat c", undo=undo, last="%chat last")
+    for _ in range(2):
+        doc.run_all()
+        assert doc.said[::2] == ["a", "last"]
+
+
+def test_a_leftover_force_takes_no_turn(doc):
+    doc.begin(one="%chat one", two="%agent --allow run_python two\nx = 3", undo="%chat_undo")
+    doc.add(cell("force", "%chat_undo --force"), after="undo")
+    doc.server.replies[:] = ["One.", python("x = 2"), "Set."]
+    doc.run_all()
+    doc.delete("two"), doc.delete("undo")
+    doc.run_all()
+    assert "Nothing was taken back" in printed(doc["force"])
+
+
+@pytest.mark.parametrize("attempt", ["6 / 2", "6 / None"])
+def test_a_failed_cell_that_it_brings_back_can_be_fixed(doc, attempt):
+    doc.begin(bad="6 / 0", fix="%chat_fix", undo="%chat_undo")
+    doc.run("bad")
+    doc.nb.answers(calling("edit_cell", id="bad", source=attempt), "Changed.")
+    doc.run("fix", "Approve")
+    doc.run("undo")
+    doc.nb.answers(calling("edit_cell", id="bad", source="6 / 3"), "Changed.")
+    doc.run("fix", "Approve")
+    assert printed(doc["bad"]) == "2.0" and "ZeroDivisionError" in str(doc.said)
+    assert "nothing to fix" in doc.run("fix").text
