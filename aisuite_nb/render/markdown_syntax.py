@@ -75,7 +75,8 @@ def _maths_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return False
 
 
-def _maths_at(text: str, start: int, end: int) -> re.Match[str] | None:
+def maths_at(text: str, start: int, end: int) -> re.Match[str] | None:
+    """The maths that begins at `start`, if any does."""
     match = _MATHS.match(text, start, end)
     if not (match and (tex := match["dollar"])):
         return match
@@ -91,7 +92,7 @@ def _maths_at(text: str, start: int, end: int) -> re.Match[str] | None:
 
 
 def _maths_inline(state: StateInline, silent: bool) -> bool:
-    if not (match := _maths_at(state.src, state.pos, state.posMax)):
+    if not (match := maths_at(state.src, state.pos, state.posMax)):
         return False
     if not silent:
         inline = match["inline"] or match["dollar"]
@@ -143,7 +144,7 @@ def _count_cells(row: str) -> int:
 def _with_pipes_protected(row: str) -> str:
     pieces, done, at = [], 0, 0
     while start := _SPAN_START.search(row, at):
-        span = start if len(start[0]) > 1 else _maths_at(row, start.start(), len(row))
+        span = start if len(start[0]) > 1 else maths_at(row, start.start(), len(row))
         at = (span or start).end()
         if span:
             pieces += [row[done : span.start()], _PIPE.sub(_PIPE_STAND_IN, span[0])]

@@ -1,6 +1,7 @@
 """A transcript as markdown that is safe in a viewer which allows HTML and images."""
 
 import functools
+import itertools
 import re
 import textwrap
 from dataclasses import replace
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
 
 # An escape, a code span or maths, which stay as they are; or the start of a tag or an image.
 _ACTIVE = re.compile(r"\\.|(`+)[^`\n]+\1(?!`)|(<(?=[A-Za-z/!?])|!(?=\[))")
+# A code span or a link's address, in which a dollar is safe; an escape; or a dollar.
+_DOLLAR_OR_SPAN = re.compile(r"(`+)[^`]+\1|\]\([^\s)]*\)|https?://\S+|\\.|\$")
+# JupyterLab pairs even escaped dollars as maths, unless they are in different elements.
+CELL_DOLLAR = r"<span>\$</span>"
 
 
 def page(transcript: Transcript, *, images: bool = False) -> str:
@@ -81,16 +86,58 @@ def fence(text: str, language: str = "") -> str:
 def sanitize_markdown(text: str) -> str:
     """A model's markdown with tags and images escaped. What cannot be made safe is fenced."""
     text = labels.clean(text).strip("\n")
-    lines, is_code = text.split("\n"), set[int]()
-    for token in markdown.parse(text):
-        if token.type in ("fence", "code_block") and token.map:
-            is_code.update(range(*token.map))
+    lines, is_code = text.split("\n"), _code_lines(text)
     safe = "\n".join(
         line if number in is_code else _ACTIVE.sub(_escape, line)
         for number, line in enumerate(lines)
     )
     # An answer that was cut short may leave a fence open, which would swallow what follows.
     return next(filter(_is_inert, [safe, f"{safe}\n```"]), None) or fence(text, "markdown")
+
+
+def literal_for_markdown_cell(text: str) -> str:
+    """Text that a notebook's markdown cell will show as it is."""
+    return literal(text).replace(r"\$", CELL_DOLLAR)
+
+
+def for_markdown_cell(text: str) -> str:
+    """Sanitized markdown, spelled so that a notebook draws as maths just what a reply does."""
+    lines, is_code = text.split("\n"), _code_lines(text)
+
+    def is_prose(number: int) -> bool:
+        return number not in is_code and bool(lines[number].strip())
+
+    blocks = []
+    for prose, numbers in itertools.groupby(range(len(lines)), is_prose):
+        block = "\n".join(lines[number] for number in numbers)
+        blocks.append(_respell_maths(block) if prose else block)
+    return "\n".join(blocks)
+
+
+def _respell_maths(text: str) -> str:
+    from .markdown_syntax import maths_at
+
+    pieces, done = [], 0
+    while found := _DOLLAR_OR_SPAN.search(text, done):
+        pieces.append(text[done : found.start()])
+        maths = maths_at(text, found.start(), len(text))
+        if maths and markdown.ACTIVE_TEX.search(maths[0]):
+            maths = None
+        if maths and maths["inline"]:
+            pieces.append(f"${maths['inline'].strip()}$")
+        elif maths and maths["brackets"]:
+            pieces.append(f"$${maths['brackets']}$$")
+        elif maths:
+            pieces.append(maths[0])
+        else:
+            pieces.append(CELL_DOLLAR if found[0] in ("$", r"\$") else found[0])
+        done = (maths or found).end()
+    return "".join(pieces) + text[done:]
+
+
+def _code_lines(text: str) -> set[int]:
+    blocks = (token for token in markdown.parse(text) if token.type in ("fence", "code_block"))
+    return {number for token in blocks if token.map for number in range(*token.map)}
 
 
 def _escape(match: re.Match[str]) -> str:

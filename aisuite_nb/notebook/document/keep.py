@@ -16,7 +16,7 @@ from ...core.messages import (
     tool_results,
 )
 from ...core.text import listing
-from ...render.to_markdown import literal, sanitize_markdown
+from ...render.to_markdown import for_markdown_cell, literal_for_markdown_cell, sanitize_markdown
 from .cells import REPLAYED, Cell, Document
 
 _FAILED_AT = re.compile(r'File "<[^>]*>", line (\d+), in <module>')
@@ -61,10 +61,10 @@ def cells_of(turn: Sequence[Message], document: Document, below: Sequence[str]) 
 
 def with_notes(turn: Sequence[Message], code: Sequence[Kept]) -> list[Kept]:
     """`code` between the turn's prompt and its answer."""
-    prompt = as_typed(next(filter(is_prompt, turn))).strip()
-    quoted = "\n".join(f"> {line}  " for line in literal(prompt).split("\n")).rstrip()
+    prompt = literal_for_markdown_cell(as_typed(next(filter(is_prompt, turn))).strip())
+    quoted = "\n".join(f"> {line}  " for line in prompt.split("\n")).rstrip()
     answer = sanitize_markdown(answer_text(turn)) if turn[-1]["role"] == "assistant" else ""
-    after = [answer.strip(), _not_kept(turn)]
+    after = [for_markdown_cell(answer).strip(), _not_kept(turn)]
     if not code:
         return [Kept("markdown", "\n\n".join(filter(None, [quoted, *after])))]
     closing = [Kept("markdown", "\n\n".join(filter(None, after)))] if any(after) else []

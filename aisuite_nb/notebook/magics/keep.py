@@ -7,6 +7,7 @@ from typing import Any
 
 from ...analysis import undefined_names
 from ...core.state import shortfall_of
+from ...render.to_markdown import CELL_DOLLAR
 from ..document.cells import Cell, Document, digest, is_prompt_source
 from ..document.keep import Kept, cells_of, failed_cells
 from ..session.session import Session
@@ -130,6 +131,10 @@ def _with_other_replies(session: Session, turns: list[Turn]) -> list[Turn]:
     return by_time({turn.id or id(turn): turn for turn in [*turns, *recent]}.values())
 
 
+def _as_comment(note: str) -> str:
+    return re.sub(r"(?m)^(> )?", "# ", note.replace(CELL_DOLLAR, "$"))
+
+
 def _keep_without_page(session: Session, *, everything: bool) -> None:
     """Keep a reply as one new cell, which is all that a kernel can ask of any front end."""
     thread = session.threads.resolve(None, session.settings.defaults.thread, one_off=True)
@@ -143,10 +148,7 @@ def _keep_without_page(session: Session, *, everything: bool) -> None:
     if not any(cell.type == "code" for cell in cells):
         where = "any reply" if everything else f"the last reply of {thread.title}"
         raise UsageError(f"No Python ran in {where}, so there is no code to keep.")
-    blocks = [
-        cell.source if cell.type == "code" else re.sub(r"(?m)^(> )?", "# ", cell.source)
-        for cell in cells
-    ]
+    blocks = [cell.source if cell.type == "code" else _as_comment(cell.source) for cell in cells]
     alone = _is_alone(session.shell.history_manager.input_hist_raw[-1])
     session.shell.set_next_input("\n\n".join(blocks), replace=alone)
     why = session.document.why_no_page or "this cell is not in the notebook"

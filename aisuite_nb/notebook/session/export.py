@@ -145,7 +145,7 @@ def _notebook(state: RunState, title: str, other_code: Sequence[Sequence[str]]) 
     if needed := sorted(undefined_names(code)):
         names = ", ".join(f"`{name}`" for name in needed)
         intro += f"\n\nIt uses {names} from the notebook where it ran. Define that here first."
-    heading = Kept("markdown", f"# {to_markdown.literal(title)}\n\n{intro}")
+    heading = Kept("markdown", f"# {to_markdown.literal_for_markdown_cell(title)}\n\n{intro}")
     cells = list(map(_cell, [heading, *kept]))
     return {
         "nbformat": 4,
