@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..core.messages import NO_SUCH_TOOL, PYTHON_TOOL, READ_RESULT
-from ..events import Answer, ConfirmResult, PermissionRule, ToolCall, UserConfirmResultEvent
+from ..events import (
+    Answer,
+    ConfirmResult,
+    PermissionRule,
+    Question,
+    ToolCall,
+    UserConfirmResultEvent,
+)
 from ..permissions.policies import AllowToolsPolicy, ToolPolicyContext, ToolPolicyDecision, consult
 from ..privacy.boundary import admit
 from ..privacy.secrets import REDACTED, stands_for_secret
@@ -30,11 +37,16 @@ class GateDecision:
     # The Python that the call runs, if it runs any.
     code: str | None = None
     preview: str | None = None
-    edited: bool = False
+    # The model's own arguments, if the user has edited them.
+    proposed: Arguments | None = None
     routine: bool = False
     # The metadata of the policy's decision; None if no policy was asked.
     details: dict[str, Any] | None = None
     is_denied: Callable[[Path], bool] = lambda _: False
+
+    @property
+    def edited(self) -> bool:
+        return self.proposed is not None
 
 
 def describe_error(error: BaseException) -> str:
@@ -46,17 +58,21 @@ async def decide(gate: GateContext, call: ToolCall, answer: Answer | None = None
         gate.approvals.cleared.pop(call.id, None)
     # A workspace's preview reads the thread.
     token = running.set(CallContext(gate.state, privacy=gate.privacy))
+    asked = gate.questions.pop(call.id, None)
+    confirmation = _confirmation_of(call, asked, answer)
     try:
-        return await _decide(gate, call, _take_confirmation(gate, call, answer))
+        if asked and confirmation and not confirmation.confirmed:
+            shown = asked.metadata.get("preview")
+            return GateDecision(call, "deny", "user", confirmation.reason, preview=shown)
+        return await _decide(gate, call, confirmation)
     finally:
         running.reset(token)
 
 
-def _take_confirmation(
-    gate: GateContext, call: ToolCall, answer: Answer | None
+def _confirmation_of(
+    call: ToolCall, asked: Question | None, answer: Answer | None
 ) -> ConfirmResult | None:
-    """An answer counts once, and only for the very call that the user was shown."""
-    asked = gate.questions.pop(call.id, None)
+    """An answer counts only for the very call that the user was shown."""
     if not (asked and isinstance(answer, UserConfirmResultEvent)):
         return None
     shown, confirmation = asked.tool_calls[0], answer.confirm_results[0]
@@ -69,10 +85,9 @@ async def _decide(
     gate: GateContext, call: ToolCall, confirmation: ConfirmResult | None
 ) -> GateDecision:
     decision = GateDecision(call)
-    if confirmation and not confirmation.confirmed:
-        return replace(decision, outcome="deny", by="user", reason=confirmation.reason)
     if confirmation and confirmation.tool_call.input != call.input:
-        decision = GateDecision(replace(call, input=confirmation.tool_call.input), edited=True)
+        decision.call = replace(call, input=confirmation.tool_call.input)
+        decision.proposed = parse_json(call.input.strip() or "{}")
     try:
         tool = _prepare(gate, decision)
     except Exception as error:

@@ -135,6 +135,7 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
 
     context = CallContext(gate.state, output.put, progress.put, announce, result.notes)
     context.is_denied, context.privacy = result.decision.is_denied, gate.privacy
+    context.proposed = result.decision.proposed
     context.wants_all = gate.artifact_store is not None and gate.result_limit() is None
     if gate.before_write:
         context.before_write = gate.before_write

@@ -75,6 +75,8 @@ class CallContext:
     wants_all: bool = False
     # What the user keeps from the model that reads this call's result.
     privacy: Policy = field(default_factory=Policy)
+    # The model's own arguments, if the user edited them before approving the call.
+    proposed: dict[str, Any] | None = None
     _outcome: Outcome | None = None
 
 

@@ -53,17 +53,25 @@ class CellEditor:
         if self.added:
             self._remove_superseded()
 
-    def insert(self, type: str, source: str, after: str | None) -> Cell:
+    def insert(
+        self, type: str, source: str, after: str | None, *, proposed: str, by_user: bool
+    ) -> Cell:
         """The cell that now stands for `source`. One that an earlier run of this prompt added is
-        left as it is if the user has edited it, or if it is above the prompt."""
-        # From the source, so that a recorded call can name the cell in any later run.
-        for id in (digest(f"{source}{n or ''}")[:8] for n in itertools.count()):
+        left as it is if the user has edited it, or if it is above the prompt.
+
+        `proposed` is the model's text. With `by_user`, the user rewrote it as `source`.
+        """
+        # From the model's text, so that its call finds the cell again in any later run.
+        for id in (digest(f"{proposed}{n or ''}")[:8] for n in itertools.count()):
             there = read_page(self.page, [id]).get(id) if id in self._used_ids else None
             earlier = there and there.added_by(self.prompt) and id not in self.added
-            if not there or (earlier and not there.hidden and self._is_replaceable(there)):
+            if there and earlier and by_user and self._stays(there) and there.source != source:
+                # Both versions are the user's. The newer goes below, so that it runs last.
+                self._last = self._last if self.is_above(there) else id
+            elif not there or (earlier and not there.hidden and self._is_replaceable(there)):
                 break
         mark: dict[str, Any] = {"id": id, "prompt": self.prompt, "turn": self._turn}
-        mark |= {"source": digest(source), "placed": bool(after)}
+        mark |= {"source": None if by_user else digest(source), "placed": bool(after)}
         cell = Cell(id, type, source, {MARK: mark})
         if there and self._stays(there):
             cell = there
@@ -80,11 +88,12 @@ class CellEditor:
         self._last = self._last if after or id in self._above else id
         return cell
 
-    def edit(self, cell: Cell, source: str) -> None:
+    def edit(self, cell: Cell, source: str, *, by_user: bool) -> None:
         """Give the cell a new source. `cell` is as it was last read."""
-        self._replace(
-            cell, source, cell.mark | {"source": digest(source)} if cell.as_added else cell.mark
-        )
+        mark = cell.mark
+        if cell.as_added:
+            mark = mark | {"source": None if by_user else digest(source)}
+        self._replace(cell, source, mark)
 
     def delete(self, cell: Cell) -> None:
         """Remove the cell. `cell` is as it was last read."""

@@ -8,7 +8,7 @@ from ...core.text import fenced, plain
 from ...data.outputs import WITHHELD, Bundle, Output, outputs_for_model
 from ...privacy.policy import Policy
 from ...privacy.secrets import restore
-from ...render.to_markdown import sanitize_markdown
+from ...render.to_markdown import for_markdown_cell, sanitize_markdown
 from ...toolkits.code.execute import failure_of
 from ...toolkits.code.report import STREAM_EDGE, WHY_WITHHELD
 from ...tools.context import Media, ToolError, current_call
@@ -123,8 +123,12 @@ class CellTools:
     def insert_cell(
         self, source: str, after: str | None = None, type: str = "code", run: bool = True
     ) -> None:
-        source = sanitize_markdown(source) if type == "markdown" else plain(source)
-        cell = self.editor.insert(type, source, after and self.reader.find(after)[1].id)
+        clean = sanitize_markdown if type == "markdown" else plain
+        proposed, source = clean(_proposed(source)), clean(source)
+        by_user = source != proposed
+        source = for_markdown_cell(source) if type == "markdown" else _with_lf(source)
+        after = after and self.reader.find(after)[1].id
+        cell = self.editor.insert(type, source, after, proposed=proposed, by_user=by_user)
         current_call().notes |= {"added": cell.id, "folded": cell.first_line}
         if cell.source == source:
             current_call().write(f"Added cell {cell.id}.\n")
@@ -156,8 +160,9 @@ class CellTools:
         return _diff(cell.source, source)
 
     def edit_cell(self, id: str, source: str, run: bool = True) -> None:
+        by_user = source != _proposed(source)
         cell, source = self._edit_of(id, plain(source))
-        self.editor.edit(cell, source)
+        self.editor.edit(cell, source, by_user=by_user)
         self.reader.note_seen(cell := replace(cell, source=source))
         current_call().notes["folded"] = "What the model was told"
         current_call().write(f"Changed cell {id}.\n")
@@ -198,10 +203,10 @@ class CellTools:
         """The cell, and its new source with the secrets that the model did not see."""
         cell = self._unchanged(id, read=True)
         try:
-            source = restore(source, cell.source)
+            source = _with_lf(restore(source, cell.source))
         except ValueError as error:
             raise ToolError(f"Cell {id} {error}\nOnly the user can change that.") from None
-        if source == cell.source:
+        if source == _with_lf(cell.source):
             raise ToolError(f"Cell {id} has that source already. run_cell runs it.")
         _refuse_prompt(source if cell.type == "code" else "")
         return cell, source
@@ -227,6 +232,16 @@ class CellTools:
         outputs = with_descriptions(ran.outputs, descriptions) if ran else []
         whole = bool(ran) and page.answered_by == before
         report_run(cell.source, outputs, error, self.reader.policy, whole=whole)
+
+
+def _proposed(source: str) -> str:
+    """The running call's `source` as the model wrote it, before any edit in the approval card."""
+    return str((current_call().proposed or {}).get("source", source))
+
+
+def _with_lf(source: str) -> str:
+    """JupyterLab's editor counts CRLF as one character, and its document as two."""
+    return source.replace("\r\n", "\n")
 
 
 def _refuse_prompt(source: str) -> None:
