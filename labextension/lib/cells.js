@@ -99,14 +99,31 @@ function insert(panel, { after, content, stash = "" }) {
 }
 
 /**
+ * Puts a copy with this source in the place of a cell, and gives the copy's model.
+ * @type {(panel: Panel, id: string, source: string) => import("@jupyterlab/cells").ICellModel}
+ */
+function rebuild(panel, id, source) {
+  const { index, widget } = find(panel, { id });
+  const content = { ...widget.model.toJSON(), id, source };
+  const active = panel.content.activeCellIndex;
+  const book = documentOf(panel);
+  book.deleteCell(index);
+  book.insertCell(index, content);
+  panel.content.activeCellIndex = active;
+  return find(panel, { id }).widget.model;
+}
+
+/**
  * The outputs go, since the new source did not make them.
  * @param {Panel} panel
  * @param {Target & {source: string, mark?: any, stash?: string, outputsFrom?: string}} args
  */
 function edit(panel, args) {
-  const { model } = findToChange(panel, args, "editable").widget;
+  let { model } = findToChange(panel, args, "editable").widget;
+  // An editor holds CRLF as one character, so it cannot follow a change to a source that has any.
+  if (model.sharedModel.getSource().includes("\r\n")) model = rebuild(panel, args.id, args.source);
+  else model.sharedModel.setSource(args.source);
   const shared = /** @type {any} */ (model.sharedModel);
-  shared.setSource(args.source);
   if (args.mark) model.setMetadata("aisuite_nb", args.mark);
   else model.deleteMetadata("aisuite_nb");
   if (model.type === "code") {
@@ -197,7 +214,7 @@ function run(panel, { cell, count, token, ...target }) {
 
 /**
  * Adds a code cell below `after` and below the cells that its reply added, and runs it in its turn.
- * @type {(panel: Panel, after: string, source: string) => void}
+ * @type {(panel: Panel, after: string, source: string) => Promise<unknown>} Settles when it has run.
  */
 export function addAndRun(panel, after, source) {
   const notebook = panel.content;
@@ -206,7 +223,7 @@ export function addAndRun(panel, after, source) {
   documentOf(panel).insertCell(index, { cell_type: "code", source, metadata: { trusted: true } });
   notebook.deselectAll();
   notebook.activeCellIndex = index;
-  void notebookPackage.NotebookActions.run(notebook, panel.sessionContext);
+  return notebookPackage.NotebookActions.run(notebook, panel.sessionContext);
 }
 
 /** @param {import("./index.js").Host} host */
@@ -222,7 +239,7 @@ export async function activate({ load }) {
     remove,
     run,
     keep,
-    addAndRun: (panel, { cell, source }) => addAndRun(panel, cell, source),
+    addAndRun: (panel, { cell, source }) => void addAndRun(panel, cell, source),
   };
   return operations;
 }

@@ -1,5 +1,5 @@
 // Answering a question: by key, without losing one's place, and with a sign if it is out of sight.
-import { questionIn } from "./running.js";
+import { questionIn, takeOverReply } from "./running.js";
 
 /** @typedef {import("./requests.js").Panel} Panel */
 
@@ -98,7 +98,10 @@ export async function activate({ notebooks }) {
   function onClick(event) {
     const button = within(event.target, ".aisuite-live button");
     if (!button) return;
-    returnToPlace(panelOf(button));
+    const panel = panelOf(button);
+    // The tab that ran the cell may be closed. The kernel hears this ahead of the click.
+    if (panel && button.closest(".aisuite-form")) takeOverReply(panel);
+    returnToPlace(panel);
     // Compiled code may keep the kernel from hearing the click for a long time.
     if (button.matches(".aisuite-stop")) button.lastChild?.replaceWith("Stopping…");
   }

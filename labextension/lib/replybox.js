@@ -23,17 +23,18 @@ function replyOf(cell) {
 /** @type {(label: string, title: string, click: () => void) => HTMLButtonElement} */
 function button(label, title, click) {
   const element = Object.assign(document.createElement("button"), { textContent: label, title });
-  element.addEventListener("click", click);
+  // By the second click of a double click, another reply's button may be under the pointer.
+  element.addEventListener("click", (event) => event.detail > 1 || click());
   return element;
 }
 
-/** @type {(reply: Reply, run: (source: string) => void) => HTMLElement} */
+/** @type {(reply: Reply, run: (source: string) => Promise<unknown>) => HTMLElement} */
 function createBox(reply, run) {
   const text = Object.assign(document.createElement("textarea"), { rows: 1, placeholder: "Reply…" });
   text.ariaLabel = "Reply";
   const fit = () => (text.rows = Math.min(text.value.split("\n").length, 12));
   function send() {
-    if (text.value.trim()) run(`${reply.magic}\n${text.value.trim()}`);
+    if (text.value.trim()) void run(`${reply.magic}\n${text.value.trim()}`);
     text.value = "";
     fit();
   }
@@ -52,7 +53,11 @@ function createBox(reply, run) {
   box.append(text, button("Send", `Add a ${reply.magic} cell below, and run it (Enter)`, send));
   if (reply.keep) {
     const title = "Turn this reply into ordinary cells, which run without a model";
-    box.append(button("Keep as cells", title, () => run("%chat_keep")));
+    const keep = button("Keep as cells", title, () => {
+      keep.disabled = true; // a second %chat_keep would take the prompt above this one
+      void run("%chat_keep").finally(() => (keep.disabled = false));
+    });
+    box.append(keep);
   }
   // Or the notebook would take the press for a selection of cells, or the start of a drag.
   box.addEventListener("mousedown", (event) => event.stopPropagation());
@@ -86,10 +91,11 @@ function watch(panel) {
   /** @type {(cell: import("@jupyterlab/cells").Cell, reply: Reply) => Promise<void>} */
   async function add(cell, reply) {
     const box = createBox(reply, (source) => {
-      addAndRun(panel, cell.model.id, source);
+      const running = addAndRun(panel, cell.model.id, source);
       added = notebook.activeCell;
       notebook.mode = "command";
       notebook.activate();
+      return running;
     });
     boxes.set(cell, box);
     await cell.ready;

@@ -19,7 +19,7 @@ const STORAGE_KEY = "aisuite-nb:cells";
 const GONE = ["restarting", "autorestarting", "dead"];
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 
-/** @type {WeakMap<Panel, {running: Running, restore: () => void}>} */
+/** @type {WeakMap<Panel, {running: Running, restore: () => void, takeOver: () => void}>} */
 const replies = new WeakMap();
 
 /** @type {(panel: Panel, id: string) => CodeCell | undefined} */
@@ -33,6 +33,14 @@ const cellOf = (panel, id) =>
 export function questionIn(panel) {
   const { running, restore } = replies.get(panel) ?? {};
   return running?.state === "waiting" ? { cell: cellOf(panel, running.cell), restore } : undefined;
+}
+
+/**
+ * Makes this tab the one whose cells the running reply reads and changes.
+ * @param {Panel} panel
+ */
+export function takeOverReply(panel) {
+  replies.get(panel)?.takeOver();
 }
 
 /**
@@ -133,12 +141,15 @@ export async function activate({ app, notebooks, load }) {
 
   /** @type {(panel: Panel, kernel: Connection) => Promise<void>} */
   async function connect(panel, kernel) {
-    /** @param {string} comm_id */
-    function askForOutputs(comm_id) {
-      const content = { comm_id, data: {} };
+    /** @type {(comm_id: string, data: object) => void} */
+    function send(comm_id, data) {
+      const content = { comm_id, data };
       const message = { msgType: "comm_msg", channel: "shell", session: kernel.clientId, content };
       kernel.sendShellMessage(KernelMessage.createMessage(message));
     }
+
+    /** @param {string} comm */
+    const askForOutputs = (comm) => send(comm, {});
 
     /** @param {Running} running Its cell may be unsaved or deleted, or another notebook's. */
     function isOurs({ cell, client }) {
@@ -177,7 +188,11 @@ export async function activate({ app, notebooks, load }) {
       if (!running || panel.isDisposed) return;
       replies.delete(panel);
       if (running.state === "ended" || !isOurs(running)) return;
-      replies.set(panel, { running, restore: () => askForOutputs(running.comm) });
+      replies.set(panel, {
+        running,
+        restore: () => askForOutputs(running.comm),
+        takeOver: () => send(running.comm, { take_over: running.request }),
+      });
       if (running.replay?.to === kernel.clientId) show(running, running.replay);
     });
     kernel.statusChanged.connect((_, status) => {

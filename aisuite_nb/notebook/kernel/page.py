@@ -2,6 +2,7 @@
 
 They go out on one comm, which every tab on the kernel hears. Each names the connection that sent
 the running cell, and only the tab that owns it answers, about that connection's notebook.
+A tab in which the user answers the cell's question takes its place.
 """
 
 import functools
@@ -45,6 +46,8 @@ class _Channel:
         self.answers: dict[str, dict[str, Any] | None] = {}
         # Whether each client answered when it was last asked.
         self.answering: dict[str, bool] = {}
+        # By execute request, the client that has taken the place of the one that sent it.
+        self.successors: dict[str, str] = {}
 
     def send(self, client: str, operation: str, args: dict[str, Any], id: str = "") -> None:
         if self.comm is None:
@@ -70,11 +73,17 @@ class _Channel:
 _channel = functools.cache(_Channel)
 
 
+def hand_over(request: str, client: str) -> None:
+    """From now on, the tab `client` is the page of the cell that runs as `request`."""
+    _channel().successors[request] = client
+
+
 @dataclass
 class Page:
-    """The tab `client`, and the id of the cell that it is running."""
+    """The page of a running cell: the tab `sender` has sent the cell `cell` as `request`."""
 
-    client: str
+    sender: str
+    request: str
     cell: str
     # By the page's own clock, which also dates the cells that it sends to be run.
     answered_at: Any = None
@@ -94,7 +103,12 @@ class Page:
         cell = (request.get("metadata") or {}).get("cellId")
         if not cell or ":" in cell:  # VS Code's ids are URIs. A notebook's own have no colon.
             raise NoPageError(NOT_JUPYTERLAB)
-        return cls(request["header"]["session"], cell)
+        return cls(request["header"]["session"], request["header"]["msg_id"], cell)
+
+    @property
+    def client(self) -> str:
+        """The tab that is asked."""
+        return _channel().successors.get(self.request, self.sender)
 
     def tell(self, operation: str, **args: Any) -> None:
         """Send a request and wait for nothing. Safe after the cell has ended, as in a callback."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from IPython.core.getipython import get_ipython
 
+from .page import hand_over
 from .pump import current_kernel
 
 TARGET = "aisuite_nb.reply"
@@ -65,11 +66,14 @@ def _count_of_running_cell(shell: Any) -> int:
 def _comm() -> Any:
     from ipykernel.comm import Comm
 
-    def replay(message: dict[str, Any]) -> None:
-        if reply := RunningReply._current:
-            reply._replay(message["header"]["session"])
+    def receive(message: dict[str, Any]) -> None:
+        client = message["header"]["session"]
+        if request := message["content"]["data"].get("take_over"):
+            hand_over(request, client)
+        elif reply := RunningReply._current:
+            reply._replay(client)
 
     comm = Comm(TARGET, primary=False)
-    comm.on_msg(replay)
+    comm.on_msg(receive)
     current_kernel().comm_manager.register_comm(comm)
     return comm

@@ -1,0 +1,97 @@
+"""Changes to cells that depend on the browser: its editor, its maths, its clicks and its tabs."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.document import Document
+from tests.support.magics import calling, python
+from tests.support.model_server import ModelServer
+from tests.support.page import id_of, insert, printed
+
+pytestmark = pytest.mark.browser
+FREE = "%agent --mode bypass go"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def doc(shared, server):
+    return Document(shared, server)
+
+
+def test_a_cell_with_crlf_is_edited_and_the_edit_is_undone(doc):
+    def in_editor():
+        return doc.page.evaluate("panel.content.widgets[0].editor.doc.toString()")
+
+    old = "a = 1\r\nb = 2\r\na + b"
+    edit = calling("edit_cell", id="x", source="a = 5\r\nb = 2\r\na + b")
+    doc.begin(x=old, ask=FREE, undo="%chat_undo", replies=[calling("read_cells"), edit])
+    doc.run("x"), doc.run("ask")
+    assert "Changed cell x" in doc.said[-1]
+    assert doc["x"]["source"] == in_editor() == "a = 5\nb = 2\na + b"
+    assert printed(doc["x"]) == "7"
+    doc.run("undo")
+    assert (doc["x"]["source"], printed(doc["x"])) == (old, "3")
+    assert in_editor() == "a = 1\nb = 2\na + b"
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_two_clicks_keep_one_reply(doc, busy):
+    doc.begin(one=FREE, two=FREE, replies=[python("a = 1"), "One.", python("b = 2"), "Two."])
+    doc.run_all()
+    keep = doc.notebook.panel.get_by_role("button", name="Keep as cells")
+    if busy:
+        wait = "import os, time\nwhile not os.path.exists('clicked'): time.sleep(0.05)"
+        doc.page.evaluate(
+            "code => void panel.sessionContext.session.kernel.requestExecute({code})", wait
+        )
+        keep.click(), keep.click(force=True)
+        doc.notebook.path.with_name("clicked").touch()
+    else:
+        keep.dblclick()
+    expect(doc.notebook.panel.locator(".jp-MarkdownCell").first).to_be_visible()
+    doc.notebook.execute("pass")
+    assert doc.sources == [FREE, "> go", "b = 2", "Two."]
+
+
+def test_money_stays_text_and_maths_stays_maths_in_a_note(doc):
+    money, prompt = "Ann made $215 and Bob made $143.", "Is it $5 or $6?"
+    answer = rf"{money} So $x^2$ and \(y_1\), in `$HOME`."
+    replies = [insert(money, type="markdown"), answer]
+    doc.begin(ask=f"%%agent --mode bypass\n{prompt}", keep="%chat_keep", replies=replies)
+    doc.run_all()
+    notes = doc.notebook.panel.locator(".jp-MarkdownCell .jp-RenderedMarkdown")
+    expect(notes.last.locator("mjx-container").first).to_be_visible()
+    assert [note.locator("mjx-container").count() for note in notes.all()] == [0, 0, 2]
+    texts = [text.strip() for text in notes.all_inner_texts()]
+    assert texts[:2] == [prompt, money]
+    assert texts[2].startswith(money) and texts[2].endswith("in $HOME.")
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_a_reply_goes_on_in_the_tab_where_it_is_approved(lab, server, closed):
+    path = lab.write([""])
+    first = Document(lab.notebook_7(path), server)
+    first.begin(ask="%agent go", replies=[insert("6 * 7"), "It is 42."])
+    first.notebook.save()
+    first.start("ask")
+    first.waits()
+    if closed:
+        first.page.close()
+    second = lab.notebook_7(path)
+    second.click("Approve")
+    second.shows("It is 42.", cell=0)
+    assert "Added cell" in first.said[-1]
+    second.shows("42", cell=1)
+    if not closed:
+        first.notebook.finish()
+        assert first.sources == ["%agent go"]
+        server.replies[:] = [insert("'here'")]
+        first.run("ask", "Approve")
+        assert printed(first[id_of("'here'")]) == "'here'"
+        first.page.close()
+    second.page.close()
