@@ -91,6 +91,10 @@ class PromptMeta(TypedDict, total=False):
     cell: dict[str, Any]
     # For recordings: digests of the notebook's cells and outputs that the message shows.
     seen: dict[str, str]
+    # So that a reply can edit cells after a restart: by id, the digest of each source that the
+    # message (or a result) shows whole, and whether it asks for a fix in place.
+    cell_sources: dict[str, str]
+    fix: bool
     columns: dict[str, ColumnSample]  # by the code that reads each, such as df['age']
 
 

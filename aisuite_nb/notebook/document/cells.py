@@ -16,13 +16,14 @@ from ..kernel.probe import colab_request
 
 if TYPE_CHECKING:
     from ..kernel.page import Page
+    from ..namespace.run_history import RunHistory
 
 # In place of a cell's id, for code that a replayed call ran with no page.
 REPLAYED = "replayed"
 HIDE_TAG = "hide-from-model"
 # Our key in a cell's metadata. A cell that an agent added has there its own `id`, the id of its
 # `prompt`'s cell, its `turn`, a digest of its `source`, and whether the agent `placed` it.
-# A note has the prompt that it `kept`.
+# A note has the prompt that it `kept`, and a cell with %chat_undo what it `undid`.
 MARK = "aisuite_nb"
 MAX_FILE = 200_000_000
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -94,13 +95,15 @@ class Cell:
 @dataclass
 class Document:
     """`running` is the id of the running cell, if it is there. The cells are those on screen in
-    `page`, or those of the file if `saved`."""
+    `page`, or those of the file if `saved`. With a `history`, a model is told which of them this
+    kernel has not run."""
 
     name: str
     cells: list[Cell]
     running: str | None = None
     page: "Page | None" = None
     saved: bool = False
+    history: "RunHistory | None" = None
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -111,6 +114,11 @@ class Document:
         """What the model calls each cell: its id, or the first part of a UUID."""
         short = {c.id: c.id[:8] if _UUID.fullmatch(c.id) else plain(c.id) for c in self.cells}
         return short if len(set(short.values())) == len(short) else {id: id for id in short}
+
+    @cached_property
+    def kept_prompts(self) -> set[str]:
+        """The ids that prompts had, before Keep turned them into notes and cells."""
+        return {str(cell.mark["kept"]) for cell in self.cells if "kept" in cell.mark}
 
     def get(self, id: str) -> Cell | None:
         return self.cells[self.positions[id]] if id in self.positions else None

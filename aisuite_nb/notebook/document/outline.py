@@ -42,9 +42,26 @@ def outputs_text(cell: Cell, policy: Policy) -> str:
 
 def _heading(document: Document, cell: Cell) -> str:
     state = "the running prompt" if cell.id == document.running else cell.type
-    if state == "code" and cell.count is None:
-        state = "code, not run"
+    if state == "code" and (caveat := _caveat(document, cell)):
+        state = f"code, {caveat}"
     return f"Cell {document.labels[cell.id]} ({state})"
+
+
+def _caveat(document: Document, cell: Cell) -> str:
+    """Empty for a code cell that this kernel has run as it now reads."""
+    if cell.count is None:
+        return "not run"
+    if document.history is None:
+        return ""
+    id, source = document.history.at(cell.count)
+    # A kept cell has the count of the prompt whose reply ran its code.
+    if source == cell.source.strip() or id in document.kept_prompts:
+        return ""
+    if id == cell.id:
+        return "edited since it ran"
+    if document.saved and document.history.has_run(cell.source):
+        return "run again since this was saved"
+    return "not run in this kernel"
 
 
 def _block(document: Document, cell: Cell, source: str, output: str) -> str:

@@ -8,7 +8,7 @@ from ...data.outputs import outputs_for_model
 from ...privacy.policy import Policy
 from ...tools.context import Media, ToolError, current_call
 from ...tools.tool import Tool
-from .cells import Cell, Document, read_page
+from .cells import Cell, Document, digest, read_page
 from .declarations import READ
 from .outline import MAX_OUTPUT, outline, outputs_text, seen_digests, whole_cell
 from .state import DocumentState
@@ -43,7 +43,7 @@ class CellReader:
     def look(self) -> tuple[Document, list[Cell]]:
         """The notebook now, and the cells that the model may see."""
         page = self._document.page
-        document = read_page(page) if page else self._document
+        document = replace(read_page(page) if page else self._document, history=self.state.history)
         return document, self.visible(document.above if self._only_above else document.cells)
 
     def visible(self, cells: Sequence[Cell]) -> list[Cell]:
@@ -55,7 +55,10 @@ class CellReader:
         return document, cells[_index(document, cells, id)]
 
     def note_seen(self, *cells: Cell) -> None:
-        self.state.seen |= {(self.name, cell.id): cell.source for cell in cells}
+        """The result of the running call lets the model know these cells whole."""
+        sources = source_digests(cells)
+        self.state.note_seen(self.name, sources)
+        current_call().notes.setdefault("cell_sources", {}).update(sources)
 
     def read_cells(self, ids: Sequence[str] = (), outputs: bool = True) -> None:
         self.state.readable.add(self.name)
@@ -88,6 +91,10 @@ class CellReader:
         shown = [output for cell in whole for output in cell.outputs if "data" in output]
         for kind, data in outputs_for_model(shown, self.policy).images:
             call.write(Media(kind, data))
+
+
+def source_digests(cells: Sequence[Cell]) -> dict[str, str]:
+    return {cell.id: digest(cell.source) for cell in cells}
 
 
 def _index(document: Document, cells: Sequence[Cell], id: str) -> int:

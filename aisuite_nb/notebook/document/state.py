@@ -6,6 +6,7 @@ from typing import Any
 
 from ..kernel.execution import QueuedCells
 from ..kernel.page import NoPageError, Page, PageError
+from ..namespace.run_history import RunHistory
 from .cells import Document, read_page, read_without_page, saved_path
 
 
@@ -18,14 +19,17 @@ class _Look:
 class DocumentState:
     """What the kernel knows of its notebooks, of which there may be several."""
 
-    def __init__(self, shell: Any, folder: Path) -> None:
-        self.shell, self._folder = shell, folder
+    def __init__(self, shell: Any, folder: Path, history: RunHistory) -> None:
+        self.shell, self._folder, self.history = shell, folder, history
         self.queued = QueuedCells()
-        # By notebook and cell id, the source as a model last saw it whole.
+        # By notebook and cell id, the digest of the source as a model last saw it whole.
         self.seen: dict[tuple[str, str], str] = {}
         # The notebooks that the user has let a model read.
         self.readable: set[str] = set()
         self._look: _Look | None = None
+
+    def note_seen(self, notebook: str, digests: dict[str, str]) -> None:
+        self.seen |= {(notebook, id): digest for id, digest in digests.items()}
 
     def look_again(self) -> None:
         """Forget the cells last read, as each magic begins. The page is asked only on demand."""

@@ -18,7 +18,7 @@ from ..kernel.page import PageError
 from ..kernel.shell import stopping_after_magics
 from ..namespace.run_python import as_agent_code
 from ..undo.turn import Undo
-from .cells import Cell, is_prompt_source, read_page
+from .cells import Cell, digest, is_prompt_source, read_page
 from .declarations import DELETE, EDIT, INSERT, RUN, code_to_run
 from .editor import CellEditor
 from .reader import CellReader
@@ -66,7 +66,7 @@ class CellTools:
         self.reader = CellReader(
             document, on_screen, policy, left_out=lambda: self.editor.superseded
         )
-        # The source that a card showed of a cell which the model has not read.
+        # The digest of the source that a card showed of a cell which the model has not read.
         self._shown: dict[str, str] = {}
 
     @property
@@ -195,7 +195,8 @@ class CellTools:
         seen = self.reader.state.seen.get((self.reader.name, cell.id))
         if seen is None and read:
             raise ToolError(f"Read cell {id} whole first, with read_cells.")
-        if cell.source != (self._shown.setdefault(cell.id, cell.source) if seen is None else seen):
+        now = digest(cell.source)
+        if now != (seen or self._shown.setdefault(cell.id, now)):
             raise ToolError(f"Cell {id} has changed since it was read. Read it again.")
         return cell
 

@@ -13,6 +13,7 @@ from ...core.messages import Message
 from ...privacy.env_file import find_env_file, read_env_file
 from ...privacy.secrets import remember, secret_values
 from ..namespace.cell_log import CellLog
+from ..namespace.run_history import RunHistory
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS, Flags, budget_of
 from ..syntax.parser import MagicArgs, parse
@@ -175,6 +176,7 @@ class Session:
         self.settings = Settings(self.folder)
         self.started = now()
         self.runs = CellRuns(shell)
+        self._history = RunHistory(shell)
         self.replays: dict[Path, Replay] = {}
         self.comparison: Comparison | None = None
         self.shown_results: WeakSet[RunResult] = WeakSet()
@@ -220,7 +222,7 @@ class Session:
     def document(self) -> "DocumentState":
         from ..document.state import DocumentState
 
-        return DocumentState(self.shell, self.folder)
+        return DocumentState(self.shell, self.folder, self._history)
 
     @cached_property
     def servers(self) -> "MCPServers":
@@ -266,6 +268,7 @@ class Session:
         """A file that belongs with the notebook."""
         return (self.folder / Path(name).expanduser()).resolve()
 
-    def _cell_ended(self, _: object) -> None:
+    def _cell_ended(self, result: Any) -> None:
+        self._history.add(result)
         while self.shown_results:  # a later cell that ends in the result wants to see it
             self.shown_results.pop().shown = False

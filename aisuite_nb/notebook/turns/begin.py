@@ -15,6 +15,7 @@ from ..session.turn_order import notes_on, select_turns
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags
 from ..ui.followup import remark
+from .cell_access import note_cells_shown
 from .prompt import prompt_of, with_variables
 from .resources import Resources
 from .stored_flags import remember_flags
@@ -46,7 +47,7 @@ def begin_turn(resources: Resources) -> OpenTurn:
     if flags.dry_run:
         thread = thread.fork()
     cells = resources.cells
-    session.document.seen |= cells.seen
+    note_cells_shown(session, cells.messages)
     for text in cells.remarks:
         display(remark(text), raw=True)
     notes = [] if in_loop else _follow_the_notebook(session, thread, append=flags.append)

@@ -1,14 +1,14 @@
 """What one reply may see and do in the notebook: `--notebook`, `-T notebook` and the defaults."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
 from ...agents.agent import Agent
-from ...core.messages import NOTEBOOK_HINT, Message
+from ...core.messages import NOTEBOOK_HINT, Message, meta_of
 from ...core.text import count
 from ...privacy.policy import Policy
 from ...providers.capabilities import is_small
@@ -17,12 +17,13 @@ from ..document.cells import HIDE_TAG, Cell, Document
 from ..document.declarations import CELL_TOOLS
 from ..document.editor import CellEditor
 from ..document.outline import MAX_OUTLINE, outline, seen_digests
-from ..document.reader import CellReader
+from ..document.reader import CellReader, source_digests
 from ..document.replayed import stand_ins
 from ..document.tools import CellTools
 from ..kernel.page import PageError
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread
+from ..session.turns import Turn
 from ..syntax.errors import UsageError
 from ..ui.followup import remark
 from ..undo.turn import Undo
@@ -47,22 +48,27 @@ class CellAccess:
     # What goes before a new prompt, with notes on it for the reply's footer.
     messages: list[Message] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # By notebook and cell id, the sources that `messages` show whole.
-    seen: dict[tuple[str, str], str] = field(default_factory=dict)
     # What is not as the user asked.
     remarks: list[str] = field(default_factory=list)
 
 
 def open_cells(
-    session: Session, spec: TurnSpec, undo: Undo, agent: Agent, replay: "Replay | None"
+    session: Session,
+    spec: TurnSpec,
+    undo: Undo,
+    agent: Agent,
+    replay: "Replay | None",
+    resumed: Turn | None,
 ) -> CellAccess:
     """Read the notebook as far as the reply needs it. `agent` has its model and other tools."""
     flags, state, access = spec.flags, session.document, CellAccess()
     asked, small = asks_for_notebook(spec.args), is_small(agent.model)
-    failed = _failed_cell(session) if spec.is_fix else None
+    failed = _failed_cell(session) if spec.is_fix and not resumed else None
+    fixes_in_place = bool(failed or (resumed and _is_fix_in_place(resumed)))
     known = state.best_known() if asked or flags.notebook else None
     policy, is_cut = spec.privacy, False
     if flags.notebook and known:
+        known = replace(known, history=state.history)
         is_cut = _attach_above(access, known, policy, SMALL_OUTLINE if small else MAX_OUTLINE)
     elif flags.notebook:
         _attach_recent(access, session, policy)
@@ -74,14 +80,14 @@ def open_cells(
         # %chat_fix offers a new cell, as it does with no recording.
         if replay and not spec.is_fix and _may_call_cell_tools(replay, agent, asked=asked):
             access.tools = stand_ins(state, policy, undo)
-    elif may_edit and (failed or not spec.is_fix) and (asked or not _has_namesakes(agent)):
+    elif may_edit and (fixes_in_place or not spec.is_fix) and (asked or not _has_namesakes(agent)):
         tools = CellTools(state, policy, undo)
         tools.reader.is_agreed = flags.notebook
         access.editor, access.tools = tools.editor, tools.tools
-        if failed and (document := state.on_screen):
+        if fixes_in_place:
             access.tools = [tools.edit_tool]
-            access.seen[document.name, failed.id] = failed.source
-            access.messages.append(_hint(_FIX + document.labels[failed.id]))
+        if failed and (document := state.on_screen):
+            access.messages.append(_hint(_FIX + document.labels[failed.id], [failed], fix=True))
 
     may_read_more = is_cut and not (spec.has_several_models or small)
     if known and not access.tools and (asked or may_read_more):
@@ -93,6 +99,15 @@ def open_cells(
             f"The model reads {known.name} as it was last saved, not as it is on screen."
         )
     return access
+
+
+def note_cells_shown(session: Session, messages: Sequence[Message]) -> None:
+    """The model is about to read `messages`, and may change the cells that they show whole."""
+    digests: dict[str, str] = {}
+    for message in messages:
+        digests |= meta_of(message).get("cell_sources", {})
+    if digests and (document := session.document.on_screen):
+        session.document.note_seen(document.name, digests)
 
 
 @contextmanager
@@ -124,6 +139,10 @@ def _may_call_cell_tools(replay: "Replay", agent: Agent, *, asked: bool) -> bool
     return (asked and agent.model.startswith("mock:")) or bool(replay._calls_any(CELL_TOOLS))
 
 
+def _is_fix_in_place(turn: Turn) -> bool:
+    return any(meta_of(message).get("fix") for message in turn.messages)
+
+
 def _failed_cell(session: Session) -> Cell | None:
     """The cell on screen whose error is to be fixed, if it still reads as it did."""
     document, source = session.document.on_screen, session.cells.failed_source
@@ -137,9 +156,8 @@ def _attach_above(access: CellAccess, document: Document, policy: Policy, room: 
     """Attach the cells above the prompt. Returns whether they had to be cut to fit."""
     shown = [cell for cell in document.above if not cell.hidden]
     found = outline(document, shown, policy, room)
-    access.seen |= {(document.name, cell.id): cell.source for cell in found.whole}
     seen = seen_digests(document, shown, found.outputs, policy)
-    access.messages.append(_hint(f"{_INTRO}\n{found.text}", seen))
+    access.messages.append(_hint(f"{_INTRO}\n{found.text}", found.whole, seen=seen))
     cells = f"the {count(len(shown), 'cell')} above"
     access.notes.append(f"sent with an outline of {cells}" if found.cut else f"sent with {cells}")
     return bool(found.cut)
@@ -152,9 +170,10 @@ def _attach_recent(access: CellAccess, session: Session, policy: Policy) -> None
         "This kernel cannot find its notebook, so the model reads the cells that ran last."
     )
     text = session.cells.recent(20, policy).parts[0]["text"]
-    access.messages.append(_hint(text, {"history": printed_digest(text)}))
+    access.messages.append(_hint(text, [], seen={"history": printed_digest(text)}))
 
 
-def _hint(text: str, seen: dict[str, str] | None = None) -> Message:
-    meta = {"hint": NOTEBOOK_HINT, "seen": seen} if seen else {"hint": NOTEBOOK_HINT}
+def _hint(text: str, whole: Sequence[Cell], **meta: Any) -> Message:
+    """`whole` are the cells whose source the model gets in full."""
+    meta |= {"hint": NOTEBOOK_HINT, "cell_sources": source_digests(whole)}
     return {"role": "user", "content": text, "meta": meta}

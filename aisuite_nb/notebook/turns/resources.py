@@ -15,6 +15,7 @@ from ..namespace.variable_list import describe_variables
 from ..session.first_run import DownloadConsent
 from ..session.session import BUILT_IN, Session
 from ..session.thread_registry import NotebookThread
+from ..session.turns import Turn
 from ..syntax.flags import Flags
 from ..syntax.parser import model_settings
 from ..undo.turn import Undo
@@ -106,7 +107,9 @@ class Resources:
         return thread.for_reply(self.agent(model), self.thread_options(middleware), self.pipeline)
 
 
-def open_resources(session: Session, spec: TurnSpec, undo: Undo | None = None) -> Resources:
+def open_resources(
+    session: Session, spec: TurnSpec, undo: Undo | None = None, resumed: Turn | None = None
+) -> Resources:
     """Start MCP servers, read the recording and the instruction files, and ask the page for the
     cells. No thread is touched yet, so a failure here loses nothing."""
     args, flags, undo = spec.args, spec.flags, undo or Undo()
@@ -130,7 +133,10 @@ def open_resources(session: Session, spec: TurnSpec, undo: Undo | None = None) -
         agent = _with_flags(given, flags, added)
         system = SystemPrompt(session, args, agent.model, has_tools=bool(added))
         # A row of a batch or a study is no part of the notebook.
-        cells = CellAccess() if flags.each else open_cells(session, spec, undo, agent, replay)
+        if flags.each:
+            cells = CellAccess()
+        else:
+            cells = open_cells(session, spec, undo, agent, replay, resumed)
         tools = agent.tools = [*agent.tools, *cells.tools, *system.tools]
     if not (tools or asks_for_notebook(args)):
         fix = "Add one with -T." if args.magic == "agent" else "Use %agent."

@@ -15,6 +15,7 @@ from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS
 from ..syntax.parser import MagicArgs
 from .begin import OpenTurn
+from .cell_access import note_cells_shown
 from .resources import open_resources
 from .run import run_turn
 from .spec import read_spec
@@ -30,7 +31,8 @@ def resume_turn(session: Session, args: MagicArgs, thread: NotebookThread) -> An
     turn = OpenTurn(thread, str(meta.get("turn")), [])
     if undo := session.undos.get(turn.id):
         undo.resume(session.shell)
-    return run_turn(open_resources(session, spec, undo), turn)
+    note_cells_shown(session, thread.state.messages)
+    return run_turn(open_resources(session, spec, undo, last), turn)
 
 
 def thread_to_resume(session: Session, args: MagicArgs) -> NotebookThread:
