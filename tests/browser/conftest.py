@@ -2,7 +2,9 @@ import secrets
 
 import pytest
 
+from tests.support.document import Document
 from tests.support.lab import Lab
+from tests.support.model_server import ModelServer
 from tests.support.replies import MAGICS
 
 
@@ -23,6 +25,17 @@ def shared(lab, generation):
     notebook = lab.open([""], generation)
     yield notebook
     notebook.close()
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def doc(shared, server):
+    return Document(shared, server)
 
 
 @pytest.fixture

@@ -5,22 +5,10 @@ from playwright.sync_api import expect
 
 from tests.support.document import Document
 from tests.support.magics import calling, python
-from tests.support.model_server import ModelServer
 from tests.support.page import id_of, insert, printed
 
 pytestmark = pytest.mark.browser
 FREE = "%agent --mode bypass go"
-
-
-@pytest.fixture(scope="module")
-def server():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def doc(shared, server):
-    return Document(shared, server)
 
 
 def test_a_cell_with_crlf_is_edited_and_the_edit_is_undone(doc):

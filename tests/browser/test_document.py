@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from aisuite_nb.notebook.document.declarations import CELL_TOOLS
 from tests.support.document import Document
 from tests.support.magics import calling, python
-from tests.support.model_server import ModelServer
 from tests.support.page import cell, id_of, insert, printed
 
 pytestmark = pytest.mark.browser
@@ -21,17 +20,6 @@ def run_with_nbclient(saved, folder):
     saved.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     NotebookClient(saved, resources={"metadata": {"path": folder}}).execute()
     return saved.cells
-
-
-@pytest.fixture(scope="module")
-def server():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def doc(shared, server):
-    return Document(shared, server)
 
 
 def test_an_agent_reads_adds_edits_and_deletes_through_the_gate_and_is_undone(doc):

@@ -2,18 +2,10 @@
 
 import pytest
 
-from tests.support.document import Document
 from tests.support.magics import calling
-from tests.support.model_server import ModelServer
 from tests.support.page import id_of, insert, printed
 
 pytestmark = pytest.mark.browser
-
-
-@pytest.fixture(scope="module")
-def doc(shared):
-    with ModelServer() as server:
-        yield Document(shared, server)
 
 
 def restart(doc):
