@@ -36,6 +36,8 @@ class GateDecision:
     keywords: Arguments = field(default_factory=dict)
     # The Python that the call runs, if it runs any.
     code: str | None = None
+    # The Python that it only leaves for the user to run.
+    saved_code: str | None = None
     preview: str | None = None
     # The model's own arguments, if the user has edited them.
     proposed: Arguments | None = None
@@ -135,6 +137,8 @@ def _prepare(gate: GateContext, decision: GateDecision) -> Tool:
     if tool.access:
         tool.access(decision.keywords)
     decision.code = tool._code_in(decision.keywords)
+    if decision.code is None and tool.saved_code:
+        decision.saved_code = tool.saved_code(decision.keywords)
     # The edit of a cell puts the cell's secrets back by itself.
     restores = tool.toolkit == "notebook" and tool.view == "edit"
     if tool.gated and not (tool.metadata.read_only or restores) and _has_stand_in(arguments):
@@ -179,10 +183,11 @@ async def _ask_policy(gate: GateContext, tool: Tool, decision: GateDecision) -> 
     )
     context = replace(context, **gate.policy_context)
     ruling = ToolPolicyDecision(True)
-    if decision.code is not None and tool.name != PYTHON_TOOL:
+    code = decision.saved_code if decision.code is None else decision.code
+    if code is not None and tool.name != PYTHON_TOOL:
         # A policy on code names run_python and reads its `code`, so it is shown all code that way.
         metadata = ToolMetadata(category="python", risk_level="high")
-        as_code = replace(context, tool_name=PYTHON_TOOL, arguments={"code": decision.code})
+        as_code = replace(context, tool_name=PYTHON_TOOL, arguments={"code": code})
         ruling = await consult(policy, replace(as_code, tool_metadata=metadata))
     if ruling.allowed:
         ruling = await consult(policy, context)

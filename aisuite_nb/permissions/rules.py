@@ -78,6 +78,12 @@ def catches(rule: PermissionRule, call: CallAccess) -> bool:
 
 def may_get_around(rule: PermissionRule, call: CallAccess) -> str | None:
     """Words for how a call that a deny or ask rule does not catch may still reach its files."""
+    saved = call.tool.saved_code
+    if rule.tool_name == PYTHON_TOOL and saved and saved(call.arguments) is not None:
+        return (
+            f"A rule covers {PYTHON_TOOL}. This code is not run now, but it stays in the notebook, "
+            "where Run All will run it."
+        )
     if not rule.rule_content and call.tool.name in _STAND_INS.get(rule.tool_name, ()):
         return f"It does the work of {rule.tool_name}, which a rule covers."
     writes = rule.tool_name in WRITERS

@@ -133,6 +133,8 @@ class Tool:
     # Takes the validated arguments and returns the Python that the call runs, or None. Rules,
     # policies and checks treat that code alike, whichever tool carries it.
     code: Callable[[Arguments], str | None] | None = field(default=None, kw_only=True)
+    # Takes the same, and returns the Python that the call leaves for the user to run, or None.
+    saved_code: Callable[[Arguments], str | None] | None = field(default=None, kw_only=True)
     # Takes the same, and says whether leave to run code covers the whole call. So it must change
     # nothing of the user's, but through its code.
     counts_as_code: Callable[[Arguments], bool] | None = field(default=None, kw_only=True)

@@ -83,6 +83,8 @@ TOUCH = "open('r' + 'an', 'w').close()"
 
 def test_one_permission_covers_the_code(way):
     way.start(TOUCH, flags="--mode bypass --deny run_python")
+    if way.name == "edit_cell":  # the cell to edit is added first, and left unrun
+        way.doc.kernel.click("Approve")
     way.doc.finish()
     assert not way.has_run() and "The rule run_python forbids" in way.nb.said[-1]
 

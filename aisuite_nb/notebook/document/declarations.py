@@ -9,15 +9,26 @@ from ...tools.context import ToolError
 from ...tools.tool import Arguments, Parameter, Tool, ToolMetadata, simple_tool
 from ..kernel.page import NoPageError, PageError
 
+# Capabilities. A tool that runs cells runs code that is on the page, and not in its arguments.
+ADDS_CELLS, RUNS_CELLS = "adds_cells", "runs_cells"
+# Every declaration, by its tool's name.
+CELL_TOOLS: dict[str, "Declaration"] = {}
+
 
 @dataclass(frozen=True)
 class Declaration:
+    """Making one is enough for rules to know the tool, and for a replay to have its stand-in."""
+
     name: str
     title: str
     description: str
     parameters: dict[str, Parameter]
     view: ToolView | None = None
     read_only: bool = False
+    capabilities: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        CELL_TOOLS[self.name] = self
 
     def tool(self, function: Callable[..., Any], **hooks: Callable[..., Any]) -> Tool:
         """`hooks` are the tool's `preview`, `code` and the like. As `function` does, each takes
@@ -28,7 +39,12 @@ class Declaration:
             self.description,
             _with_plain_errors(function),
             self.parameters,
-            metadata=ToolMetadata(category="notebook", risk_level=risk, read_only=self.read_only),
+            metadata=ToolMetadata(
+                category="notebook",
+                risk_level=risk,
+                capabilities=list(self.capabilities),
+                read_only=self.read_only,
+            ),
             title=self.title,
             view=self.view,
             toolkit="notebook",
@@ -92,6 +108,7 @@ INSERT = Declaration(
         "run": _RUN,
     },
     "python",
+    capabilities=(ADDS_CELLS,),
 )
 EDIT = Declaration(
     "edit_cell",
@@ -109,5 +126,5 @@ RUN = Declaration(
     "Run a cell of the notebook, and get its output.",
     {"id": _ID},
     "python",
+    capabilities=(RUNS_CELLS,),
 )
-CELL_TOOLS = tuple(each.name for each in (READ, INSERT, EDIT, DELETE, RUN))

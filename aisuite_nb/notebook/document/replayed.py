@@ -4,6 +4,7 @@ They run the code, so that what follows finds its variables. If the notebook was
 reply's cells, each of those then shows the outputs of that run, and does not run again.
 """
 
+from functools import partial
 from typing import Any
 
 from ...privacy.policy import Policy
@@ -12,7 +13,7 @@ from ...tools.tool import Tool
 from ..namespace.run_python import run_unseen
 from ..undo.turn import Undo
 from .cells import REPLAYED
-from .declarations import DELETE, EDIT, INSERT, READ, RUN, code_to_run
+from .declarations import CELL_TOOLS, RUNS_CELLS, Declaration, code_to_run
 from .state import DocumentState
 from .tools import report_run
 
@@ -41,14 +42,18 @@ def stand_ins(document: DocumentState, policy: Policy, undo: Undo) -> list[Tool]
             document.queued.ran_already(source, capture.outputs)
         report_run(source, capture.described_outputs, error, policy)
 
-    def run_cell(id: str) -> None:
+    def refuse_to_run(**_: Any) -> None:
         current_call().notes["no_page"] = True
         raise ToolError(f"{_NO_PAGE} If the cell was saved, it runs in its turn.")
 
-    return [
-        READ.tool(do_nothing),
-        INSERT.tool(run_source, code=code_to_run, counts_as_code=lambda **_: True),
-        EDIT.tool(run_source, code=code_to_run, counts_as_code=lambda **_: True),
-        DELETE.tool(do_nothing, counts_as_code=lambda **_: True),
-        RUN.tool(run_cell, code=lambda id: "", counts_as_code=lambda **_: True),
-    ]
+    def stand_in(declared: Declaration) -> Tool:
+        if declared.read_only:
+            return declared.tool(do_nothing)
+        tool = partial(declared.tool, counts_as_code=lambda **_: True)
+        if RUNS_CELLS in declared.capabilities:
+            return tool(refuse_to_run, code=lambda **_: "")
+        if "source" in declared.parameters:
+            return tool(run_source, code=code_to_run)
+        return tool(do_nothing)
+
+    return [stand_in(declared) for declared in CELL_TOOLS.values()]

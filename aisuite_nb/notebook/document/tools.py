@@ -77,6 +77,7 @@ class CellTools:
                 self.insert_cell,
                 preview=self._preview_insert_cell,
                 code=code_to_run,
+                saved_code=lambda source, type="code", **_: code_to_run(source, type),
                 counts_as_code=lambda **_: True,
             ),
             self.edit_tool,
@@ -97,6 +98,7 @@ class CellTools:
             self.edit_cell,
             preview=self._preview_edit_cell,
             code=self._code_of_edit,
+            saved_code=lambda id, source, **_: code_to_run(source, self.reader.find(id)[1].type),
             counts_as_code=self._is_own,
         )
 

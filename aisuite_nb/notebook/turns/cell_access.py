@@ -73,14 +73,16 @@ def open_cells(
     elif flags.notebook:
         _attach_recent(access, session, policy)
 
-    may_edit = asked or (spec.args.magic != "chat" and not (flags.no_python or small))
+    # Unless the cell tools are asked for, they give way to the user's own tools of their names.
+    may_add = not _has_namesakes(agent)
+    may_edit = asked or (may_add and spec.args.magic != "chat" and not (flags.no_python or small))
     if may_edit and not (state.on_screen and state.on_screen.page):
         if asked:
             access.remarks.insert(0, f"The agent cannot edit cells: {state.why_no_page}.")
         # %chat_fix offers a new cell, as it does with no recording.
         if replay and not spec.is_fix and _may_call_cell_tools(replay, agent, asked=asked):
             access.tools = stand_ins(state, policy, undo)
-    elif may_edit and (fixes_in_place or not spec.is_fix) and (asked or not _has_namesakes(agent)):
+    elif may_edit and (fixes_in_place or not spec.is_fix):
         tools = CellTools(state, policy, undo)
         tools.reader.is_agreed = flags.notebook
         access.editor, access.tools = tools.editor, tools.tools
@@ -89,7 +91,7 @@ def open_cells(
         if failed and (document := state.on_screen):
             access.messages.append(_hint(_FIX + document.labels[failed.id], [failed], fix=True))
 
-    may_read_more = is_cut and not (spec.has_several_models or small)
+    may_read_more = may_add and is_cut and not (spec.has_several_models or small)
     if known and not access.tools and (asked or may_read_more):
         reader = CellReader(state, known, policy, only_above=not asked)
         reader.is_agreed = flags.notebook

@@ -9,13 +9,14 @@ import importlib.util
 import os
 import platform
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...core.messages import ASK_TOOL, PYTHON_TOOL
 from ...core.text import fenced, listing
 from ...core.wording import boilerplate
+from ...tools.tool import Tool
+from ..document.declarations import ADDS_CELLS
 from .instruction_files import MAX_SKILLS, InstructionFile, Skill
 
 # A small model is sensitive to these three: see docs/local-model.md before changing them.
@@ -49,7 +50,7 @@ the user has hidden, or secrets.
 reading and say so."""
 _PYTHON = """\
 Running code:
-- run_python shares the user's kernel, and variables last between calls. Use what is loaded; do \
+- {python} shares the user's kernel, and variables last between calls. Use what is loaded; do \
 not load it again.
 - Leave the user's variables and files as they are unless you were asked to change them. Put \
 results under new, clear names.
@@ -82,16 +83,20 @@ def short_instructions(has_tools: bool) -> str:
     return boilerplate(AGENT_INSTRUCTIONS if has_tools else CHAT_INSTRUCTIONS)
 
 
-def full_instructions(shell: Any, tools: Collection[str | None]) -> str:
-    """For a capable model that has the tools with these names."""
-    if not tools:
+def full_instructions(shell: Any, tools: Sequence[Any]) -> str:
+    """For a capable model that has these tools, sub-agents and servers."""
+    ours = [tool for tool in tools if isinstance(tool, Tool) and tool.toolkit]
+    cell_tools = [tool for tool in ours if tool.toolkit == "notebook"]
+    # A model that can do no more than read cells is still only chatting.
+    if all(tool in cell_tools and tool.metadata.read_only for tool in tools):
         return boilerplate("\n\n".join([CHAT_INSTRUCTIONS, _CHAT, _environment(shell)]))
-    ask = f"ask with {ASK_TOOL}" if ASK_TOOL in tools else "ask and stop"
+    names = {tool.toolkit: tool.name for tool in ours}
+    ask = f"ask with {names['ask']}" if "ask" in names else "ask and stop"
     sections = [AGENT_INSTRUCTIONS, _WORK.format(ask=ask)]
-    if PYTHON_TOOL in tools:
-        sections.append(_PYTHON)
-    if "insert_cell" in tools:
-        probes = "Probes stay in run_python. " if PYTHON_TOOL in tools else ""
+    if python := names.get("python"):
+        sections.append(_PYTHON.format(python=python))
+    if any(ADDS_CELLS in tool.metadata.capabilities for tool in cell_tools):
+        probes = f"Probes stay in {python}. " if python else ""
         sections.append(_CELLS.format(probes=probes))
     return boilerplate("\n\n".join(filter(None, [*sections, _ANSWER, _environment(shell)])))
 

@@ -47,8 +47,7 @@ class SystemPrompt:
         if not self._is_ours:
             first = agent.instructions if self._flags.system is None else self._flags.system
         elif self._is_conversation and not is_small(agent.model):
-            names = {tool.name if isinstance(tool, Tool) else None for tool in agent.tools}
-            first = full_instructions(self._shell, names - {"read_cells"})
+            first = full_instructions(self._shell, agent.tools)
         else:
             first = short_instructions(self._has_tools)
         more = [project_instructions(self._files, self._skills), *self._flags.add_system]

@@ -40,8 +40,29 @@ def test_an_edit_that_run_all_will_run_counts_as_code(doc):
     doc.run_all()
     assert doc.nb.value("n") == 1
     doc.server.replies[:] = replies
-    doc.run("ask")
+    doc.run("ask", "Approve")
     assert doc["last"]["source"] == "n = 2"
+
+
+def test_code_that_is_left_unrun_under_a_rule_on_code_is_asked_about(doc):
+    replies = [insert("Note", type="markdown"), insert("n = 1", run=False)]
+    doc.begin(ask="%agent --mode bypass --deny run_python go", replies=replies)
+    doc.start("ask")
+    doc.shows("ask", "where Run All will run it")
+    doc.kernel.click("Deny")
+    doc.finish()
+    assert doc.sources[1:] == ["Note"]
+
+
+def test_a_policy_on_code_judges_code_that_is_left_unrun(doc):
+    doc.nb.run("def no_os(call): return 'import os' not in call.arguments.get('code', '')")
+    replies = [
+        *(insert("import os", run=False), insert("n = 1", run=False)),
+        calling("edit_cell", id=id_of("n = 1"), source="import os", run=False),
+    ]
+    doc.begin(ask=f"{CODE} --policy no_os go", replies=replies)
+    doc.run("ask")
+    assert doc.sources[1:] == ["n = 1"] and "denied" in doc.said[-1]
 
 
 def test_a_cell_that_names_a_sensitive_file_is_asked_about_however_it_is_run(doc):

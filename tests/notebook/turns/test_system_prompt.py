@@ -74,3 +74,23 @@ def test_new_instructions_replace_those_of_a_thread_that_runner_began(nb):
     for flags, expected in [("", "OLD"), ("-s NEW", "NEW")]:
         nb.run(f"%chat -t led {flags} next")
         assert [text_of(m) for m in nb.request["messages"] if m["role"] == "system"] == [expected]
+
+
+@pytest.mark.parametrize("name", ["run_python", "insert_cell", "read_cells", "AskUser"])
+def test_the_users_own_tool_is_not_taken_for_ours_by_its_name(nb, name):
+    nb.run(f"def {name}(code: str): return 'Mine.'\ndef other(code: str): pass")
+    nb.run("%agent --no-python -T other go")
+    usual = system(nb)
+    nb.answers(calling(name, code="1"))
+    nb.run(f"%agent --no-python -T {name} --allow {name} go")
+    assert system(nb) == usual and nb.tools == [name] and "Mine." in nb.said[-1]
+    nb.run(f"del {name}, other")
+
+
+def test_a_replay_gives_no_stand_in_for_the_users_own_tool(nb):
+    nb.run("calls = []\ndef insert_cell(source: str): calls.append(source)")
+    nb.answers(calling("insert_cell", source="1"))
+    for flag in "", "--strict":
+        nb.run(f"%agent --no-history -T insert_cell --mode bypass --replay own.jsonl {flag} go")
+    assert nb.value("calls") == ["1", "1"]
+    nb.run("del insert_cell")
