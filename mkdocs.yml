@@ -49,6 +49,7 @@ nav:
       - approvals.md
       - data.md
       - threads.md
+      - stale.md
       - undo.md
       - permissions.md
       - privacy.md
