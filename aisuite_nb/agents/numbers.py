@@ -1,64 +1,106 @@
-"""Find numbers in an answer that the model cannot have read anywhere.
+"""Find the figures of an answer that the model cannot have read in a current result.
 
 Models drop digits and signs as they copy a result, and do sums in their heads. The views point
-such numbers out, so that an answer cannot contradict the output beside it unnoticed.
+such figures out, so that an answer cannot contradict the output beside it unnoticed.
 """
 
-import re
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from ..core.messages import Message, is_prompt, meta_of, text_of
-from ..core.numbers import Number, read_numbers
+from ..core.figures import Figure, figures_of, without_source
+from ..core.messages import (
+    NOTEBOOK_HINT,
+    Message,
+    answer_text,
+    is_prompt,
+    meta_of,
+    text_of,
+    tool_results,
+)
 
 MAX_REPORTED = 5
-
-# Code and links are not claims, and neither is a threshold such as "p < 0.05".
-_NOT_CLAIMS = re.compile(r"```.*?(?:```|\Z)|https?://\S+|[<>≤≥]=? ?[\d.]+|\b0\.05\b|\b95%", re.S)
-# In printed output these also stand between numbers: 100,200 in a CSV row, 3/400, a date.
-_BETWEEN = re.compile(r"[ ,/:_]|(?<=\w)(?<!\d[eE])-|\\n")
+# Toolkits whose calls hold the model's own words, and whose results repeat them.
+_ECHOING = ("edit", "tasks", "plan")
 
 
 def unsupported_numbers(earlier: Sequence[Message], answer: Message) -> list[str]:
-    """Numbers of the answer that no earlier message holds, however they are rounded.
+    """The figures of the answer that have no source in the earlier messages.
 
-    Only an answer that follows code is checked, and whole numbers under 100 are passed over,
-    since they are mostly counting.
+    A reply that used no tool may be explaining with examples, so there only a figure that an
+    output once held, or that was flagged before, needs a source.
     """
     if answer.get("tool_calls"):
         return []
-    turn = takewhile(lambda message: not is_prompt(message), reversed(earlier))
-    if not any("code" in meta_of(message) for message in turn):
-        return []
-    claims = [
-        number
-        for number in read_numbers(_NOT_CLAIMS.sub(" ", text_of(answer)))
-        # A fraction has no last digit to round, and is mostly a count, as in 120/400.
-        if number.step and (number.step < 1 or number.power or abs(number.written) >= 100)
-    ]
-    for text in _sources(reversed(earlier)):  # the latest output mostly holds them all
-        if not claims:
-            break
-        known = sorted({float(each) for n in read_numbers(text) for each in (n.written, n.value)})
-        claims = [number for number in claims if not _is_among(number, known)]
-    return [*dict.fromkeys(number.text for number in claims)][:MAX_REPORTED]
+    figures = figures_of(text_of(answer))
+    turn = list(takewhile(lambda message: not is_prompt(message), reversed(earlier)))
+    if not any(map(_did_work, tool_results(turn))):
+        figures = _held_by(figures, _once_stated(earlier))
+    return [figure.text for figure in unsourced(figures, earlier)][:MAX_REPORTED]
 
 
-def _sources(messages: Iterable[Message]) -> Iterator[str]:
+def unsourced(figures: Iterable[Figure], messages: Sequence[Message]) -> list[Figure]:
+    """Those that no prompt, code or result holds. The model's own words are no source, even when
+    it reads them back from the notebook, and nor is the output of a cell that has run again."""
+    left = without_source(figures, _sources(messages))
+    unsaid = left
     for message in messages:
-        if message["role"] != "assistant":
-            text = text_of(message)
-            yield from (text, _BETWEEN.sub("; ", text))
-        for call in message.get("tool_calls") or ():
-            yield _BETWEEN.sub("; ", str(call["function"].get("arguments")))
+        if not unsaid:
+            break
+        if message["role"] == "assistant":
+            calls = (str(c["function"].get("arguments")) for c in message.get("tool_calls") or ())
+            unsaid = without_source(unsaid, [text_of(message), *calls])
+        elif _is_reading(message):
+            read = _held_by(unsaid, [text_of(message)])
+            left = [figure for figure in left if figure not in read]
+    return left
 
 
-def _is_among(number: Number, known: list[float]) -> bool:
-    for scale in {1, 10.0**number.power}:
-        value = float(number.written) * scale
-        slack = float(number.step) * scale / 2 + abs(value) * 1e-15
-        index = bisect_left(known, value - slack)
-        if index < len(known) and known[index] <= value + slack:
-            return True
-    return False
+def superseded_figures(turn: Sequence[Message], outputs: Iterable[str]) -> list[Figure]:
+    """The figures of a turn's answer that its results held, and that none of `outputs` holds."""
+    figures = _held_by(figures_of(answer_text(turn)), map(text_of, tool_results(turn)))
+    given = (text_of(message) for message in turn if is_prompt(message))
+    return without_source(figures, [*outputs, *given])
+
+
+def _held_by(figures: list[Figure], texts: Iterable[str]) -> list[Figure]:
+    others = without_source(figures, texts)
+    return [figure for figure in figures if figure not in others]
+
+
+def _did_work(result: Message) -> bool:
+    return meta_of(result).get("toolkit") not in ("tasks", "plan", "ask")
+
+
+def _once_stated(messages: Sequence[Message]) -> Iterator[str]:
+    for message in messages:
+        yield from meta_of(message).get("unsupported_numbers", ())
+        if "ran" in meta_of(message):
+            yield text_of(message)
+
+
+def _is_reading(message: Message) -> bool:
+    """Whether it tells of the notebook's cells, among which are those that the model wrote."""
+    meta = meta_of(message)
+    of_cell_tool = meta.get("toolkit") == "notebook" and "ran" not in meta
+    return of_cell_tool or meta.get("hint") == NOTEBOOK_HINT
+
+
+def _sources(messages: Sequence[Message]) -> Iterator[str]:
+    """The latest first, since it mostly holds them all."""
+    replaced: set[str | None] = set()
+    own_words: set[str] = set()
+    for message in reversed(messages):
+        meta = meta_of(message)
+        if message["role"] == "assistant":
+            calls = (c for c in message.get("tool_calls") or () if c["id"] not in own_words)
+            yield from (str(call["function"].get("arguments")) for call in calls)
+            continue
+        if meta.get("toolkit") in ("notebook", *_ECHOING) or "subagent" in meta:
+            own_words.add(message["tool_call_id"])
+        yield meta.get("code", "")
+        cell = None if meta.get("no_page") else meta.get("ran")
+        if "subagent" in meta:
+            yield from map(text_of, tool_results([message]))
+        elif not (cell in replaced or _is_reading(message) or meta.get("toolkit") in _ECHOING):
+            yield text_of(message)
+        replaced |= {cell, meta.get("replaced")} - {None}

@@ -348,7 +348,7 @@ class Transcript:
                 self.add(Note(*labels.verdict(result, value.get("message"), value.get("final"))))
             case "unsupported_numbers", {"numbers": numbers}:
                 listed = "; ".join(map(str, numbers))
-                self.add(Note(f"No printed output holds {listed}. Check the answer.", "warn"))
+                self.add(Note(f"No current output holds {listed}. Check the answer.", "warn"))
             case "notice", {"text": text}:
                 self.add(Note(str(text), "info"))
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aisuite_nb as ai
-from aisuite_nb.agents.numbers import unsupported_numbers
+from aisuite_nb.agents.numbers import superseded_figures, unsupported_numbers
 from aisuite_nb.core.messages import function_call
 from aisuite_nb.render import Transcript
 from aisuite_nb.render.from_state import thread_of
@@ -54,9 +54,52 @@ def test_the_same_numbers_in_other_forms(output, answer):
     assert check(output, answer) == []
 
 
-def test_the_prompt_counts_and_other_tools_are_not_checked():
+def test_the_prompt_counts_and_any_tool_is_checked():
     assert check("3", "3 are above 1,500.", prompt="How many are above 1500?") == []
-    assert check("3", "It is 3.14.", tool="search") == []
+    assert check("3", "It is 3.14.", tool="search") == ["3.14"]
+
+
+def said(text, **meta):
+    return {"role": "assistant", "content": text, "meta": meta}
+
+
+def cell_call(id, result, source="", **meta):
+    call = function_call(id, "insert_cell", f'{{"source": "{source}"}}')
+    meta["toolkit"] = "notebook"
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "content": result, "tool_call_id": id, "meta": meta},
+    ]
+
+
+GO = {"role": "user", "content": "Go"}
+
+
+def test_a_markdown_cell_of_the_model_is_no_source_even_when_read_back():
+    wrote = cell_call("1", "Added cell a.", "It is 41.5%.", added="a")
+    read = cell_call("2", "Cell a (markdown): It is 41.5%.\nCell b (code)\nOutput: 0.25")
+    assert unsupported_numbers([GO, *wrote, *read], said("41.5% and 25%")) == ["41.5%"]
+    printed = cell_call("3", "0.415", ran="c")
+    assert unsupported_numbers([GO, *wrote, *read, *printed], said("41.5%")) == []
+
+
+@pytest.mark.parametrize("note", ["ran", "replaced"])
+def test_an_output_that_was_replaced_is_no_source(note):
+    first = [GO, *cell_call("1", "0.750", ran="a"), said("75.0%")]
+    second = [GO, *cell_call("2", "", **{note: "a"}), *cell_call("3", "0.766", ran="b")]
+    assert unsupported_numbers([*first, *second], said("76.6%, not 75.0%")) == ["75.0%"]
+    later = [*first, *second, said("76.6%"), GO]
+    assert unsupported_numbers(later, said("75.0%. Suppose that p is 0.03.")) == ["75.0%"]
+
+
+def test_a_flagged_figure_is_flagged_when_it_is_said_again():
+    earlier = [GO, said("41.5%", unsupported_numbers=["41.5%"]), GO]
+    assert unsupported_numbers(earlier, said("As I said, 41.5%.")) == ["41.5%"]
+
+
+def test_superseded_figures_are_those_that_the_outputs_no_longer_hold():
+    turn = [GO, *cell_call("1", "0.750 of 1461", ran="a"), said("75.0% of 1,461, and 9.9")]
+    assert [each.text for each in superseded_figures(turn, ["0.766 of 1461"])] == ["75.0%"]
 
 
 @given(st.floats(-1e12, 1e12), st.integers(0, 6), st.sampled_from(["f", "e"]), st.booleans())
@@ -73,4 +116,4 @@ async def test_the_warning_follows_the_answer_live_and_when_reopened():
         async for event in thread.reply_stream("Correlate them."):
             live.apply(event)
     for transcript in live, thread_of(thread.state):
-        assert transcript.items[-1].text == "No printed output holds 0.5. Check the answer."
+        assert transcript.items[-1].text == "No current output holds 0.5. Check the answer."
