@@ -1,4 +1,5 @@
 // The one plugin. Each feature is a module whose `activate` may return operations for the kernel.
+import * as answers from "./answers.js";
 import * as cells from "./cells.js";
 import * as prompts from "./prompts.js";
 import * as questions from "./questions.js";
@@ -15,7 +16,7 @@ import * as undo from "./undo.js";
  */
 
 /** @type {{activate: (host: Host) => Promise<import("./requests.js").Operations | void>}[]} */
-const FEATURES = [cells, running, questions, prompts, replyBox, undo];
+const FEATURES = [cells, answers, running, questions, prompts, replyBox, undo];
 
 /** @param {Host["load"]} load */
 export async function createPlugin(load) {

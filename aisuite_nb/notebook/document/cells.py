@@ -40,6 +40,11 @@ def is_prompt_source(source: str) -> bool:
     return "%" in source and bool(_PROMPT.search(source))
 
 
+def stored_records(outputs: Sequence[dict[str, Any]]) -> list[Any]:
+    marks = ((output.get("metadata") or {}).get(MARK) for output in outputs)
+    return [mark["record"] for mark in marks if isinstance(mark, dict) and "record" in mark]
+
+
 @dataclass
 class Cell:
     """One cell. `outputs` are in the notebook's format, and empty unless they were asked for."""
@@ -52,6 +57,9 @@ class Cell:
     outputs: list[dict[str, Any]] = field(default_factory=list)
     failed: bool = False
     queued: bool = False  # the page has sent it to the kernel, and it has not ended
+    # Of its answers, for `record.records_of`. Unless the page was asked for them, each has only
+    # its `turn`, its `source` and `undone`.
+    records: list[Any] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, data: dict[str, Any], index: int) -> Self:
@@ -60,7 +68,8 @@ class Cell:
         source, outputs = joined(data["source"]), data.get("outputs") or []
         failed = data.get("failed") or any(each["output_type"] == "error" for each in outputs)
         count, queued = data.get("execution_count"), bool(data.get("queued"))
-        return cls(id, data["cell_type"], source, metadata, count, outputs, failed, queued)
+        records = data["records"] if "records" in data else stored_records(outputs)
+        return cls(id, data["cell_type"], source, metadata, count, outputs, failed, queued, records)
 
     @property
     def hidden(self) -> bool:
@@ -76,6 +85,13 @@ class Cell:
     @property
     def is_prompt(self) -> bool:
         return self.type == "code" and is_prompt_source(self.source)
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether it shows the answer to its prompt as that now reads, so that Run All asks no
+        model about it."""
+        last = self.records[-1] if self.records and not self.failed else None
+        return isinstance(last, dict) and last.get("source") == digest(self.source)
 
     @property
     def first_line(self) -> str:

@@ -1,0 +1,173 @@
+// An answered prompt stays answered. Its outputs stay in the cell while the cell runs again, until
+// the kernel says that it asks a model. The last output of each answer holds its record.
+
+/**
+ * @typedef {import("./requests.js").Panel} Panel
+ * @typedef {import("@jupyterlab/cells").CodeCell["model"]} Model
+ * @typedef {object} Run A run of a cell that this page has sent to the kernel.
+ * @property {{cells: number}} batch All that one command sent.
+ * @property {any[][]} waiting The answers that the run has yet to reach, as their outputs.
+ */
+
+const PROMPT = /%(chat|agent|chat_fix)(?!\w)/;
+const PASSIVE = ["text/plain", "text/latex", "image/png", "image/jpeg"];
+
+/** @type {WeakMap<Model, Run>} */
+const runs = new WeakMap();
+/** @type {Run["batch"] | undefined} */
+let batch;
+
+/** The cells that are run before the page next rests count as run together, however few. */
+export function runTogether() {
+  currentBatch().cells += 1;
+}
+
+function currentBatch() {
+  if (!batch) setTimeout(() => (batch = undefined));
+  return (batch ??= { cells: 0 });
+}
+
+/** @param {any} output */
+const recordOf = (output) => output.metadata?.aisuite_nb?.record;
+
+/** @type {(outputs: any[], whole?: boolean) => any[]} */
+export function recordsOf(outputs, whole) {
+  const records = outputs.map(recordOf).filter(Boolean);
+  return whole ? records : records.map(({ turn, source, undone }) => ({ turn, source, undone }));
+}
+
+/**
+ * Each answer runs from an output of ours to one with a record. The rest came from Python.
+ * @param {any[]} outputs
+ */
+function answersIn(outputs) {
+  /** @type {any[][]} */
+  const answers = [[]];
+  for (const output of outputs) {
+    const open = answers[answers.length - 1];
+    if (open.length || output.metadata?.aisuite_nb) open.push(output);
+    if (recordOf(output)) answers.push([]);
+  }
+  return answers.slice(0, -1);
+}
+
+/** @type {(panel: Panel, id: string) => Model} */
+function modelOf(panel, id) {
+  const model = panel.content.widgets.find((each) => each.model.id === id)?.model;
+  if (model?.type !== "code") throw new Error(`The cell ${id} is no longer in the notebook.`);
+  return /** @type {Model} */ (model);
+}
+
+/** @type {(a: unknown, b: unknown) => boolean} */
+const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
+/**
+ * Takes the first `count` answers from those that wait at the top of the cell. With `show` they
+ * go to its end, below what its Python has printed so far.
+ * @type {(model: Model, count: number, show: boolean) => void}
+ */
+function release(model, count, show) {
+  const waiting = runs.get(model)?.waiting ?? [];
+  const [now, top] = [model.outputs.toJSON(), waiting.flat()];
+  const rest = same(now.slice(0, top.length), top) ? now.slice(top.length) : now;
+  const taken = waiting.splice(0, count).flat();
+  const wanted = [...waiting.flat(), ...rest, ...(show ? taken : [])];
+  if (!same(now, wanted)) model.outputs.fromJSON(wanted);
+}
+
+/**
+ * Makes the cell trusted, as widgets need. What came from a stranger's file is first made harmless.
+ * @type {(model: Model, sanitize: (html: string) => string) => void}
+ */
+function trust(model, sanitize) {
+  if (model.trusted) return;
+  /** @param {any} output */
+  function harmless(output) {
+    if (!output.data) return output;
+    const html = [output.data["text/html"] ?? []].flat().join("");
+    const kept = Object.entries(output.data).filter(([type]) => PASSIVE.includes(type));
+    const data = { ...Object.fromEntries(kept), ...(html && { "text/html": sanitize(html) }) };
+    const mark = { ...output.metadata?.aisuite_nb };
+    delete mark.reply; // the reply box would run its flags unread
+    return { ...output, data, metadata: { ...output.metadata, aisuite_nb: mark } };
+  }
+  const run = runs.get(model);
+  if (run) run.waiting = run.waiting.map((answer) => answer.map(harmless));
+  model.outputs.fromJSON(model.outputs.toJSON().map(harmless));
+  model.trusted = true;
+}
+
+/** @type {(model: Model, index: number, record: object) => void} */
+function setRecord(model, index, record) {
+  const output = /** @type {any} */ (model.outputs.get(index).toJSON());
+  const aisuite_nb = { ...output.metadata.aisuite_nb, record };
+  model.outputs.set(index, { ...output, metadata: { ...output.metadata, aisuite_nb } });
+}
+
+/** @param {import("./index.js").Host} host */
+export async function activate({ app, load }) {
+  /** @type {typeof import("@jupyterlab/notebook")} */
+  const { NotebookActions } = await load("@jupyterlab/notebook");
+  const { Sanitizer } = await load("@jupyterlab/apputils");
+  const sanitizer = new Sanitizer();
+  /** @param {string} html */
+  const sanitize = (html) => sanitizer.sanitize(html);
+
+  // Run All Above may send a single cell.
+  app.commands.commandExecuted.connect((_, { id }) => {
+    if (id.startsWith("notebook:run-all")) runTogether();
+  });
+
+  NotebookActions.executionScheduled.connect((_, { cell }) => {
+    const model = /** @type {Model} */ (cell.model);
+    const { trusted } = model;
+    const isPrompt = PROMPT.test(model.sharedModel.getSource());
+    const run = { batch: currentBatch(), waiting: isPrompt ? answersIn(model.outputs.toJSON()) : [] };
+    run.batch.cells += 1;
+    runs.set(model, run);
+    if (!run.waiting.length) return;
+    // By then JupyterLab has cleared the cell, and made it trusted.
+    queueMicrotask(() => {
+      model.trusted = trusted;
+      model.outputs.fromJSON(run.waiting.flat());
+      /** @type {import("@jupyterlab/cells").CodeCell} */ (cell).outputArea.future?.done.then(
+        ({ content }) => {
+          const isOver = content.status === "ok" && runs.get(model) === run && !model.isDisposed;
+          if (isOver) release(model, Infinity, false);
+        },
+        () => {}, // the kernel has gone, and the answers stay
+      );
+    });
+  });
+
+  /** @type {import("./requests.js").Operations} */
+  const operations = {
+    // After a reload nobody knows, and not to ask a model is the choice that loses nothing.
+    runsByItself: (panel, { cell }) => runs.get(modelOf(panel, cell))?.batch.cells === 1,
+    showAnswer(panel, { cell, asks }) {
+      if (asks) trust(modelOf(panel, cell), sanitize);
+      release(modelOf(panel, cell), 1, true);
+    },
+    dropAnswers(panel, { cell }) {
+      release(modelOf(panel, cell), Infinity, false);
+      trust(modelOf(panel, cell), sanitize);
+    },
+    saveRecord(panel, { cell, record }) {
+      const model = modelOf(panel, cell);
+      const [answer] = answersIn([...model.outputs.toJSON(), { metadata: { aisuite_nb: { record } } }]).slice(-1);
+      // Counted from the end, since a stream has no metadata.
+      const back = answer.slice(0, -1).reverse().findIndex((output) => output.data);
+      if (back >= 0) setRecord(model, model.outputs.length - 1 - back, record);
+    },
+    amendRecord(panel, { turn, changes }) {
+      for (const { model } of panel.content.widgets.filter((each) => each.model.type === "code")) {
+        const code = /** @type {Model} */ (model);
+        code.outputs.toJSON().forEach((output, index) => {
+          const record = recordOf(output);
+          if (record?.turn === turn) setRecord(code, index, { ...record, ...changes });
+        });
+      }
+    },
+  };
+  return operations;
+}
