@@ -9,7 +9,7 @@ import { clip, RICH_ROOM, shorten } from "./outputs.js";
 
 const MAX_SOURCE = 200_000;
 const MAX_OUTPUTS = 50;
-const MAX_REMOVED = 200;
+const MAX_REMOVED = 2000;
 
 /** @type {typeof import("@jupyterlab/cells")} */
 let cellsPackage;
@@ -43,11 +43,33 @@ function findToChange(panel, target, lock) {
   if (found.widget.model.getMetadata(lock) === false) {
     throw new Error(`The cell ${target.id} is marked as not ${lock}.`);
   }
-  if (target.stash) {
-    removed.set(target.stash, found.widget.model.toJSON());
-    if (removed.size > MAX_REMOVED) removed.delete([...removed.keys()][0]);
-  }
+  if (target.stash) stash(panel, { id: target.id, stash: target.stash });
   return found;
+}
+
+/** @type {(panel: Panel, args: {id: string, stash: string}) => void} */
+function stash(panel, args) {
+  removed.set(args.stash, find(panel, args).widget.model.toJSON());
+  if (removed.size > MAX_REMOVED) removed.delete([...removed.keys()][0]);
+}
+
+/**
+ * Gives a cell the outputs and the count of a stashed one, or none.
+ * @type {(model: CodeCell["model"], before: any) => void}
+ */
+function setOutputs(model, before) {
+  model.outputs.clear();
+  // Running the cell made it trusted, which the outputs of a stranger's notebook must not inherit.
+  if (before) model.trusted = Boolean(before.metadata.trusted);
+  model.outputs.fromJSON(before?.outputs ?? []);
+  model.executionCount = before?.execution_count ?? null;
+}
+
+/** @type {(panel: Panel, args: {id: string, stash: string}) => void} */
+function restoreOutputs(panel, args) {
+  const before = removed.get(args.stash);
+  if (!before) throw new Error("the page no longer holds it, as after a reload");
+  setOutputs(/** @type {CodeCell} */ (find(panel, args).widget).model, before);
 }
 
 /**
@@ -123,13 +145,10 @@ function edit(panel, args) {
   // An editor holds CRLF as one character, so it cannot follow a change to a source that has any.
   if (model.sharedModel.getSource().includes("\r\n")) model = rebuild(panel, args.id, args.source);
   else model.sharedModel.setSource(args.source);
-  const shared = /** @type {any} */ (model.sharedModel);
   if (args.mark) model.setMetadata("aisuite_nb", args.mark);
   else model.deleteMetadata("aisuite_nb");
   if (model.type === "code") {
-    const before = removed.get(args.outputsFrom ?? "");
-    /** @type {CodeCell["model"]} */ (model).outputs.fromJSON(before?.outputs ?? []);
-    shared.execution_count = before?.execution_count ?? null;
+    setOutputs(/** @type {CodeCell["model"]} */ (model), removed.get(args.outputsFrom ?? ""));
   }
 }
 
@@ -238,6 +257,8 @@ export async function activate({ load }) {
     edit,
     remove,
     run,
+    stash,
+    restoreOutputs,
     keep,
     addAndRun: (panel, { cell, source }) => void addAndRun(panel, cell, source),
   };

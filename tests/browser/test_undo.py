@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.magics import calling
+from tests.support.magics import calling, python
 from tests.support.page import id_of, insert, printed
 
 pytestmark = pytest.mark.browser
@@ -61,3 +61,15 @@ def test_the_model_is_told_of_an_earlier_kernel_and_that_nobody_can_type(doc):
     assert "Cell old (code, not run in this kernel)" in sent and "Cell new (code)" in sent
     assert "Nobody can type here" in doc.said[-1]
     doc.shows(id_of("input()"), "Nobody can type here")
+
+
+def test_undo_takes_back_outputs_counts_and_the_answer(doc):
+    replies = [python("x = 10"), calling("run_cell", id="shown"), "It is 11."]
+    cells = {"x": "x = 1", "shown": "x + 1", "ask": "%agent --mode bypass go", "undo": "%chat_undo"}
+    doc.begin(**cells, replies=replies)
+    doc.run("x"), doc.run("shown")
+    before = doc["shown"]
+    doc.run("ask")
+    assert printed(doc["shown"]) == "11"
+    doc.run("undo")
+    assert doc["shown"] == before

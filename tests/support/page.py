@@ -173,6 +173,14 @@ class ScriptedPage:
         del self._cells[index]
         return self._cells[index - 1]["id"] if index else None
 
+    def _on_stash(self, id, stash, **_):
+        self._index(id, stash=stash)
+
+    def _on_restoreOutputs(self, id, stash, **_):
+        self._runs.pop(id, None)
+        before = {key: self._stashed[stash][key] for key in ("outputs", "execution_count")}
+        self._cells[self._index(id)] |= before
+
     def _on_runsAlone(self, **_):
         return len(self._sent_together) == 1
 

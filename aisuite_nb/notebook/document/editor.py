@@ -1,12 +1,14 @@
 """Changes to the cells on screen. Each can be undone, and each reaches Run All's queue."""
 
+import contextlib
 import itertools
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ..kernel.execution import QueuedCells, run_in_page
 from ..kernel.page import Page
+from ..kernel.pump import current_kernel
 from ..undo.account import ChangedSinceError
 from ..undo.turn import Undo
 from .cells import MARK, Cell, Document, digest, read_page
@@ -109,8 +111,12 @@ class CellEditor:
     def run(self, cell: Cell) -> BaseException | None:
         """Run it now, in place of its turn in a Run All. Returns what it raised."""
         self._ran.add(cell.id)
+        # The outputs of a cell that this turn added or edited go back with that change, and a
+        # cell that Run All has queued has none.
+        is_plain_run = not (cell.id in self._labels or cell.queued)
         try:
-            return run_in_page(self.page, cell.id, cell.source)
+            with self._undoing_outputs(cell) if is_plain_run else contextlib.nullcontext():
+                return run_in_page(self.page, cell.id, cell.source)
         finally:
             self._queued.replace(self.page, cell.id, "")
 
@@ -173,6 +179,26 @@ class CellEditor:
             self._set_source(now, cell.source, cell.mark, outputsFrom=stash)
 
         self._undo.add(self._label(cell), self._undoing(Cell(cell.id, cell.type, source), restore))
+
+    @contextlib.contextmanager
+    def _undoing_outputs(self, cell: Cell) -> Iterator[None]:
+        """Around a run of the cell. If the user runs it again later, those outputs stay."""
+        stash, inputs = uuid.uuid4().hex, current_kernel().shell.history_manager.input_hist_raw
+        self.page.ask("stash", id=cell.id, stash=stash)
+        count = len(inputs)  # the one that this run gets
+
+        def restore(force: bool) -> None:
+            if not (now := read_page(self.page, [cell.id]).get(cell.id)):
+                raise LookupError("the cell has been deleted")
+            if now.count != count and not force:
+                raise ChangedSinceError("the cell was run or changed after the reply")
+            self.page.ask("restoreOutputs", id=cell.id, stash=stash)
+
+        try:
+            yield
+        finally:
+            if len(inputs) > count:
+                self._undo.add_output(cell.id, cell.first_line, restore)
 
     def _undoing(self, left: Cell, restore: Callable[[Cell], object]) -> Callable[[bool], None]:
         """The undo of a change after which the cell read as `left`.

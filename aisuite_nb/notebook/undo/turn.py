@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis import Facts, facts_of
-from ...core.text import listing
+from ...core.text import count, listing
 from ...privacy.secrets import redact
 from .account import CHANGED, Account, ChangedSinceError
 from .file_copies import TOO_LARGE, FileCopy, FileWatch, shown
@@ -39,6 +39,7 @@ class Undo:
         self._variables = ChangedVariables(self._account)
         self._changes: list[_Change] = []
         self._files: dict[Path, FileCopy] = {}
+        self._outputs: dict[str, str] = {}  # the label of each cell's outputs, by its id
         self._ran_code = False
 
     @property
@@ -58,6 +59,13 @@ class Undo:
         error's message is shown as the reason for failing.
         """
         self._changes.append(_Change(label, restore, new))
+
+    def add_output(self, cell: str, first_line: str, restore: Callable[[bool], None]) -> None:
+        """As `add`, for a run of the cell with the id `cell`. The report only counts these."""
+        label = f"the output of “{first_line}”"
+        if label in self._outputs.values():
+            label += f" ({cell[:8]})"
+        self.add(self._outputs.setdefault(cell, label), restore)
 
     @contextlib.contextmanager
     def watching(self, shell: Any, code: str, notes: dict[str, Any]) -> Iterator[None]:
@@ -162,8 +170,12 @@ class Undo:
     def _report(self, done: dict[str, bool], left: dict[str, str]) -> str:
         """`done` tells of each name whether it was new, and `left` why it was left alone."""
         lost, lines = self._account.lost, []
-        if restored := [n for n in done if not (done[n] or n in left or n in lost)]:
-            lines.append(f"Restored {listing(restored)}.")
+        restored = [n for n in done if not (done[n] or n in left or n in lost)]
+        outputs = set(self._outputs.values()).intersection(restored)
+        if others := [name for name in restored if name not in outputs]:
+            lines.append(f"Restored {listing(others)}.")
+        if outputs:
+            lines.append(f"Restored the output of {count(len(outputs), 'cell')} that it ran.")
         if removed := [name for name in done if done[name] and name not in left]:
             lines.append(f"Removed {listing(removed)}.")
         lines += [f"Left {name} alone: {why}." for name, why in left.items()]

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.magics import calling, python
+from tests.support.model_server import Reply
 from tests.support.page import cell, printed
 
 
@@ -145,3 +146,38 @@ def test_a_failed_cell_that_it_brings_back_can_be_fixed(doc, attempt):
     doc.run("fix", "Approve")
     assert printed(doc["bad"]) == "2.0" and "ZeroDivisionError" in str(doc.said)
     assert "nothing to fix" in doc.run("fix").text
+
+
+def results(doc, *ids):
+    return [(printed(doc[id]), doc[id]["execution_count"]) for id in ids]
+
+
+def test_the_outputs_of_the_cells_that_a_turn_ran_go_back(doc):
+    below = {f"c{n}": f"print(len(rows) + {n})" for n in range(22)}
+    replies = [
+        calling("read_cells", ids=["join"]),
+        calling("edit_cell", id="join", source="rows = [1]"),
+    ]
+    replies += [Reply(calls=[("run_cell", {"id": id}) for id in [*below, "c0"]]), "Fixed."]
+    ask = "%agent --mode bypass fix"
+    doc.begin(join="rows = [1, 1]", **below, ask=ask, undo="%chat_undo", replies=replies)
+    for id in ["join", *below]:
+        doc.run(id)
+    before = results(doc, "join", *below)
+    doc.run("ask")
+    assert printed(doc["c21"]) == "22\n"
+    assert "Restored the output of 22 cells" in doc.run("undo").text
+    assert results(doc, "join", *below) == before
+
+
+def test_an_output_that_the_user_has_made_since_stays(doc):
+    runs = Reply(calls=[("run_cell", {"id": id}) for id in "abc"])
+    cells = {"x": "x = 1", "a": "x + 1", "b": "x + 2", "c": "x + 3", "undo": "%chat_undo"}
+    doc.begin(**cells, ask="%agent --mode bypass go", replies=[python("x = 10"), runs, "Done."])
+    for id in ["x", "a", "b", "c", "ask", "b"]:
+        doc.run(id)
+    doc.delete("c")
+    said = doc.run("undo").text
+    assert "output of 1 cell" in said and "Left the output of “x + 2” alone" in said
+    assert "Could not restore the output of “x + 3”: the cell has been deleted" in said
+    assert (printed(doc["a"]), printed(doc["b"])) == ("2", "12")
