@@ -14,6 +14,7 @@ from ..privacy.boundary import admit
 from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits, Policy
 
 MAX_LINE = 6000  # in the list of variables
+RESULT_ROWS = 60
 Describer = Callable[[Any, AttachmentLimits], Any]
 
 
@@ -34,6 +35,9 @@ class _Builtin:
     path: str
 
     def __call__(self, value: Any, limits: AttachmentLimits) -> Any:
+        if limits.use == "result" and limits.limited:
+            # A result is otherwise the library's own text, from which nothing can be taken out.
+            limits = replace(limits, use="attachment", rows=limits.first(RESULT_ROWS))
         module, name = self.path.split(".")
         return getattr(import_module(f"{__package__}.{module}"), name)(value, limits)
 
@@ -87,7 +91,7 @@ def describe(value: Any, limits: AttachmentLimits) -> Description:
 
 
 def describe_result(value: Any) -> Description | None:
-    """What a tool returned, or None if its own text or JSON is to be sent."""
+    """What a tool returned, with nothing kept out, or None if its own text or JSON will do."""
     with contextlib.suppress(ValueError):  # the tool has run, so its result must not be lost
         limits = AttachmentLimits(use="result")
         if found := describe_registered(value, limits):
@@ -158,7 +162,7 @@ class _WatchedLimits:
         return getattr(self._limits, name)
 
     def ignored_flag(self) -> str | None:
-        if self._limits.use != "attachment" or "guarded" in self._read:
+        if self._limits.use == "list" or "guarded" in self._read:
             return None
         if not self._limits.values:
             return None if self._read & {"rows", "values", "first"} else "--rows 0"

@@ -1,4 +1,4 @@
-"""The one way from a notebook's outputs to what a model reads, whatever made or saved them."""
+"""The one way from a result or a notebook's outputs to what a model reads, whatever made them."""
 
 import base64
 import contextlib
@@ -6,17 +6,18 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.messages import IMAGE_TYPES
 from ..core.terminal import as_printed, overprint
 from ..core.text import count, joined, plain
-from ..privacy.boundary import admit
+from ..privacy.boundary import Status, Verdict, admit
 from ..privacy.policy import MAX_CHARACTERS, Policy
 from . import charts, images
-from .describe import describe_result, has_custom_describer
+from .describe import describe, describe_result, has_custom_describer
 from .html_text import html_text, read_table
+from .kinds import is_frame
 from .tables import table_lines
 
 # One output in the notebook's format, and its `data`: a value for each media type.
@@ -40,14 +41,62 @@ _STATISTICS |= {"sum", "median", "var", "nunique"}
 
 
 @dataclass(frozen=True)
-class ModelOutputs:
-    """What a model reads, and the media type and bytes of the last few pictures."""
+class CodeOutputs:
+    """Outputs, with the code that made them."""
 
-    text: str
-    images: list[tuple[str, bytes]]
+    outputs: Iterable[Output]
+    source: str
 
 
-def outputs_for_model(outputs: Iterable[Output], policy: Policy, source: str = "") -> ModelOutputs:
+def judge(part: Any, policy: Policy) -> Verdict:
+    """What a model may read of one part of a tool's result: `CodeOutputs`, an exception, text, or
+    any other value, which is described as an attachment would be."""
+    policy = policy._unmatched()
+    if isinstance(part, CodeOutputs):
+        verdict = outputs_for_model(part.outputs, policy, part.source)
+    elif isinstance(part, BaseException):
+        error = {"output_type": "error", "ename": type(part).__name__, "evalue": part}
+        verdict = outputs_for_model([error], policy)
+    elif (text := _as_free_text(part, policy)) is not None:
+        verdict = Verdict(text, status=_status(policy, is_vetted=False))
+    else:
+        verdict = _described(part, policy)
+    return replace(verdict, taken_out=policy.hidden.matched)
+
+
+def _as_free_text(value: Any, policy: Policy) -> str | None:
+    """Text, and JSON with no column or row to take out. None for any other value."""
+    if isinstance(value, str):
+        return value
+    is_scalar = isinstance(value, int | float)
+    if value is None or policy.rows is None or (is_scalar and policy.values):
+        with contextlib.suppress(TypeError, ValueError, RecursionError):
+            text = json.dumps(value, ensure_ascii=False)
+            if not policy.hidden.may_be_in(text):
+                return text
+    return None
+
+
+def _described(value: Any, policy: Policy) -> Verdict:
+    try:
+        found = describe(value, policy.limits("result"))
+    except Exception:  # the tool has run, and the error's message may quote the value
+        return Verdict(WITHHELD, status="unsure")
+    pictures = [(str(images.media_type_of(found.image)), found.image)] if found.image else []
+    status = _status(policy, is_vetted=is_frame(value) or not policy.values)
+    return Verdict(plain(admit(found.text, policy, MAX_CHARACTERS)), pictures, status)
+
+
+def _status(policy: Policy, *, is_vetted: bool) -> Status:
+    """`is_vetted` says that each value lay under a name, or that none is shown."""
+    if not policy.guarded:
+        return "clean"
+    if not is_vetted:
+        return "unsure"
+    return "reduced" if policy.hidden.matched or not policy.values else "clean"
+
+
+def outputs_for_model(outputs: Iterable[Output], policy: Policy, source: str = "") -> Verdict:
     """`source` is the code that made the outputs.
 
     Printed text may hold a hidden column's values without its name, so with `--hide` or
@@ -65,7 +114,8 @@ def outputs_for_model(outputs: Iterable[Output], policy: Policy, source: str = "
             texts += [_display_text(bundle, policy, source) for bundle in bundles]
             pictures += bundles
     text = "\n".join(text.removesuffix("\n") for text in texts if text).rstrip("\n")
-    return ModelOutputs(admit(plain(text), policy), [] if policy.guarded else _images(pictures))
+    status = _status(policy, is_vetted=WITHHELD not in text and MESSAGE_WITHHELD not in text)
+    return Verdict(admit(plain(text), policy), [] if policy.guarded else _images(pictures), status)
 
 
 def display_output(bundle: Bundle) -> Output:

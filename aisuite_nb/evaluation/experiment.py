@@ -4,7 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -64,6 +64,10 @@ class Experiment:
         engine = self.options.permissions
         rules = engine and [engine.mode, [(rule.behavior, str(rule)) for rule in engine.rules]]
         limits = [rules, self.options.max_turns, self.timeout, list(map(digest, self.files))]
+        if hidden := self.inputs.hidden:  # it holds for what an agent's tools return, too
+            privacy = replace(self.options.privacy, hidden=hidden)
+            self.options = replace(self.options, privacy=privacy)
+            limits.append(sorted(map(str, hidden)))
         self.arms = make_arms(self.inputs, self.prompts, self.models, self.schema, limits)
         if self.files and not any(arm.agent.tools for arm in self.arms):
             raise ValueError("files are for an Agent with tools, and no arm has any.")

@@ -27,6 +27,10 @@ class ReturnedText(str):
     """A string that a function returned. In its message it is JSON, as every returned value is."""
 
 
+class UnsentMedia(Media):
+    """Drawn for the user. The model reads only its `alt`, even of an image."""
+
+
 def _plain(value: Any) -> Any:
     from ..data.describe import describe_result
 

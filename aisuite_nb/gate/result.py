@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,12 +20,12 @@ from ..events import (
     ToolResultStartEvent,
     ToolResultTextDeltaEvent,
 )
-from ..privacy.boundary import AdmittedStream, admit
-from ..tools.context import Media
+from ..privacy.boundary import AdmittedStream, Verdict, admit, overall_status
+from ..tools.context import Media, ToolError
 from ..tools.tool import ToolMetadata
 from .context import GateContext
 from .decide import GateDecision, describe_error
-from .output import ReturnedText, to_json
+from .output import ReturnedText, UnsentMedia, to_json
 
 PARTLY_RUN = "Interrupted before it finished. It may have partly run."
 PREVIEW_CHARS = 500
@@ -43,6 +44,7 @@ class ToolResultBuilder:
     def __init__(self, gate: GateContext, decision: GateDecision, *, resumed: bool = False) -> None:
         self.gate, self.decision, self.call = gate, decision, decision.call
         self.notes: dict[str, Any] = {}
+        self.verdicts: list[Verdict] = []
         self._ids: dict[str, Any] = {"reply_id": gate.reply_id, "tool_call_id": self.call.id}
         self._chunks: list[str | Media] = []
         self._returned = False
@@ -95,6 +97,31 @@ class ToolResultBuilder:
     def _step(self, type: str) -> dict[str, Any]:
         return {"type": type, "tool_name": self.call.name, "tool_call_id": self.call.id}
 
+    def judged(self, value: Any, chunk: str | Media, show: Callable[[str], None]) -> str | Media:
+        """`chunk`, which is `value` whole, less what the policy keeps from the model.
+
+        The user still sees all of it: as media, or through `show`. Safe from any thread.
+        """
+        if not self.gate.privacy.limited:
+            return chunk
+        from ..data.outputs import judge
+
+        tool = self.gate.tools.get(self.call.name)
+        # What a built-in tool returns or raises is text in a wrapper, such as a command's output.
+        is_text = isinstance(value, str | Media | ToolError) or bool(tool and tool.toolkit)
+        text = chunk if isinstance(chunk, str) else chunk.alt
+        self.verdicts.append(verdict := judge(text if is_text else value, self.gate.privacy))
+        if is_text:
+            return chunk
+        if verdict.images:
+            return Media(*verdict.images[0])
+        if isinstance(chunk, Media):
+            return UnsentMedia(chunk.media_type, chunk.data, verdict.text)
+        if verdict.text == chunk.removesuffix("\n"):
+            return chunk
+        show(chunk if chunk.endswith("\n") else f"{chunk}\n")
+        return f"{verdict.text}\n" if chunk.endswith("\n") else verdict.text
+
     def add(self, chunk: str | Media) -> None:
         if isinstance(chunk, str):
             is_first = not (self._chunks or self._text.held)
@@ -142,7 +169,7 @@ class ToolResultBuilder:
         self.add(text if isinstance(last, Media) or last.endswith("\n") else f"\n{text}")
 
     def fail(self, error: BaseException) -> None:
-        self.add_line(words := describe_error(error))
+        self.add_line(words := str(self.judged(error, describe_error(error), self.show)))
         words = admit(words, self.gate.privacy)[-PREVIEW_CHARS:]
         self.notes |= {"error": words, "error_type": type(error).__name__}
 
@@ -151,6 +178,8 @@ class ToolResultBuilder:
         self._release()
         decision, gate = self.decision, self.gate
         notes = self.notes | {"seconds": round(time.perf_counter() - self._clock, 3)}
+        if gate.privacy.guarded:
+            notes["verdict"] = overall_status(self.verdicts)
         parts = self._parts()
         text = "".join(part.get("text", "") for part in parts)
         meta: dict[str, Any]
@@ -217,7 +246,7 @@ class ToolResultBuilder:
                 text.append(chunk)
                 continue
             text.append(f"{chunk.alt or f'[{chunk.media_type}, shown to the user]'}\n")
-            if chunk.media_type in IMAGE_TYPES:
+            if chunk.media_type in IMAGE_TYPES and not isinstance(chunk, UnsentMedia):
                 parts += [text_part("".join(text)), image_part(chunk.media_type, chunk.base64)]
                 text = []
         if text:

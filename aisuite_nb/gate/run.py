@@ -48,7 +48,7 @@ async def run_call(
     del gate.questions[call.id]
     result = reopen(gate, call)
     result.notes |= json.loads(to_json(given.metadata))
-    result.add(as_chunk(given.output))
+    result.add(result.judged(given.output, as_chunk(given.output), result.show))
     return await result.finish(given.state)
 
 
@@ -133,24 +133,29 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
     def announce(name: str, value: dict[str, Any]) -> None:
         loop.call_soon_threadsafe(gate.emit, CustomEvent(name=name, value=value))
 
-    context = CallContext(gate.state, output.put, progress.put, announce, result.notes)
+    def put(value: Any, chunk: str | Media) -> None:
+        output.put(result.judged(value, chunk, progress.put))
+
+    def put_item(item: Any) -> None:
+        put(item, item if isinstance(item, str | Media) else f"{to_json(item)}\n")
+
+    # A built-in tool that runs code has each output judged, with its code, before it writes it.
+    write = output.put if tool.code and tool.toolkit else put_item
+    context = CallContext(gate.state, write, progress.put, announce, result.notes)
     context.is_denied, context.privacy = result.decision.is_denied, gate.privacy
-    context.proposed = result.decision.proposed
+    context.proposed, context.verdicts = result.decision.proposed, result.verdicts
     context.wants_all = gate.artifact_store is not None and gate.result_limit() is None
     if gate.before_write:
         context.before_write = gate.before_write
 
-    def put_item(item: Any) -> None:
-        output.put(item if isinstance(item, str | Media) else f"{to_json(item)}\n")
-
     def put_value(value: Any) -> None:
         told = context._outcome
         if told and told.value is value:
-            output.put(told.text or as_chunk(value))
+            put(value, told.text or as_chunk(value))
             if told.failure:
                 result.notes |= {"error": told.failure, "error_type": _FAILED}
         elif value is not None or not output.used:
-            output.put(as_chunk(value))
+            put(value, as_chunk(value))
 
     def call() -> Any:
         """Does all that can be done without the loop, and returns what is left to await."""

@@ -6,7 +6,8 @@ one. So a thread, and all that is drawn, stored or traced from it, holds none. W
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from ..core.messages import Message, parts_of
 from ..core.text import clip, map_strings
@@ -14,6 +15,32 @@ from .policy import Policy
 from .secrets import redact_so_far
 
 Spec = dict[str, Any]
+Status = Literal["clean", "reduced", "unsure"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a model reads of one part of a result, and how far that is known to obey the policy.
+
+    Attributes:
+        images: The media type and bytes of each picture.
+        status: "clean" if nothing had to be taken out, "reduced" if something was, and "unsure"
+            if the part cannot be shown to be clean.
+        taken_out: The hidden names that it met.
+    """
+
+    text: str
+    images: list[tuple[str, bytes]] = field(default_factory=list)
+    status: Status = "clean"
+    taken_out: Sequence[str] = ()
+
+
+def overall_status(verdicts: Sequence[Verdict]) -> Status:
+    """That of the worst part. A result of which no part was judged cannot be called clean."""
+    found = {verdict.status for verdict in verdicts}
+    if not found or "unsure" in found:
+        return "unsure"
+    return "reduced" if "reduced" in found else "clean"
 
 
 def admit(text: str, policy: Policy, limit: int | None = None) -> str:

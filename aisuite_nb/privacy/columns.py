@@ -92,12 +92,17 @@ class HiddenColumns:
             self._others[_key(column_name(label))] = column_name(label)
         return found
 
+    @property
+    def matched(self) -> list[str]:
+        """The names that have matched so far."""
+        return [name for key, name in self._names.items() if key in self._matched]
+
     def copy(self) -> "HiddenColumns":
         """The same names, none of which has matched yet."""
         return HiddenColumns(self._names.values(), self._default_names)
 
-    def _may_hold(self, text: str) -> bool:
-        """Rules out most of a large table's cells at the cost of one search."""
+    def may_be_in(self, text: str) -> bool:
+        """False if `text` spells no hidden name in any way. It costs one search."""
         folded = (text if text.isascii() else unicodedata.normalize("NFKD", text)).casefold()
         return self._spelt.search(folded) is not None
 
@@ -109,7 +114,7 @@ class HiddenColumns:
         """Which of the hidden names these labels hold. Notes the match."""
         found: set[str] = set()
         for label in labels if self._names else ():
-            if label is not None and self._may_hold(name := column_name(label)):
+            if label is not None and self.may_be_in(name := column_name(label)):
                 words = _words(name) or [name.strip()]
                 found |= {key for key in self._names if _holds(words, key)}
         self._matched |= found
@@ -119,7 +124,7 @@ class HiddenColumns:
         """Whether a value is itself a hidden column's name, as after a transpose or a melt."""
         if isinstance(cell, tuple):
             return any(self.named_by(level, most_words) for level in cell)
-        if not isinstance(cell, str) or len(cell) > 25 * most_words or not self._may_hold(cell):
+        if not isinstance(cell, str) or len(cell) > 25 * most_words or not self.may_be_in(cell):
             return False
         words = cell.casefold().split()
         is_remark = len(words) > 2 and (words[0] == "no" or _SMALL_WORDS.intersection(words))
@@ -129,7 +134,7 @@ class HiddenColumns:
 
     def is_key_in(self, text: str) -> bool:
         """Whether text has a hidden name as a key, as JSON, YAML, XML or a form would."""
-        if not self._names or not self._may_hold(text):
+        if not self._names or not self.may_be_in(text):
             return False
         keys = (_words(key)[-4:] for key in _KEY.findall(text))
         return any(_holds(words, key) for words in keys for key in self._names)
@@ -142,7 +147,7 @@ class HiddenColumns:
         # In an SQL dump, a column's values stand far from its name.
         is_dump = self._names and _SQL_ROWS.search(text)
         for number, line in enumerate(text.splitlines() if self._names else (), 1):
-            if not self._may_hold(line):
+            if not self.may_be_in(line):
                 continue
             words = _words(line)
             sentence = _SENTENCE.search(line) or len(_SMALL_WORDS.intersection(words)) > 1

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ..core.state import RunState
+from ..privacy.boundary import Verdict
 from ..privacy.policy import Policy
 
 T = TypeVar("T")
@@ -75,6 +76,8 @@ class CallContext:
     wants_all: bool = False
     # What the user keeps from the model that reads this call's result.
     privacy: Policy = field(default_factory=Policy)
+    # One for each part of the result that was judged under that policy.
+    verdicts: list[Verdict] = field(default_factory=list)
     # The model's own arguments, if the user edited them before approving the call.
     proposed: dict[str, Any] | None = None
     _outcome: Outcome | None = None

@@ -4,7 +4,8 @@ from ...core.messages import NO_OUTPUT
 from ...core.terminal import as_printed
 from ...core.text import HeadAndTail
 from ...core.wording import boilerplate
-from ...data.outputs import WITHHELD, Bundle, Output, display_output, outputs_for_model
+from ...data.outputs import WITHHELD, Bundle, CodeOutputs, Output, display_output, judge
+from ...privacy.boundary import Verdict
 from ...tools.context import CallContext, Media, ToolError
 
 # Of a stream that is kept, this much of each end.
@@ -65,11 +66,13 @@ class RunReport:
         if failure:
             raise ToolError(failure)
         if self._silent:
+            self._call.verdicts.append(Verdict(NO_OUTPUT))
             self._call.write(NO_OUTPUT)
 
     def _read(self, output: Output) -> tuple[str, list[tuple[str, bytes]]]:
         self._judge_printed()
-        read = outputs_for_model([output], self._call.privacy, self._source)
+        read = judge(CodeOutputs([output], self._source), self._call.privacy)
+        self._call.verdicts.append(read)
         self._silent = False
         self._withheld |= read.text == WITHHELD
         return read.text, read.images
