@@ -7,7 +7,7 @@ from ..core.messages import ColumnSample
 from ..core.text import plain, shorten
 from ..privacy.boundary import admit
 from ..privacy.policy import Policy
-from .frames import LISTED_COLUMNS
+from .frame_text import LISTED_COLUMNS
 from .kinds import is_pandas
 
 ROWS = 20_000

@@ -63,7 +63,8 @@ class Experiment:
         self.files = [Path(file).expanduser().resolve(strict=True) for file in given]
         engine = self.options.permissions
         rules = engine and [engine.mode, [(rule.behavior, str(rule)) for rule in engine.rules]]
-        limits = [rules, self.options.max_turns, self.timeout, list(map(digest, self.files))]
+        files = list(map(digest, self.files))
+        limits: list[Any] = [rules, self.options.max_turns, self.timeout, files]
         if hidden := self.inputs.hidden:  # it holds for what an agent's tools return, too
             privacy = replace(self.options.privacy, hidden=hidden)
             self.options = replace(self.options, privacy=privacy)
