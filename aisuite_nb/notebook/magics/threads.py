@@ -6,6 +6,7 @@ from typing import Any
 
 from IPython.display import display
 
+from ...core.ids import now
 from ...core.messages import as_typed, text_of
 from ...core.state import shortfall_of
 from ...core.text import count, did_you_mean
@@ -15,10 +16,11 @@ from ...render import bundle
 from ...render.from_state import thread_of
 from ..document.keep import code_that_ran
 from ..reports.report import excerpt, table_report
+from ..session.cell_ref import CellRef
 from ..session.export import export
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread
-from ..session.turn_order import dropped_turns
+from ..session.turn_order import CellFinder, dropped_turns
 from ..session.turns import count_turns, last_turn
 from ..session.undo_cell import UndoCell
 from ..syntax.errors import UsageError
@@ -174,11 +176,26 @@ def _other_code(session: Session, thread: NotebookThread) -> list[list[str]]:
     """What ran before each turn of `thread`, and last what ran after them all: the user's own
     cells, and the code of replies in other threads or in none."""
     ran = sorted([*session.cells.finished, *_other_replies(session, thread)], key=lambda r: r[0])
-    groups = []
-    for turn in thread.turns:
-        groups.append([source for time, source in ran if time < turn.time])
-        ran = ran[len(groups[-1]) :]
+    groups, turns = [], thread.turns
+    first_here = next((turn.time for turn in turns if turn.time > session.started), now())
+    for turn in turns:
+        until, below = turn.time, set[str]()
+        if turn.cell and turn.time < session.started:
+            # It ran before a restart, so the cells that it needs have run again after it.
+            until, below = first_here, _sources_below(session, turn.cell)
+        before = [(time, source) for time, source in ran if time < until and source not in below]
+        groups.append([source for _, source in before])
+        ran = [each for each in ran if each not in before]
     return [*groups, [source for _, source in ran]]
+
+
+def _sources_below(session: Session, prompt: CellRef) -> set[str]:
+    """Empty where the notebook, or the prompt's place in it, is unknown."""
+    document = session.document.on_screen
+    if not (document and (id := CellFinder(document).find(prompt))):
+        return set()
+    sources, place = [cell.source for cell in document.cells], document.positions[id]
+    return set(sources[place:]) - set(sources[:place])
 
 
 def _other_replies(session: Session, thread: NotebookThread) -> Iterator[tuple[str, str]]:

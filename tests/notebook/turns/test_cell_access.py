@@ -117,6 +117,23 @@ def test_the_export_has_all_the_code_in_the_order_that_it_ran(nb):
     ]
 
 
+@pytest.mark.parametrize("with_page", [False, True])
+def test_after_a_restart_the_export_still_loads_the_data_first(doc, with_page):
+    nb, load, step, later = doc.nb, "x = [1, 2]", "print(sum(x))", "x = []"
+    ask, export = "%agent -t eda --allow run_python sum", "%chat_threads export eda out.ipynb"
+    doc.begin(load=load, ask=ask, later=later, export=export, replies=[python(step), "3"])
+    doc.run("load"), doc.run("ask")
+    nb.start_afresh()
+    doc.run("load")
+    if with_page:
+        doc.run("later"), doc.run("export")
+    else:
+        nb.run(export)
+    cells = nbformat.read(nb.folder / "out.ipynb", 4).cells
+    code = [cell.source for cell in cells if cell.cell_type == "code"]
+    assert code == ([load, step, later] if with_page else [load, step])
+
+
 def test_keep_offers_the_cells_that_a_recording_ran(nb):
     nb.run("from aisuite_nb import mock")
     nb.run("mock.script('adder', [mock.call('insert_cell', source='kept = 2'), 'Added.'])")
