@@ -85,7 +85,8 @@ async def build_context(reply: RunContext) -> Context:
         return Context(opening + recent, reply.specs)
     fitted = [fit_result(reply, message) for message in recent]
     was_cut = any(new is not old for new, old in zip(fitted, recent, strict=True))
-    tools = [*reply.specs, reply.tools[READ_RESULT].spec] if was_cut else reply.specs
+    readers = (tool.spec for tool in reply.tools.values() if tool.toolkit == "reading")
+    tools = [*reply.specs, *readers] if was_cut else reply.specs
     return Context(opening + _limit_images(fitted, config.max_image_num), tools, reply.window)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from ..core.ids import now
 from ..core.messages import (
-    READ_RESULT,
     Message,
     answer_text,
     as_typed,
@@ -271,7 +270,7 @@ async def _set_tools(reply: RunContext, given: list[Any]) -> None:
         )
     tools = resolve_tools([each for each in given if not isinstance(each, dict)])
     reply.tools = tools | {t.name: t for t in own if t.name not in tools}
-    reply.specs = declared + [t.spec for t in reply.tools.values() if t.name != READ_RESULT]
+    reply.specs = declared + [t.spec for t in reply.tools.values() if t.toolkit != "reading"]
     if reply.options.permissions:
         reply.options.permissions._validate(reply.tools)
 

@@ -13,7 +13,7 @@ A message in a thread is never changed; stores and prompt caches rely on that.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -216,11 +216,21 @@ def without_meta(message: Message) -> Message:
     return {key: value for key, value in message.items() if key != "meta"}
 
 
-def python_code(message: Message) -> str | None:
-    """The message's code, if all that it calls is one run of Python."""
+def toolkit_of(spec: dict[str, Any]) -> str:
+    """The built-in toolkit of a tool in a request. Empty for a user's or a server's tool."""
+    return getattr(spec, "toolkit", "")
+
+
+def python_tool_name(results: Iterable[Message]) -> str | None:
+    """The name of the Python toolkit's tool, if one of these results is from it."""
+    return next((m.get("name") for m in results if meta_of(m).get("toolkit") == "python"), None)
+
+
+def python_code(message: Message, python: str | None) -> str | None:
+    """The message's code, if all that it calls is one run of the tool named `python`."""
     functions = [call["function"] for call in message.get("tool_calls") or ()]
     with suppress(ValueError, LookupError, TypeError):
-        if [function["name"] for function in functions] == [PYTHON_TOOL]:
+        if [function["name"] for function in functions] == [python]:
             return str(json.loads(functions[0]["arguments"])["code"])
     return None
 

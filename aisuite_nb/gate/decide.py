@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.messages import NO_SUCH_TOOL, PYTHON_TOOL, READ_RESULT
+from ..core.messages import NO_SUCH_TOOL, PYTHON_TOOL
 from ..events import (
     Answer,
     ConfirmResult,
@@ -119,7 +119,7 @@ def _prepare(gate: GateContext, decision: GateDecision) -> Tool:
     """Fill in the decision's arguments, or raise with words for the model."""
     call = decision.call
     if call.name not in gate.tools:
-        names = ", ".join(name for name in gate.tools if name != READ_RESULT) or "none"
+        names = ", ".join(t.name for t in gate.tools.values() if t.toolkit != "reading") or "none"
         raise ToolError(f"{NO_SUCH_TOOL} {call.name!r}. The tools are: {names}.")
     if call.id in gate.cut_off:
         raise ToolError("This call was cut off or malformed, so it was not run. Make it again.")

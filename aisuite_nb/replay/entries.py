@@ -26,6 +26,7 @@ from ..core.messages import (
     parts_of,
     split_data_url,
     text_of,
+    toolkit_of,
 )
 from ..core.terminal import overprint
 from ..core.text import fenced, map_strings
@@ -51,7 +52,7 @@ def entries_of(
 ) -> list[Entry]:
     """The model, settings and tools, and then an entry for each message that is not all ours."""
     kept = {k: v for k, v in settings.items() if v is not None and k not in _TRANSPORT}
-    specs = [(tool.get("function", tool), getattr(tool, "toolkit", "")) for tool in tools or ()]
+    specs = [(tool.get("function", tool), toolkit_of(tool)) for tool in tools or ()]
     entries = [json.loads(json.dumps(head_entry(model, kept, specs), default=repr))]
     hints: dict[str, dict[str, str]] = {}  # what was shown ahead of the next entry
     for message in messages:

@@ -83,7 +83,7 @@ def real_paths(path: Path) -> tuple[Path, ...]:
 
 
 class ToolSpec(dict[str, Any]):
-    """A tool as a model is sent it. Its `toolkit` is for recordings, and is no part of the JSON."""
+    """A tool as a model is sent it. Its `toolkit` is no part of the JSON."""
 
     toolkit = ""
 

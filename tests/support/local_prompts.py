@@ -6,6 +6,7 @@ from aisuite_nb.agents.small_model import SmallModelCoach
 from aisuite_nb.providers.base import Request
 from aisuite_nb.providers.capabilities import is_small
 from aisuite_nb.providers.local import DEFAULT_MODEL, prompt
+from aisuite_nb.tools.tool import ToolSpec
 
 ASK = {"role": "user", "content": "Go"}
 CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
@@ -13,14 +14,24 @@ CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{
 
 def tools(*names):
     schema = {"properties": {"code": {"type": "string"}}}
-    return [{"type": "function", "function": {"name": n, "parameters": schema}} for n in names]
+    specs = [ToolSpec(type="function", function={"name": n, "parameters": schema}) for n in names]
+    for name, spec in zip(names, specs, strict=True):
+        spec.toolkit = {"run_python": "python", "ReadResult": "reading"}.get(name, "")
+    return specs
 
 
 def attempt(code, state, output="7", **meta):
+    meta = {"state": state, "toolkit": "python", **meta}
     function = {"name": "run_python", "arguments": json.dumps({"code": code})}
     return [
         {"role": "assistant", "content": None, "tool_calls": [CALL | {"function": function}]},
-        {"role": "tool", "content": output, "tool_call_id": "1", "meta": {"state": state, **meta}},
+        {
+            "role": "tool",
+            "name": "run_python",
+            "content": output,
+            "tool_call_id": "1",
+            "meta": meta,
+        },
     ]
 
 

@@ -16,6 +16,7 @@ from ...core.messages import (
     meta_of,
     parts_of,
     python_code,
+    python_tool_name,
     text_of,
 )
 from ...core.text import nearest
@@ -190,7 +191,8 @@ def python_failed(so_far: list[Message]) -> bool:
 
 def last_code(so_far: list[Message]) -> str | None:
     """The code of the last message with calls, if it is one call to run Python."""
-    return python_code(next((m for m in reversed(so_far) if m.get("tool_calls")), {}))
+    calls = next((m for m in reversed(so_far) if m.get("tool_calls")), {})
+    return python_code(calls, python_tool_name(so_far[-1:]))
 
 
 def _turn(so_far: list[Message]) -> list[Message]:

@@ -10,8 +10,6 @@ from typing import Any
 
 from ...core.messages import (
     OUTPUT_TOOL,
-    PYTHON_TOOL,
-    READ_RESULT,
     VARIABLES_HINT,
     ColumnSample,
     Message,
@@ -20,6 +18,7 @@ from ...core.messages import (
     parts_of,
     text_of,
     text_part,
+    toolkit_of,
 )
 from ...providers.capabilities import is_small, is_told_values
 from ..middleware import Handler, Kwargs, MiddlewareBase
@@ -76,7 +75,7 @@ def _allowed(model: str, messages: Sequence[Message]) -> list[Message]:
 
 
 def _coached(messages: list[Message], tools: Sequence[ToolSchema]) -> list[Message]:
-    has_python = PYTHON_TOOL in map(_name, tools)
+    has_python = "python" in map(toolkit_of, tools)
     told: dict[str, ColumnSample] = {}
     coached: list[Message] = []
     for end, message in enumerate(messages, 1):
@@ -121,17 +120,19 @@ def _between(before: str, message: Message, after: str) -> Message:
 def _next_step(messages: list[Message], tools: list[ToolSchema]) -> Kwargs:
     """The `tools` and `tool_choice` that narrow the choice where a small model chooses badly."""
     last = messages[-1] if messages else _user("")
-    only_python = set(map(_name, tools)) - {OUTPUT_TOOL, READ_RESULT} == {PYTHON_TOOL}
+    python = next((_name(tool) for tool in tools if toolkit_of(tool) == "python"), None)
+    chosen = [tool for tool in tools if toolkit_of(tool) != "reading"]
+    only_python = set(map(_name, chosen)) - {OUTPUT_TOOL} == {python}
     if only_python:
-        tools = [tool for tool in tools if _name(tool) != READ_RESULT]
+        tools = chosen
     names = list(map(_name, tools))
     # Left to choose, it makes up a number rather than compute it, and apologises for an error.
     must_mend = advice.python_failed(messages) or advice.correction(messages)
     must_code = must_mend or (only_python and not advice.succeeded(last))
     if advice.is_stuck(messages) or meta_of(last).get("hint") == "structured_output":
         choice = _choice_of(OUTPUT_TOOL, names) if OUTPUT_TOOL in names else "none"
-    elif must_code and PYTHON_TOOL in names:
-        choice = _choice_of(PYTHON_TOOL, names)
+    elif must_code and python:
+        choice = _choice_of(python, names)
     else:
         return {"tools": tools}
     return {"tools": tools, "tool_choice": choice}

@@ -24,14 +24,16 @@ class CallParser:
     """Reads text, and then what one of `openers` begins.
 
     After OPEN come calls, as `{"name": …, "arguments": {…}}`. After FENCE comes code, which is
-    read as a call to run it. The answer is read as if it began with `lead`.
+    read as a call of the tool `python`. The answer is read as if it began with `lead`.
 
     A small model may leave OPEN out, so an answer that begins with a call of one of `tools` is
     read as calls too. No grammar has held those to their schemas.
     """
 
-    def __init__(self, *openers: str, lead: str = "", tools: Iterable[str] = ()) -> None:
-        self._openers, self._held = openers, lead
+    def __init__(
+        self, *openers: str, lead: str = "", tools: Iterable[str] = (), python: str = PYTHON_TOOL
+    ) -> None:
+        self._openers, self._held, self._python = openers, lead, python
         self._bare_heads = tuple(map(call_head, tools))
         self._opened: str | None = None
         self._call: str | None = None
@@ -70,7 +72,7 @@ class CallParser:
             yield Text(text)
         if self._opened == FENCE:
             self._call = new_id("call")
-            yield CallStart(self._call, PYTHON_TOOL)
+            yield CallStart(self._call, self._python)
             yield CallArguments(self._call, '{"code": "')
 
     def _code(self) -> Parsed:

@@ -15,14 +15,14 @@ from typing import Any
 
 from ...core.messages import (
     OUTPUT_TOOL,
-    PYTHON_TOOL,
-    READ_RESULT,
     SYSTEM_ROLES,
     Message,
     is_prompt,
     meta_of,
     parts_of,
     python_code,
+    python_tool_name,
+    toolkit_of,
 )
 from ...errors import InvalidRequestError, SetupError
 from ..base import Request
@@ -90,25 +90,25 @@ def encode(request: Request, *, small: bool) -> Prompt:
     settings.pop("tool_choice", None)
     fields: dict[str, Any] = DEFAULTS | settings
     allowed, forced = _choose(request)
-    messages = request.messages
+    messages, python = request.messages, _python_name(request)
     if forced and [function["name"] for function in allowed] == [OUTPUT_TOOL]:
         schema = allowed[0]["parameters"]
-        fields["messages"] = _turns(messages, SCHEMA.format(schema=_json(schema)))
+        fields["messages"] = _turns(messages, SCHEMA.format(schema=_json(schema)), python)
         rules = [f"reply: %json {_constraint(schema)}"]
         parser = CallParser(OPEN, lead=OPEN + call_head(OUTPUT_TOOL))
     else:
-        # A narrower choice leaves the system message as it was, or all would be read again.
-        functions = [tool["function"] for tool in request.tools]
         has_calls = any(message.get("tool_calls") for message in messages)
-        described = _describe(functions, small) if allowed or has_calls else ""
-        fields["messages"] = _turns(messages, described)
+        # A narrower choice leaves the system message as it was, or all would be read again.
+        described = _describe(request.tools, python, small) if allowed or has_calls else ""
+        fields["messages"] = _turns(messages, described, python)
         if not allowed:
             return Prompt(fields)
         explains = any(meta_of(last).get("asks_for_cause") for last in messages[-1:])
         before = ("SENTENCE?" if explains else "") if forced else "TEXT"
-        rules = _rules(allowed, before, small)
-        openers = {FENCE if _is_python(f) else OPEN for f in allowed}
-        parser = CallParser(*openers, tools=[f["name"] for f in allowed if not _is_python(f)])
+        rules = _rules(allowed, python, before, small)
+        openers = {FENCE if f["name"] == python else OPEN for f in allowed}
+        others = [f["name"] for f in allowed if f["name"] != python]
+        parser = CallParser(*openers, tools=others, python=python or "")
     start = "thought? reply" if fields["enable_thinking"] else "reply"
     common = [f"start: {start}", 'thought[lazy]: "<think>" TEXT "</think>\\n"', r"TEXT: /(.|\n)*/"]
     return Prompt(fields | {"grammar": "\n".join(common + rules)}, parser)
@@ -136,29 +136,30 @@ def _choose(request: Request) -> tuple[list[Function], bool]:
     return [functions[name]], True
 
 
-def _is_python(function: Function) -> bool:
-    properties = (function.get("parameters") or {}).get("properties", ())
-    return function["name"] == PYTHON_TOOL and [*properties] == ["code"]
+def _python_name(request: Request) -> str | None:
+    """The tool whose calls are written as code blocks, also if it is no longer offered."""
+    toolkits: dict[str, str] = {t["function"]["name"]: toolkit_of(t) for t in request.tools}
+    if offered := next((name for name, kit in toolkits.items() if kit == "python"), None):
+        return offered
+    return python_tool_name(m for m in request.messages if m.get("name") not in toolkits)
 
 
-def _own(functions: list[Function]) -> list[Function]:
-    """Without the tools that the loop adds by itself."""
-    return [f for f in functions if f["name"] not in (OUTPUT_TOOL, READ_RESULT)]
-
-
-def _describe(functions: list[Function], small: bool) -> str:
+def _describe(tools: list[dict[str, Any]], python: str | None, small: bool) -> str:
     """What the system message says of the tools."""
-    others = [function for function in functions if not _is_python(function)]
+    functions = [tool["function"] for tool in tools]
+    others = [function for function in functions if function["name"] != python]
     has_python = len(others) < len(functions)
     sections = []
-    if _own(others) or (others and not has_python):
+    # The tools that the loop adds by itself are not worth describing beside Python.
+    chosen = {t["function"]["name"] for t in tools if toolkit_of(t) != "reading"} - {OUTPUT_TOOL}
+    if chosen - {python} or (others and not has_python):
         sections.append(TOOLS.format(tools=_json(others), example=_markup([EXAMPLE])))
     if has_python:
         sections.append(SMALL_CODE if small else CODE)
     return "\n\n".join(sections)
 
 
-def _turns(messages: list[Message], addition: str) -> list[Message]:
+def _turns(messages: list[Message], addition: str, python: str | None) -> list[Message]:
     """One system message, then alternating turns of plain text, which every template takes."""
     system = [_plain_text(m) for m in messages if m["role"] in SYSTEM_ROLES]
     turns: list[tuple[str, list[str]]] = [("system", [*system, addition])]
@@ -167,7 +168,7 @@ def _turns(messages: list[Message], addition: str) -> list[Message]:
         if role == "tool":
             role, texts = "user", [RESULT.format(result=texts[0])]
         elif calls := message.get("tool_calls"):
-            code = python_code(message)
+            code = python_code(message, python)
             block = _markup(map(_written, calls)) if code is None else FENCE + code + END_FENCE
             texts = [texts[0].rstrip(), block]
         if role == turns[-1][0] != "system":
@@ -216,9 +217,9 @@ def _closed(node: dict[str, Any]) -> dict[str, Any]:
     return {"additionalProperties": False} | node if lists_keys else node
 
 
-def _rules(functions: list[Function], before: str, small: bool) -> list[str]:
+def _rules(functions: list[Function], python: str | None, before: str, small: bool) -> list[str]:
     """In llguidance's Lark: what may come `before`, then code or calls. TEXT may stand alone."""
-    others = [function for function in functions if not _is_python(function)]
+    others = [function for function in functions if function["name"] != python]
     endings = {FENCE: "code"} if len(others) < len(functions) else {}
     rules = [
         r"SENTENCE: /[^`\n]{1,400}\n\n?/",

@@ -1,5 +1,6 @@
 """Who is coached, seen from a server."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 import aisuite_nb as ai
 from aisuite_nb.agents.small_model import advice, coached_messages
 from aisuite_nb.providers import capabilities
+from aisuite_nb.providers.base import Request
+from aisuite_nb.providers.local import prompt as local_prompt
+from aisuite_nb.tools.tool import as_tool
 from tests.support.local_prompts import ASK, attempt, encode, may, tools
 from tests.support.model_server import ModelServer, Reply
 
@@ -22,12 +26,13 @@ def run_python(code: str) -> int:
     return 7
 
 
-def ask(model, *codes, prompt="Count.", **agent_fields):
+def ask(model, *codes, prompt="Count.", toolkit="python", **agent_fields):
     """The result, and the requests that the server got."""
     replies = [Reply(calls=[("run_python", {"code": code})]) for code in codes]
     with ModelServer(*replies, "It is 7.") as server:
         client = ai.Client({"vllm": {"base_url": server.url}})
-        agent = ai.Agent(name="a", model=model, tools=[run_python], **agent_fields)
+        tool = replace(as_tool(run_python), toolkit=toolkit)
+        agent = ai.Agent(name="a", model=model, tools=[tool], **agent_fields)
         result = ai.Runner.run_sync(agent, prompt, client=client)
     return result, [request.json for request in server.requests if request.method == "POST"]
 
@@ -63,6 +68,22 @@ def test_a_server_gets_a_whole_thread_after_a_fresh_start_and_no_call_after_thre
     assert advice.START_AGAIN in fresh["messages"][0]["content"]
     assert last["tool_choice"] == "none"
     assert "meta" not in str(last["messages"])
+
+
+def test_a_users_own_run_python_is_a_tool_like_any_other():
+    result, sent = ask(SERVED, "np.pi", "print(7)", toolkit="")
+    assert not any("tool_choice" in request for request in sent)
+    assert sent[1]["messages"][-1]["content"].endswith(advice.AFTER_ERROR)
+    request = Request("m", result.messages, [as_tool(run_python).spec])
+    assert "```python" not in str(local_prompt.encode(request, small=True).fields)
+
+
+def test_the_python_tool_is_known_by_another_name_and_after_it_is_gone():
+    renamed = ai.tool(*ai.toolkits.python({}), name="compute")
+    request = Request("m", [ASK], [as_tool(renamed).spec])
+    start, *_ = local_prompt.encode(request, small=True).parser.feed("```python\n1\n```")
+    assert start.name == "compute"
+    assert encode([ASK, *attempt("1", "success")])["messages"][1]["content"] == "```python\n1\n```"
 
 
 def test_a_users_own_tool_choice_stands():

@@ -13,12 +13,14 @@ import pytest
 from huggingface_hub import constants
 from pydantic import BaseModel, Field
 
+from aisuite_nb import toolkits
 from aisuite_nb.core.messages import OUTPUT_TOOL
 from aisuite_nb.errors import ContextOverflowError, InvalidRequestError, SetupError, UpstreamError
 from aisuite_nb.providers import capabilities, wire_log
 from aisuite_nb.providers.base import CallArguments, Progress, Request, Text
 from aisuite_nb.providers.local import LocalProvider, files
 from aisuite_nb.providers.local.process import engine
+from aisuite_nb.tools.tool import as_tool
 
 pytestmark = pytest.mark.model
 
@@ -106,7 +108,7 @@ async def test_a_code_block_becomes_a_call(each_engine, monkeypatch):
     class Code(BaseModel):
         code: str
 
-    python = [tool("run_python", Code)]
+    python = [as_tool(*toolkits.python({})).spec]
     response = (await ask("Print 2 + 2", python, tool_choice="required", max_tokens=60))[-1]
     call = response.message["tool_calls"][0]["function"]
     assert call["name"] == "run_python"
