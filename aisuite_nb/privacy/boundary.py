@@ -6,6 +6,7 @@ one. So a thread, and all that is drawn, stored or traced from it, holds none. W
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -121,7 +122,8 @@ def _with_texts(message: Message, change: Callable[[str], str]) -> Message:
 
 
 def _with_strings(tool: Spec, change: Callable[[str], str]) -> Spec:
-    changed: Spec = map_strings(tool, change)
+    changed = copy(tool)  # one of ours keeps its toolkit
+    changed.update(map_strings(tool, change))
     # The tool's name stays as it is, since the model's calls are looked up by it.
     if "function" in tool:
         changed["function"]["name"] = tool["function"]["name"]

@@ -7,6 +7,8 @@ import pytest
 
 import aisuite_nb as ai
 from aisuite_nb.agents.small_model import advice, coached_messages
+from aisuite_nb.privacy.boundary import outgoing_request
+from aisuite_nb.privacy.policy import Policy
 from aisuite_nb.providers import capabilities
 from aisuite_nb.providers.base import Request
 from aisuite_nb.providers.local import prompt as local_prompt
@@ -132,3 +134,12 @@ def test_a_server_learns_nothing_of_the_values_that_a_thread_keeps():
     assert sent(SERVED, sampled) == sent(SERVED, prompt)
     assert "is one of ['MARKER']" in sent("local:HuggingFaceTB/SmolLM3-3B", sampled)[0]
     assert "MARKER" not in str(ask(SERVED, prompt=[sampled])[1])
+
+
+def test_the_python_tool_is_still_known_once_a_secret_is_taken_from_the_tools():
+    secret = "k3y-of-the-client-0123456789"
+    specs = tools("run_python", "f")
+    specs[1]["function"]["description"] = secret
+    _, sent = outgoing_request([ASK], specs, Policy(keys=(secret,)))
+    fields = local_prompt.encode(Request("m", [ASK], sent), small=True).fields
+    assert secret not in str(fields) and local_prompt.SMALL_CODE in fields["messages"][0]["content"]
