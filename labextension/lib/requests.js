@@ -1,4 +1,5 @@
 // Hears the kernel's requests, and answers those of a cell that this tab ran.
+import { noteChange } from "./unsaved.js";
 
 /**
  * @typedef {import("@jupyterlab/notebook").NotebookPanel} Panel
@@ -74,6 +75,7 @@ export function serve(notebooks, operations, createMessage) {
       if (!request || !ours.includes(request.client)) return;
       const panel = notebooks.find((each) => each.context === context);
       if (!panel) return;
+      noteChange(context);
       const reply = { id: request.id, ...(await answer(operations, panel, request)) };
       const content = { comm_id, data: reply };
       const session = kernel.clientId;

@@ -1,5 +1,5 @@
 // Keeps a running reply on the page: after a reload or a cleared output, its outputs come back.
-// So do the cells that it has added, which may not have been saved yet.
+import { noteChange } from "./unsaved.js";
 
 /**
  * @typedef {import("./requests.js").Panel} Panel
@@ -15,9 +15,7 @@
  */
 
 const TARGET = "aisuite_nb.reply";
-const STORAGE_KEY = "aisuite-nb:cells";
 const GONE = ["restarting", "autorestarting", "dead"];
-const WIDGET = "application/vnd.jupyter.widget-view+json";
 
 /** @type {WeakMap<Panel, {running: Running, restore: () => void, takeOver: () => void}>} */
 const replies = new WeakMap();
@@ -77,67 +75,9 @@ function follow(cell, kernel, request, count) {
   cell.model.executionState = "running";
 }
 
-/** @param {Panel} panel A notebook that was saved during a reply holds a widget that has gone. */
-function dropLiveViews(panel) {
-  for (const cell of panel.content.widgets) {
-    const outputs = /** @type {CodeCell} */ (cell).model.outputs;
-    for (let index = 0; index < (outputs?.length ?? 0); index += 1) {
-      const { data, metadata } = /** @type {any} */ (outputs.get(index));
-      if (data[WIDGET] && metadata.aisuite_nb?.transcript) {
-        const rest = { "text/plain": data["text/plain"] };
-        outputs.set(index, { output_type: "display_data", data: rest, metadata });
-      }
-    }
-  }
-}
-
-/**
- * The prompt of the running reply and the cells that it has added, each with the one above it.
- * @type {(panel: Panel, withOutputs: boolean) => {after?: string, content: any}[]}
- */
-function cellsOfReply(panel, withOutputs) {
-  const prompt = replies.get(panel)?.running.cell;
-  const models = prompt ? panel.content.widgets.map((cell) => cell.model) : [];
-  return models.flatMap((model, index) => {
-    const added = model.getMetadata("aisuite_nb")?.prompt === prompt;
-    if (!added && model.id !== prompt) return [];
-    const content = { ...model.toJSON(), id: model.id };
-    if (model.type === "code" && !(added && withOutputs)) Object.assign(content, { outputs: [] });
-    return [{ after: models[index - 1]?.id, content }];
-  });
-}
-
-/** @param {import("@jupyterlab/notebook").INotebookTracker} notebooks */
-function storeCells(notebooks) {
-  /** @param {boolean} withOutputs */
-  function store(withOutputs) {
-    const panels = notebooks.filter((panel) => replies.has(panel));
-    const byPath = panels.map((panel) => [panel.context.path, cellsOfReply(panel, withOutputs)]);
-    sessionStorage.setItem(STORAGE_KEY, JSON.stringify(Object.fromEntries(byPath)));
-  }
-  try {
-    store(true);
-  } catch {
-    store(false); // a browser stores only a few megabytes
-  }
-}
-
-/** @type {(panel: Panel, cells: ReturnType<typeof cellsOfReply>) => void} */
-function addMissingCells(panel, cells) {
-  const book = panel.context.model.sharedModel;
-  for (const { after, content } of cells) {
-    const ids = book.cells.map((cell) => cell.getId());
-    if (ids.includes(content.id)) continue;
-    book.insertCell(after ? ids.indexOf(after) + 1 || ids.length : 0, content);
-  }
-}
-
 /** @param {import("./index.js").Host} host */
 export async function activate({ app, notebooks, load }) {
   const { KernelMessage } = await load("@jupyterlab/services");
-  const stored = JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "{}");
-  sessionStorage.removeItem(STORAGE_KEY);
-  addEventListener("pagehide", () => storeCells(notebooks));
 
   /** @type {(panel: Panel, kernel: Connection) => Promise<void>} */
   async function connect(panel, kernel) {
@@ -186,6 +126,7 @@ export async function activate({ app, notebooks, load }) {
       /** @type {Running | undefined} */
       const running = /** @type {any} */ (content).data?.[TARGET];
       if (!running || panel.isDisposed) return;
+      if (isOurs(running)) noteChange(panel.context);
       replies.delete(panel);
       if (running.state === "ended" || !isOurs(running)) return;
       replies.set(panel, {
@@ -212,9 +153,6 @@ export async function activate({ app, notebooks, load }) {
     await panel.context.ready;
     // A second view of a notebook shares its outputs, and the first looks after them.
     if (notebooks.find((each) => each.context === panel.context) !== panel) return;
-    dropLiveViews(panel);
-    addMissingCells(panel, stored[panel.context.path] ?? []);
-    delete stored[panel.context.path];
     const listen = () => {
       const kernel = panel.sessionContext.session?.kernel;
       if (kernel) connect(panel, kernel).catch(() => {}); // it was shut down meanwhile
