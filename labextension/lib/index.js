@@ -6,7 +6,9 @@ import * as questions from "./questions.js";
 import * as replyBox from "./replybox.js";
 import { serve } from "./requests.js";
 import * as running from "./running.js";
+import * as stale from "./stale.js";
 import * as undo from "./undo.js";
+import * as unsaved from "./unsaved.js";
 
 /**
  * @typedef {object} Host
@@ -16,7 +18,7 @@ import * as undo from "./undo.js";
  */
 
 /** @type {{activate: (host: Host) => Promise<import("./requests.js").Operations | void>}[]} */
-const FEATURES = [cells, answers, running, questions, prompts, replyBox, undo];
+const FEATURES = [cells, answers, unsaved, running, questions, prompts, replyBox, stale, undo];
 
 /** @param {Host["load"]} load */
 export async function createPlugin(load) {

@@ -194,7 +194,8 @@ class ShellSocket:
             self._log.exception("Invalid message")
             return
         kind = message["msg_type"]
-        self.reloaded |= kind == "comm_msg" and message["header"].get("session") != self.page
+        is_widget = kind == "comm_msg" and "method" in message["content"].get("data", ())
+        self.reloaded |= is_widget and message["header"].get("session") != self.page
         self._publish("busy", message)
         try:
             result = self._handlers[kind](self._replies, identities, message)

@@ -1,8 +1,4 @@
-"""Tell the page extension which reply is running, and give its outputs to a page that lost them.
-
-The comm is never opened, since a page without the extension would complain of it. The extension
-hears its messages all the same, and finds it in the kernel's list after a reload.
-"""
+"""Tell the page extension which reply is running, and give its outputs to a page that lost them."""
 
 import functools
 from collections.abc import Callable
@@ -10,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from IPython.core.getipython import get_ipython
 
+from .comms import unopened_comm
 from .page import hand_over
 from .pump import current_kernel
 
@@ -64,8 +61,6 @@ def _count_of_running_cell(shell: Any) -> int:
 
 @functools.cache
 def _comm() -> Any:
-    from ipykernel.comm import Comm
-
     def receive(message: dict[str, Any]) -> None:
         client = message["header"]["session"]
         if request := message["content"]["data"].get("take_over"):
@@ -73,7 +68,4 @@ def _comm() -> Any:
         elif reply := RunningReply._current:
             reply._replay(client)
 
-    comm = Comm(TARGET, primary=False)
-    comm.on_msg(receive)
-    current_kernel().comm_manager.register_comm(comm)
-    return comm
+    return unopened_comm(current_kernel(), TARGET, receive)

@@ -1,0 +1,156 @@
+// Draws a line on each stale cell, and one summary for the notebook. Nothing here is saved.
+
+/**
+ * @typedef {import("./requests.js").Panel} Panel
+ * @typedef {import("@jupyterlab/cells").Cell} Cell
+ * @typedef {{text: string, action?: "run" | "ask" | "all" | null, quiet?: boolean}} Mark
+ *   As `StaleMark` in the kernel. "all" is Run All, for a kernel that cannot yet be asked.
+ * @typedef {object} State
+ * @property {Map<string, Mark>} marks By cell id.
+ * @property {boolean} busy While cells run, the buttons do nothing.
+ * @property {boolean} failed The kernel could not tell what is stale.
+ * @property {(id?: string) => void} run
+ */
+
+const BUTTONS = {
+  run: ["Run", "Run this cell, and the cells that it needs"],
+  ask: ["Ask again", "Send this prompt to the model again"],
+  stale: ["Run stale cells", "Run them from the top down, with the cells that they need. No model is asked."],
+  all: ["Run all", "Run all cells"],
+};
+
+/** @type {(tag: string, className: string, ...children: (Node | string)[]) => HTMLElement} */
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+/** @type {(className: string, click: () => void) => HTMLElement} */
+function button(className, click) {
+  const made = element("button", className);
+  made.dataset.lmSuppressShortcuts = "true"; // or Enter would mean "edit the cell"
+  // By the second click of a double click, another cell's button may be under the pointer.
+  made.addEventListener("click", (event) => event.detail > 1 || click());
+  made.addEventListener("dblclick", (event) => event.stopPropagation());
+  made.addEventListener("mousedown", (event) => {
+    event.preventDefault(); // a button that is about to go must not take the focus with it
+    event.stopPropagation();
+  });
+  return made;
+}
+
+/** @type {(count: number, one: string, many: string) => string} */
+const counted = (count, one, many) => `${count} ${count === 1 ? one : many}`;
+
+class MarksView {
+  /** @type {State} */
+  state = { marks: new Map(), busy: false, failed: false, run() {} };
+  /** @type {WeakMap<Cell, {line: HTMLElement, mark: Mark}>} */
+  #drawn = new WeakMap();
+  /** @type {WeakSet<Cell>} */
+  #awaited = new WeakSet();
+  #words = button("aisuite-stale-next", () => this.#goToNext());
+  #runAll = button("aisuite-stale-action", () => this.#run());
+  #summary = element("div", "aisuite-stale-summary", this.#words, this.#runAll);
+
+  /** @param {Panel} panel */
+  constructor(panel) {
+    this.panel = panel;
+    this.#words.title = "Go to the next one";
+    this.#words.ariaLive = "polite";
+    panel.node.append(this.#summary);
+  }
+
+  draw() {
+    for (const cell of this.panel.content.widgets) this.#drawCell(cell);
+    this.#drawSummary();
+    this.panel.toggleClass("aisuite-stale-busy", this.state.busy);
+  }
+
+  /** @param {Cell} cell */
+  #drawCell(cell) {
+    const mark = this.state.marks.get(cell.model.id);
+    const drawn = this.#drawn.get(cell);
+    const same = (/** @type {keyof Mark} */ key) => mark?.[key] === drawn?.mark[key];
+    if (same("text") && same("action") && same("quiet")) return;
+    if (cell.isPlaceholder()) return void this.#drawWhenReady(cell);
+    drawn?.line.remove();
+    this.#drawn.delete(cell);
+    if (!mark) return;
+    const line = this.#createLine(cell.model.id, mark);
+    cell.node.querySelector(":scope > .jp-Cell-inputWrapper")?.after(line);
+    this.#drawn.set(cell, { line, mark });
+  }
+
+  /** @param {Cell} cell A long notebook builds a cell only when it comes near the window. */
+  async #drawWhenReady(cell) {
+    if (this.#awaited.has(cell)) return;
+    this.#awaited.add(cell);
+    await cell.ready;
+    if (!cell.isDisposed) this.#drawCell(cell);
+  }
+
+  /** @type {(id: string, mark: Mark) => HTMLElement} */
+  #createLine = (id, { text, action, quiet }) => {
+    const parts = text.split("`").map((part, n) => (n % 2 ? element("code", "", part) : part));
+    const line = element("div", "aisuite-stale", element("span", "", ...parts));
+    line.role = "note";
+    line.ariaLabel = "Stale";
+    line.classList.toggle("aisuite-stale-quiet", Boolean(quiet));
+    if (action && action !== "all" && !quiet) {
+      const [textContent, title] = BUTTONS[action];
+      const act = button("aisuite-stale-action", () => this.#run(id));
+      line.append(Object.assign(act, { textContent, title }));
+    }
+    return line;
+  };
+
+  #drawSummary() {
+    const marks = [...this.state.marks.values()];
+    const earlier = marks.filter((mark) => mark.quiet).length;
+    const parts = [];
+    if (marks.length > earlier) parts.push(counted(marks.length - earlier, "stale cell", "stale cells"));
+    if (earlier) parts.push(`${counted(earlier, "cell", "cells")} not run in this kernel`);
+    if (this.state.failed) parts.push("Stale cells could not be found: see the server’s log");
+    const text = parts.join(", ");
+    if (this.#words.textContent !== text) this.#words.textContent = text;
+    this.#summary.classList.toggle("aisuite-stale-none", !text);
+    this.#summary.classList.toggle("aisuite-stale-earlier", marks.length === earlier);
+    this.#words.tabIndex = text ? 0 : -1;
+    const runnable = marks.find(({ action }) => action === "run" || action === "all");
+    const [textContent, title] = BUTTONS[runnable?.action === "all" ? "all" : "stale"];
+    Object.assign(this.#runAll, { textContent, title, hidden: !runnable });
+  }
+
+  /** @param {string} [id] */
+  #run(id) {
+    // From the keyboard: the button will go, so the focus returns to the notebook.
+    if (document.activeElement?.matches(".aisuite-stale-action")) {
+      this.panel.content.activeCell?.node.focus({ preventScroll: true });
+    }
+    this.state.run(id);
+  }
+
+  #goToNext() {
+    const notebook = this.panel.content;
+    const { widgets, activeCellIndex } = notebook;
+    const onward = [...widgets.slice(activeCellIndex + 1), ...widgets];
+    const next = onward.find((cell) => this.state.marks.has(cell.model.id));
+    if (!next) return;
+    notebook.deselectAll();
+    notebook.activeCellIndex = widgets.indexOf(next);
+    void notebook.scrollToCell(next).then(() => notebook.activate());
+  }
+}
+
+/** @type {WeakMap<Panel, MarksView>} */
+const views = new WeakMap();
+
+/** @type {(panel: Panel, state: State) => void} */
+export function drawMarks(panel, state) {
+  const view = views.get(panel) ?? new MarksView(panel);
+  views.set(panel, view);
+  view.state = state;
+  view.draw();
+}
