@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ..core.asides import with_asides
 from ..core.messages import (
     READ_RESULT,
     Message,
@@ -25,6 +26,7 @@ from ..core.tokens import all_text, request_size, size_of, tokens_in
 from ..core.wording import boilerplate
 from ..errors import AuthenticationError, ProviderError, SetupError
 from ..privacy.boundary import admit
+from ..providers.capabilities import is_small
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Parameter, Tool, ToolMetadata, simple_tool
 from .agent import ContextConfig
@@ -82,12 +84,20 @@ async def build_context(reply: RunContext) -> Context:
         )
     recent = state.messages[boundary_of(reply) :]
     if not config:
-        return Context(opening + recent, reply.specs)
+        return Context(opening + _with_asides(reply, recent), reply.specs)
     fitted = [fit_result(reply, message) for message in recent]
     was_cut = any(new is not old for new, old in zip(fitted, recent, strict=True))
     readers = (tool.spec for tool in reply.tools.values() if tool.toolkit == "reading")
     tools = [*reply.specs, *readers] if was_cut else reply.specs
-    return Context(opening + _limit_images(fitted, config.max_image_num), tools, reply.window)
+    fitted = _with_asides(reply, _limit_images(fitted, config.max_image_num))
+    return Context(opening + fitted, tools, reply.window)
+
+
+def _with_asides(reply: RunContext, messages: list[Message]) -> list[Message]:
+    """A small model gets none, since any more words lead it astray."""
+    if not any("asides" in meta_of(each) for each in messages) or is_small(reply.agent.model):
+        return messages
+    return [each for message in messages for each in with_asides(message)]
 
 
 async def _system_messages(reply: RunContext) -> list[Message]:

@@ -29,7 +29,17 @@ from .tool_calls import cancel_open_calls, reopen_stopped_subagent
 Input = list[Message] | Answer | None
 
 # An external result's metadata joins these in its message's `meta`, and must not replace them.
-_OWN_NOTES = {"by", "reason", "input", "preview", "quoted", "subagent", "tasks", "files_seen"}
+_OWN_NOTES = {
+    "asides",
+    "by",
+    "reason",
+    "input",
+    "preview",
+    "quoted",
+    "subagent",
+    "tasks",
+    "files_seen",
+}
 # Most providers refuse a request that ends with the model's own words.
 _GO_ON = {
     "role": "user",

@@ -96,6 +96,8 @@ class PromptMeta(TypedDict, total=False):
     cell_sources: dict[str, str]
     fix: bool
     columns: dict[str, ColumnSample]  # by the code that reads each, such as df['age']
+    # See core/asides.py. A result may have them too.
+    asides: dict[str, str]
 
 
 class ResponseMeta(TypedDict, total=False):

@@ -62,11 +62,11 @@ async def decide(gate: GateContext, call: ToolCall, answer: Answer | None = None
     token = running.set(CallContext(gate.state, privacy=gate.privacy))
     asked = gate.questions.pop(call.id, None)
     confirmation = _confirmation_of(call, asked, answer)
+    shown = asked.metadata.get("preview") if asked else None
     try:
-        if asked and confirmation and not confirmation.confirmed:
-            shown = asked.metadata.get("preview")
+        if confirmation and not confirmation.confirmed:
             return GateDecision(call, "deny", "user", confirmation.reason, preview=shown)
-        return await _decide(gate, call, confirmation)
+        return await _decide(gate, call, confirmation, shown)
     finally:
         running.reset(token)
 
@@ -84,8 +84,9 @@ def _confirmation_of(
 
 
 async def _decide(
-    gate: GateContext, call: ToolCall, confirmation: ConfirmResult | None
+    gate: GateContext, call: ToolCall, confirmation: ConfirmResult | None, shown: str | None
 ) -> GateDecision:
+    """`shown` is the preview that the user saw before the `confirmation`."""
     decision = GateDecision(call)
     if confirmation and confirmation.tool_call.input != call.input:
         decision.call = replace(call, input=confirmation.tool_call.input)
@@ -107,7 +108,14 @@ async def _decide(
             decision.preview = admit(tool.preview(decision.keywords), gate.privacy)
     except Exception as error:
         return replace(decision, outcome="invalid", reason=describe_error(error))
-    if confirmation:
+    # Code that is not in the arguments is in the preview, and may have changed during the wait.
+    has_changed = decision.code is not None and not decision.edited and decision.preview != shown
+    if confirmation and has_changed and decision.outcome == "ask":
+        decision.reason, decision.routine = (
+            "What it would run has changed since you were asked.",
+            False,
+        )
+    elif confirmation:
         _grant(gate, tool, decision, confirmation.rules)
         return replace(decision, outcome="allow", by="user", reason=None)
     if decision.outcome == "ask":

@@ -85,7 +85,9 @@ def arguments(card: ToolCard) -> list[Field]:
             each.language = PurePath(str(given.get("path", ""))).suffix[1:]
     if len(found) == 1 and found[0].name in (*_LANGUAGES, "source") and found[0].form == "block":
         found[0].name = ""
-    if preview:
+    if preview and card.view == "python" and given.keys().isdisjoint(("code", "source")):
+        found.append(Field("", str(preview), "block", "python"))
+    elif preview:
         is_diff = str(preview).startswith(("--- ", "@@ ", "diff "))
         found.append(Field("preview", str(preview), "block", "diff" if is_diff else ""))
     return found

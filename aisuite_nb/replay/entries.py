@@ -14,6 +14,7 @@ import re
 import tempfile
 from typing import Any
 
+from ..core.asides import without_asides
 from ..core.messages import (
     NO_SUCH_TOOL,
     NOTEBOOK_HINT,
@@ -111,7 +112,7 @@ def _entry(message: Message) -> Entry | None:
     elif role == "user":
         fields = _prompt_fields(message, texts)
     elif role == "tool":
-        fields = _result_fields(message, "\n".join(texts))
+        fields = _result_fields(message, without_asides(message, "\n".join(texts)))
     else:
         calls = (call["function"] for call in message.get("tool_calls") or ())
         fields = {
