@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from .. import errors
 from ..agents.budget import Budget, Total, UnpricedError, check_limit, process_spending
 from ..agents.middleware import Handler, Kwargs, MiddlewareBase
+from ..core.checking import is_checking
 from ..core.text import count
 from ..core.usage import charges_of, total_dollars, total_usage
 from ..data.kinds import is_a
@@ -136,7 +137,9 @@ class Workers:
             middleware = [*task.options.middleware, _SendNothing(error)]
             options = replace(task.options, middleware=middleware)
             return await replace(task, options=options).run(self.throttle)
-        return await (self._submit(task) if self.executor else task.run(self.throttle))
+        if self.executor and not is_checking():  # a cluster's workers would not know of the check
+            return await self._submit(task)
+        return await task.run(self.throttle)
 
     async def _submit(self, task: Task) -> Attempt:
         if task.options.middleware and not isinstance(

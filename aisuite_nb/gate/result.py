@@ -223,7 +223,7 @@ class ToolResultBuilder:
         declared: dict[str, Any] = {"toolkit": tool.toolkit if tool else ""}
         if tool and (tool.undoable or tool.metadata.read_only):
             declared["undoable"] = True
-        if tool and tool.code:
+        if tool and tool.code and not tool.runs_elsewhere:
             code = self.decision.code if self.decision.outcome == "allow" else None
             declared["code"] = admit(code or "", self.gate.privacy)
         return declared

@@ -148,6 +148,8 @@ class PermissionEngine:
         decision.is_denied = denied_by(limits, call)
         if decision.behavior is DENY and step != "deny rule":
             cause = reason if step in ("ask rule", "concern", "may reach", "consent") else ""
+            if tool.runs_elsewhere:  # the cause may name a file of code that is hidden
+                cause = ""
             decision.reason, decision.by = f"{cause} {_REFUSALS[mode]}".strip(), f"mode {mode}"
         elif decision.behavior is ASK and step == "otherwise":
             decision.routine = call.code is None or tool.name == PYTHON_TOOL

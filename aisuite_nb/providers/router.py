@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from ..core import kernel_settings
+from ..core.checking import is_checking, refuse_in_check
 from ..core.messages import Message
 from ..errors import SetupError
 from ..privacy import secrets
@@ -72,6 +73,7 @@ class Router:
         settings: dict[str, Any],
     ) -> AsyncGenerator[Piece, None]:
         provider, name = split_model(model)
+        refuse_in_check(model)
         if registry.find(provider).factory:  # the others fit the request themselves
             messages = fitting.fit_media(messages, self._capabilities(model), name)[0]
         return self.provider(provider).stream(Request(name, messages, tools, settings))
@@ -100,7 +102,7 @@ class Router:
         """Ask the model's server what it accepts, unless that is known already."""
         provider, name = split_model(model)
         row = registry.find(provider)
-        if row.factory or "context_size" in self._capabilities(model).chosen:
+        if row.factory or is_checking() or "context_size" in self._capabilities(model).chosen:
             return
         with contextlib.suppress(SetupError):  # the call itself will say so
             endpoint = resolve(provider, *self._settings(provider), name)

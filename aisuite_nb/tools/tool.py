@@ -133,6 +133,9 @@ class Tool:
     # Takes the validated arguments and returns the Python that the call runs, or None. Rules,
     # policies and checks treat that code alike, whichever tool carries it.
     code: Callable[[Arguments], str | None] | None = field(default=None, kw_only=True)
+    # That code is the user's and runs in another kernel. It is judged, but no model or thread is
+    # told of it.
+    runs_elsewhere: bool = field(default=False, kw_only=True)
     # Takes the same, and returns the Python that the call leaves for the user to run, or None.
     saved_code: Callable[[Arguments], str | None] | None = field(default=None, kw_only=True)
     # Takes the same, and says whether leave to run code covers the whole call. So it must change

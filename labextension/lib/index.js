@@ -9,6 +9,7 @@ import * as running from "./running.js";
 import * as stale from "./stale.js";
 import * as undo from "./undo.js";
 import * as unsaved from "./unsaved.js";
+import * as whole from "./whole.js";
 
 /**
  * @typedef {object} Host
@@ -18,7 +19,7 @@ import * as unsaved from "./unsaved.js";
  */
 
 /** @type {{activate: (host: Host) => Promise<import("./requests.js").Operations | void>}[]} */
-const FEATURES = [cells, answers, unsaved, running, questions, prompts, replyBox, stale, undo];
+const FEATURES = [cells, answers, unsaved, running, questions, prompts, replyBox, stale, undo, whole];
 
 /** @param {Host["load"]} load */
 export async function createPlugin(load) {

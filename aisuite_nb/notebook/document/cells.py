@@ -72,10 +72,15 @@ class Cell:
         return cls(id, data["cell_type"], source, metadata, count, outputs, failed, queued, records)
 
     @property
-    def hidden(self) -> bool:
+    def tags(self) -> list[str]:
+        """In one spelling, however they were typed."""
         tags = self.metadata.get("tags") or ()
         tags = [tags] if isinstance(tags, str) else tags
-        return any(re.sub("[ _]", "-", str(tag).strip().lower()) == HIDE_TAG for tag in tags)
+        return [re.sub("[ _]", "-", str(tag).strip().lower()) for tag in tags]
+
+    @property
+    def hidden(self) -> bool:
+        return HIDE_TAG in self.tags
 
     @property
     def mark(self) -> dict[str, Any]:
@@ -155,7 +160,22 @@ class Document:
 def read_page(page: "Page", ids: Sequence[str] | None = None, **wanted: Any) -> Document:
     """The cells on screen. With a `limit`, their outputs come too, each cut to that many
     characters, and with their `images` if those are wanted."""
-    found = page.ask("read", ids=ids, **wanted)
+    return _on_screen(page, page.ask("read", ids=ids, **wanted))
+
+
+def read_whole(page: "Page") -> Document:
+    """The cells on screen, with nothing cut from their outputs."""
+    parts, start, size = [], 0, 1
+    while start < size:
+        found = page.ask("readWhole", start=start)
+        if (size := found["size"]) > MAX_FILE:
+            raise ValueError("The notebook is over 200 MB. Clear its largest outputs.")
+        parts.append(found["part"])
+        start += len(found["part"])
+    return _on_screen(page, json.loads("".join(parts)))
+
+
+def _on_screen(page: "Page", found: dict[str, Any]) -> Document:
     cells = [Cell.from_json(data, index) for index, data in enumerate(found["cells"])]
     running = page.cell if any(cell.id == page.cell for cell in cells) else None
     return Document(PurePosixPath(found["path"]).name, cells, running, page)
@@ -176,17 +196,23 @@ def read_without_page(shell: Any, folder: Path) -> Document | None:
             return None
         document = _parse(name, data.get("ipynb"))
     elif path := saved_path(shell, folder):
-        if path.stat().st_size > MAX_FILE:
-            raise ValueError(f"{path.name} is over 200 MB. Clear its outputs, and save it again.")
-        try:
-            data = json.loads(path.read_bytes())
-        except ValueError:
-            data = None
-        document = _parse(path.name, data)
-        document.saved = True
+        document = read_file(path)
     else:
         return None
     document.running = _running_in(document, getattr(shell, "parent_header", None) or {})
+    return document
+
+
+def read_file(path: Path) -> Document:
+    """Raises OSError, or ValueError for what is no notebook."""
+    if path.stat().st_size > MAX_FILE:
+        raise ValueError(f"{path.name} is over 200 MB. Clear its outputs, and save it again.")
+    try:
+        data = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        data = None
+    document = _parse(path.name, data)
+    document.saved = True
     return document
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, overload
 
 from ...core.bridge import run_blocking
+from ...core.checking import refuse_in_check
 from ...errors import ProviderError
 from ...privacy.boundary import outgoing
 from ...privacy.policy import Policy
@@ -76,6 +77,7 @@ class Transcriptions:
         self, model: str, audio: Audio, settings: dict[str, Any], stream: bool
     ) -> AsyncGenerator[str | Transcription, None]:
         provider, name = split_model(model)
+        refuse_in_check(model)
         config, variables = self._router._settings(provider)
         if provider == "local":
             from . import whisper
