@@ -71,8 +71,8 @@ def facts_of(source: str) -> Facts:
         if is_assigned_into(node, parents):
             facts.assigns_into.add(name)
     facts.needs |= needed_later - facts.binds
-    facts.reaches_everything = not _WHOLE_NAMESPACE.isdisjoint(facts.names)
     for node, parent in parents.items():
+        facts.reaches_everything |= reaches_everything(node, parent)
         _note(facts, node, parent)
     facts.texts += _strings(parents)
     facts.names = list(dict.fromkeys(facts.names))
@@ -95,7 +95,6 @@ def _note(facts: Facts, node: ast.AST, parent: ast.AST) -> None:
             _note_magic(facts, node)
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
             facts.moves_files |= _moves_a_file(name, node)
-            facts.reaches_everything |= name in ("run_cell", "run_line_magic", "run_cell_magic")
         case (
             ast.Attribute(attr="copy" | "tolist")
             | ast.BinOp(op=ast.Add() | ast.Mult() | ast.BitOr())
@@ -103,10 +102,22 @@ def _note(facts: Facts, node: ast.AST, parent: ast.AST) -> None:
             facts.shares_arrays = True
         case ast.Attribute(attr="writeable" | "setflags"):
             facts.unlocks_arrays = True
+
+
+def reaches_everything(node: ast.AST, parent: ast.AST) -> bool:
+    """Whether Python code can reach variables through this node without naming them."""
+    match node:
+        case ast.Name(id="vars") if isinstance(parent, ast.Call) and parent.func is node:
+            return not parent.args
+        case ast.Name(id=name):
+            return name in _WHOLE_NAMESPACE
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return name in ("run_cell", "run_line_magic", "run_cell_magic")
         case ast.Attribute(attr="user_ns" | "__globals__") | ast.alias(name="__main__" | "*"):
-            facts.reaches_everything = True
+            return True
         case ast.Constant(value="__main__") | ast.ImportFrom(module="__main__"):
-            facts.reaches_everything |= not isinstance(parent, ast.Compare)
+            return not isinstance(parent, ast.Compare)
+    return False
 
 
 def _note_magic(facts: Facts, magic: Magic) -> None:

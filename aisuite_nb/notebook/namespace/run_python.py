@@ -16,6 +16,7 @@ from ...toolkits.code.python_tool import run_python_tool
 from ...toolkits.code.report import RunReport
 from ...tools.context import CallContext, current_call
 from ...tools.tool import Tool
+from ..graph import tracker_of
 from ..kernel.capture import OutputCapture, running_cell
 from ..kernel.shell import await_in_cell, stopping_after_magics
 from ..undo.turn import Undo
@@ -70,20 +71,25 @@ def run_unseen(shell: Any, code: str) -> tuple[OutputCapture, BaseException | No
 def _run(shell: Any, code: str, capture: OutputCapture) -> BaseException | None:
     """Returns what the code raised."""
     try:
-        with as_agent_code(), capture.active(), shell.builtin_trap:
-            try:
-                with stopping_after_magics(shell):
-                    source = shell.transform_cell(code)
-                    wait = functools.partial(await_in_cell, shell)
-                    value = execute(source, shell.user_global_ns, shell.user_ns, wait)
-                if value is not None:
-                    capture.show(value)
-            finally:
-                capture.show_figures()
-        if capture.reported:
-            raise capture.reported
+        with tracker_of(shell).outside_cell(code):
+            with as_agent_code(), capture.active(), shell.builtin_trap:
+                _execute(shell, code, capture)
+            if capture.reported:
+                raise capture.reported
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         return error
     return None
+
+
+def _execute(shell: Any, code: str, capture: OutputCapture) -> None:
+    try:
+        with stopping_after_magics(shell):
+            source = shell.transform_cell(code)
+            wait = functools.partial(await_in_cell, shell)
+            value = execute(source, shell.user_global_ns, shell.user_ns, wait)
+        if value is not None:
+            capture.show(value)
+    finally:
+        capture.show_figures()

@@ -1,0 +1,304 @@
+"""An imagined run from the top, compared with what each cell last ran with."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from ...analysis.effects import effects_of
+from ...analysis.flow import EVERYTHING, GENERATORS, Flow
+from .objects import is_table
+from .outside import FILE, lineage_of_files, named_files, stamp_of
+from .plan import Place, Plan, plan_for
+from .runs import ABSENT, UNKNOWN, Answer, CellLike, Run, Sharing, as_run
+from .variables import Variables
+from .watch import Kernel, constant_lineages, doubtful_writes
+
+_WORDS = {
+    "edited": "Edited since it ran.",
+    "not_run": "Not run in this kernel.",
+    "interrupted": "Its run was interrupted.",
+    "changed": "{name} has changed since this ran.",
+    "file": "{name} has changed since this ran.",
+    "upstream": "Uses {name}, which a stale or unrun cell above sets.",
+    "below": "It used {name} as a cell below had left it.",
+    "own_result": "It ran on its own earlier result in {name}.",
+    "orphan": "It used {name} as set by code that no cell holds now.",
+    "cell": "A cell that this answer rests on has changed or is stale.",
+}
+_WRITES_FILES = re.compile(r"""\.(?:to_|write|save|dump|sink_)|writefile|>|['"][wax]b?\+?['"]""")
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a cell is stale. `name` is the variable or file, and `cell` the other cell concerned."""
+
+    kind: Literal[
+        "edited", "not_run", "interrupted", "changed", "file", "upstream", "below", "own_result",
+        "orphan", "cell",
+    ]  # fmt: skip
+    name: str = ""
+    cell: str | None = None
+
+    @property
+    def text(self) -> str:
+        name = f"`{self.name.removeprefix(FILE)}`"
+        if self.name in GENERATORS:
+            name = "the seeded random generator"
+        text = _WORDS[self.kind].format(name=name)
+        return text[0].upper() + text[1:]
+
+
+@dataclass
+class History:
+    """The runs of this kernel. A count has its cell's run, and then that reply's steps."""
+
+    kernel: Kernel
+    flow_of: Callable[[str], Flow]
+    by_count: dict[int, list[Run]]
+    by_cell: dict[str, Run]
+    by_source: defaultdict[str, deque[Run]]
+
+    def shown_by(self, cell: CellLike, source: str) -> Run | None:
+        """The run whose outputs the cell shows. A count may also be of an earlier kernel."""
+        runs = self.by_count.get(cell.count or 0, ())
+        same = (run for run in reversed(runs) if run.source == source)
+        return next(same, None) or next((run for run in runs[:1] if run.cell == cell.id), None)
+
+
+class Assessment:
+    """`running` is the id of the cell that runs now, and what its answer rests on so far.
+
+    Attributes:
+        stale: By id and in the page's order, why a cell may not show what a run from the top would.
+        not_run: The code cells that this kernel has not run.
+        lineages: For each cell whose result from the top is known, that of its run.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        cells: Iterable[CellLike],
+        running: tuple[str | None, Answer] | None = None,
+    ) -> None:
+        self._history, self._kernel = history, history.kernel
+        code = [cell for cell in cells if cell.type == "code"]
+        self._positions = {cell.id: index for index, cell in enumerate(code)}
+        self._counts = {cell.count: cell.id for cell in code}
+        self._top, self._places = Variables(), list[Place]()
+        self._writers: dict[str, Place] = {}
+        self._on_disk: dict[str, str] = {}
+        self._waiting: defaultdict[str, list[tuple[str, Run, Sequence[str]]]] = defaultdict(list)
+        self.stale: dict[str, Reason] = {}
+        self.not_run: list[str] = []
+        self.lineages: dict[str, str] = {}
+        self._answers: dict[str, Answer] = {}
+        for cell in code:
+            if running and cell.id == running[0]:
+                self._add_answer(cell.id, running[1])
+            else:
+                self._add_cell(cell)
+            for prompt, step, reads in self._waiting.pop(cell.id, ()):
+                self._add_step(prompt, step, reads)
+        for id, answer in self._answers.items():
+            for other in answer.cells.keys() & self._positions.keys():
+                if self.lineages.get(other) != answer.cells[other]:
+                    self.stale.setdefault(id, Reason("cell", cell=other))
+        shown = (c.id for c in code if c.count is not None and c.id != (running and running[0]))
+        self.stale = {id: self.stale[id] for id in shown if id in self.stale}
+
+    @cached_property
+    def stale_variables(self) -> list[str]:
+        """Those that the kernel holds otherwise than a run from the top would leave them."""
+        held = self._kernel.variables
+        self._kernel.notice(held.values.keys())
+        names = (name for name in held.values if name.isidentifier() and name in self._top.values)
+        return [name for name in names if held.lineage(name) != self._top.lineage(name)]
+
+    @cached_property
+    def orphans(self) -> list[str]:
+        """The variables that no cell defines."""
+        defined = {name for place in self._places if not place.is_step for name in place.writes}
+        held = self._kernel.variables.values
+        return [name for name in held if name.isidentifier() and name not in defined]
+
+    def plan(self, ids: Collection[str] | None = None) -> Plan:
+        """What to run so that those cells, or else all cells and variables, are current."""
+        wanted = [place for place in self._places if not place.is_prompt]
+        wanted = [place for place in wanted if place.cell in (self.stale if ids is None else ids)]
+        if ids is None:
+            last = (self._writers[name] for name in self.stale_variables)
+            wanted += [place for place in last if place.has_run and not place.is_prompt]
+        self._kernel.notice(self._kernel.variables.values.keys())
+        return plan_for(self._places, wanted, self._kernel.variables, self._held)
+
+    def _held(self, name: str) -> str:
+        if not name.startswith(FILE):
+            return self._kernel.variables.lineage(name)
+        if name not in self._on_disk:
+            self._on_disk[name] = lineage_of_files(stamp_of(name, self._kernel.folder))
+        return self._on_disk[name]
+
+    def _expected(self, name: str) -> str:
+        if value := self._top.values.get(name):
+            return value.lineage
+        return self._held(name) if name.startswith(FILE) and name not in self._writers else ABSENT
+
+    def _add_cell(self, cell: CellLike) -> None:
+        history, source = self._history, as_run(cell.source)
+        shown = history.shown_by(cell, source)
+        last = shown or history.by_cell.get(cell.id)
+        if not source and not last:
+            return
+        if last is None:
+            self.not_run.append(cell.id)
+        reason = Reason("not_run") if shown is None else None
+        if shown and shown.source != source:
+            reason = Reason("edited")
+        elif shown and shown.interrupted and not shown.answer:
+            reason = Reason("interrupted")
+        elif shown:
+            reason = self._why_not(cell.id, shown, shown.answer.inputs if shown.answer else None)
+        is_known = reason is None and shown and not (shown.answer and self._differs(shown))
+        run = shown if is_known else self._like(source)
+        if reason and (reason.kind != "not_run" or not _is_only_a_comment(source)):
+            self.stale[cell.id] = reason
+        if shown and shown.answer and shown.source == source:
+            run = shown  # a prompt binds its saved answer, whatever has changed since
+        place = self._add(cell.id, source, run, last)
+        place.has_run = last is not None or cell.count is not None
+        if run:
+            self.lineages[cell.id] = run.lineage
+        if last and last.answer and not last.is_step:
+            place.is_prompt = True
+            if last.source == source:
+                self._add_answer(cell.id, last.answer)
+
+    def _add_answer(self, prompt: str, answer: Answer) -> None:
+        self._answers[prompt] = answer
+        for step, reads in zip(answer.steps, answer.reads, strict=True):
+            if self._positions.get(step.after or "", 0) > self._positions[prompt]:
+                self._waiting[step.after or ""].append((prompt, step, reads))
+            else:
+                self._add_step(prompt, step, reads)
+
+    def _add_step(self, prompt: str, step: Run, reads: Sequence[str]) -> None:
+        if reason := self._why_not(prompt, step, reads):
+            self.stale.setdefault(prompt, reason)
+        run = self._like(step.source) or (None if self._differs(step) else step)
+        place = self._add(prompt, step.source, run, step)
+        place.is_step = place.is_prompt = True
+
+    def _like(self, source: str) -> Run | None:
+        """An earlier run with the source and the inputs that a run from the top has here."""
+        runs = reversed(self._history.by_source.get(source, ()))
+        return next((run for run in runs if not (run.interrupted or self._differs(run))), None)
+
+    def _differs(self, run: Run) -> bool:
+        return any(self._differences(run, None))
+
+    def _differences(self, run: Run, names: Iterable[str] | None) -> Iterator[str]:
+        for name in run.inputs if names is None else names:
+            expected = self._expected(name)
+            # With no seed above it, a cell draws other numbers in every run.
+            if run.inputs.get(name, ABSENT) != expected and (expected or name not in GENERATORS):
+                yield name
+        if run.reads_everything and names is None:
+            yield from (n for n in self._top.values if n not in run.inputs and n.isidentifier())
+
+    def _why_not(self, id: str, run: Run, names: Iterable[str] | None) -> Reason | None:
+        reasons = [self._reason(id, run, name) for name in self._differences(run, names)]
+        # A reason of the cell's own says more than one that it has inherited.
+        return min(reasons, key=lambda reason: reason.kind == "upstream", default=None)
+
+    def _reason(self, id: str, run: Run, name: str) -> Reason:
+        writer, origin = self._writers.get(name), run.origins.get(name)
+        above = writer.cell if writer else None
+        was = (origin.cell or self._counts.get(origin.count)) if origin else None
+        if was == id and not name.startswith(FILE):
+            return Reason("own_result", name)
+        if self._positions.get(was or "", 0) > self._positions[id] and not run.is_step:
+            return Reason("below", name, was)
+        if self._expected(name) == UNKNOWN:
+            return Reason("upstream", name, above)
+        if name.startswith(FILE):
+            return Reason("file", name, above)
+        is_gone = origin and (was not in self._positions or self._expected(name) == ABSENT)
+        return Reason("orphan" if is_gone else "changed", name, above)
+
+    def _add(self, id: str, source: str, known: Run | None, last: Run | None) -> Place:
+        run = known or self._guess(source, last)
+        place = Place(id, len(self._places), run, self._history.flow_of(source))
+        place.is_prompt = place.flow.is_prompt
+        maybe_bound = (name for name in run.binds if name not in place.flow.surely_binds)
+        sharers = (each for name in run.changes for each in self._top.sharing(name))
+        for name in (*run.inputs, *run.unsure, *maybe_bound, *sharers):
+            place.finds[name] = self._expected(name), self._writers.get(name)
+        place.writes = self._top.apply(run)
+        for name in place.writes:
+            self._writers[name] = place
+        self._places.append(place)
+        return place
+
+    def _guess(self, source: str, last: Run | None) -> Run:
+        """All that the code may do, when no run has shown what it does."""
+        top, kernel, flow = self._top, self._kernel, self._history.flow_of(source)
+        effects = effects_of(flow, lambda name: top.lent_by(name))
+        files = named_files(effects, kernel.namespace, kernel.folder)
+        names = effects.needs | effects.needs_unless_bound | files
+        binds = set(effects.binds)
+        run = Run(source, changes=doubtful_writes(effects.writes, kernel.namespace))
+        if last:
+            # What an edit has taken out stays in doubt too, since its effect is in the kernel.
+            is_edited = last.source != source
+            binds |= {
+                n
+                for n in last.binds
+                if not (is_edited and flow.is_python and n in _static(self._history, last))
+            }
+            run.changes = last.changes | run.changes if not is_edited else run.changes
+            names |= last.inputs.keys() if not is_edited else set()
+            run.shares, run.lends = dict(last.shares), dict(last.lends)
+        if effects.draws:
+            names |= {name for name in GENERATORS if name in top.values}
+            binds |= {name for name in GENERATORS if name in top.values}
+        if EVERYTHING in binds:
+            binds |= {n for n in (*top.values, *kernel.variables.values) if n.isidentifier()}
+        if EVERYTHING in names:
+            names |= {n for n in (*top.values, *kernel.variables.values) if n.isidentifier()}
+        if _WRITES_FILES.search(source):
+            binds |= {name for name in files if not last or name not in last.inputs}
+        run.inputs = dict.fromkeys(names - {EVERYTHING}, UNKNOWN)
+        run.binds = dict.fromkeys(binds - {EVERYTHING}, UNKNOWN) | constant_lineages(flow)
+        run.changes |= {name: True for name in effects.needs if self._is_used_up(name)}
+        run.changes = {name: deep for name, deep in run.changes.items() if self._is_mutable(name)}
+        for name in run.binds.keys() | run.changes.keys():
+            run.shares[name] = run.shares.get(name, {}) | self._may_share(name, flow, run)
+            if name in flow.functions:
+                run.lends[name] = flow.functions[name]
+            elif name not in flow.constants and name not in run.lends:
+                behind = flow.origins.get(name, ())
+                run.lends[name] = tuple(use for each in behind for use in top.lent_by(each))
+        return replace(run)
+
+    def _may_share(self, name: str, flow: Flow, run: Run) -> dict[str, Sharing]:
+        namespace = self._kernel.namespace
+        origins = flow.origins.get(name, {}).items()
+        kept = (o for o, derived in origins if not (derived and is_table(namespace.get(o))))
+        return dict.fromkeys(kept, "within")
+
+    def _is_mutable(self, name: str) -> bool:
+        return bool((value := self._top.values.get(name)) and value.objects)
+
+    def _is_used_up(self, name: str) -> bool:
+        return self._is_mutable(name) and self._kernel.look(name).is_used_up
+
+
+def _static(history: History, run: Run) -> set[str]:
+    return {use.name for use in history.flow_of(run.source).uses if use.action == "bind"}
+
+
+def _is_only_a_comment(source: str) -> bool:
+    return all(line.lstrip().startswith("#") or not line.strip() for line in source.split("\n"))
