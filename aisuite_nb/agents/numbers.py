@@ -20,7 +20,7 @@ from ..core.messages import (
 
 MAX_REPORTED = 5
 # Toolkits whose calls hold the model's own words, and whose results repeat them.
-_ECHOING = ("edit", "tasks", "plan")
+ECHOING = ("edit", "tasks", "plan")
 
 
 def unsupported_numbers(earlier: Sequence[Message], answer: Message) -> list[str]:
@@ -88,19 +88,19 @@ def _is_reading(message: Message) -> bool:
 def _sources(messages: Sequence[Message]) -> Iterator[str]:
     """The latest first, since it mostly holds them all."""
     replaced: set[str | None] = set()
-    own_words: set[str] = set()
+    worked: set[str] = set()  # the calls whose arguments are code, a query or the like
     for message in reversed(messages):
         meta = meta_of(message)
         if message["role"] == "assistant":
-            calls = (c for c in message.get("tool_calls") or () if c["id"] not in own_words)
+            calls = (c for c in message.get("tool_calls") or () if c["id"] in worked)
             yield from (str(call["function"].get("arguments")) for call in calls)
             continue
-        if meta.get("toolkit") in ("notebook", *_ECHOING) or "subagent" in meta:
-            own_words.add(message["tool_call_id"])
+        if meta.get("toolkit") not in ("notebook", *ECHOING) and "subagent" not in meta:
+            worked.add(message.get("tool_call_id", ""))
         yield meta.get("code", "")
         cell = None if meta.get("no_page") else meta.get("ran")
         if "subagent" in meta:
             yield from map(text_of, tool_results([message]))
-        elif not (cell in replaced or _is_reading(message) or meta.get("toolkit") in _ECHOING):
+        elif not (cell in replaced or _is_reading(message) or meta.get("toolkit") in ECHOING):
             yield text_of(message)
         replaced |= {cell, meta.get("replaced")} - {None}

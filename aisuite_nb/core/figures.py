@@ -11,6 +11,7 @@ from .numbers import Number, read_numbers
 
 K = TypeVar("K")
 
+_SPELLED_DOLLAR = re.compile(r"<span>\\\$</span>|\\\$")
 _NOT_PROSE = re.compile(
     r"""
     ```.*?(?:```|\Z) | `[^`\n]*[a-zA-Z=]{2}[^`\n]*`     # code
@@ -61,7 +62,7 @@ def figures_of(prose: str) -> list[Figure]:
     Code, years, dates, thresholds and the numbers of lists are none. Nor are fractions and plain
     whole numbers under 100, which are mostly counting.
     """
-    prose = _NOT_PROSE.sub(lambda match: "\n" * len(match[0]), prose)
+    prose = _NOT_PROSE.sub("\n", _SPELLED_DOLLAR.sub("$", prose))
     found: dict[str, Figure] = {}
     for number in read_numbers(prose):
         before, after = (
@@ -100,7 +101,7 @@ def number_in(output: str, figure: Figure) -> Number | None:
     return None
 
 
-def source_of(figure: Figure, outputs: Mapping[K, str]) -> K | None:
+def source_of(figure: Figure, outputs: Mapping[K, str], *, or_by_chance: bool = True) -> K | None:
     """The key of the output that holds the figure. Give the likeliest outputs first.
 
     One that may hold it by chance, as a long table does, is taken only if no other holds it.
@@ -111,7 +112,7 @@ def source_of(figure: Figure, outputs: Mapping[K, str]) -> K | None:
             if not _may_be_chance(figure, number, output):
                 return key
             doubtful.append(key)
-    return next(iter(doubtful), None)
+    return doubtful[0] if doubtful and or_by_chance else None
 
 
 def without_source(figures: Iterable[Figure], texts: Iterable[str]) -> list[Figure]:
@@ -133,7 +134,7 @@ def _may_be_chance(figure: Figure, found: Number, output: str) -> bool:
     return sum(bool(number_in(output, Figure(each))) for each in near) >= _CROWD
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=4096)
 def _index(output: str) -> tuple[list[float], list[Number]]:
     """Each value that the text can be read to hold, in rising order, and its number."""
     found: dict[float, Number] = {}

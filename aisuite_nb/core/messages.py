@@ -124,7 +124,7 @@ class AnswerMeta(TypedDict, total=False):
     estimate: int
     # The CUSTOM events that came just before the message, if a view must show them again.
     announced: list[dict[str, Any]]
-    # Numbers in an answer that no earlier message holds.
+    # The figures of an answer that have no source.
     unsupported_numbers: list[str]
     # By name, for the tools that the message calls.
     displays: dict[str, ToolDisplay]
@@ -156,9 +156,11 @@ class ResultMeta(TypedDict, total=False):
     # The structured output that the call handed in, and the checklist as the call left it.
     output: dict[str, Any]
     tasks: list[dict[str, Any]]
-    # The ids of the notebook cells that the call added and ran, and its code's outputs.
+    # The ids of the notebook cells that the call added, ran, and edited or deleted, and its
+    # code's outputs.
     added: str
     ran: str
+    replaced: str
     outputs: list[dict[str, Any]]
     # A stand-in answered for a cell tool.
     no_page: bool

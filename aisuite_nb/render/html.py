@@ -42,8 +42,13 @@ _ICONS = {
 
 def page(transcript: Transcript) -> str:
     """All of it."""
-    items = (html for item in transcript.items for html in rows(item))
-    return elements.frame("".join(items) + foot(transcript))
+    return elements.frame("".join(map(_saved, transcript.items)) + foot(transcript))
+
+
+def _saved(item: Item) -> str:
+    html = "".join(rows(item))
+    # By this class the page's extension tells the model's words from what a tool gave.
+    return f'<div class="aisuite-prose">{html}</div>' if html and type(item) is TextItem else html
 
 
 def foot(transcript: Transcript) -> str:

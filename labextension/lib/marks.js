@@ -3,7 +3,7 @@
 /**
  * @typedef {import("./requests.js").Panel} Panel
  * @typedef {import("@jupyterlab/cells").Cell} Cell
- * @typedef {{text: string, action?: "run" | "ask" | "all" | null, quiet?: boolean}} Mark
+ * @typedef {{text: string, action?: "run" | "ask" | "dismiss" | "all" | null, quiet?: boolean}} Mark
  *   As `StaleMark` in the kernel. "all" is Run All, for a kernel that cannot yet be asked.
  * @typedef {object} State
  * @property {Map<string, Mark>} marks By cell id.
@@ -15,6 +15,7 @@
 const BUTTONS = {
   run: ["Run", "Run this cell, and the cells that it needs"],
   ask: ["Ask again", "Send this prompt to the model again"],
+  dismiss: ["Dismiss", "These figures need no source"],
   stale: ["Run stale cells", "Run them from the top down, with the cells that they need. No model is asked."],
   all: ["Run all", "Run all cells"],
 };

@@ -1,14 +1,22 @@
 // Tells the kernel a notebook's cells, learns which are stale, and runs those at a click.
 // The kernel does all the judging. Only an edit that it has not yet heard of is marked here.
 import { recordsOf, runTogether } from "./answers.js";
+import { dismissWarning, savedWarning, saveFigures } from "./figures.js";
 import { drawMarks } from "./marks.js";
+import { shorten } from "./outputs.js";
 import { watchCells } from "./watch.js";
 
 /**
  * @typedef {import("./requests.js").Panel} Panel
  * @typedef {import("./requests.js").Connection} Connection
  * @typedef {import("./marks.js").Mark} Mark
- * @typedef {{marks?: Record<string, Mark>, plan?: string[], resend?: true, failed?: true}} Reply
+ * @typedef {object} Reply
+ * @property {Record<string, Mark>} [marks]
+ * @property {string[]} [plan]
+ * @property {string[]} [unread] Cells whose outputs the kernel needs, to trace figures.
+ * @property {Record<string, import("./figures.js").Figures>} [figures] Those that have changed.
+ * @property {true} [resend]
+ * @property {true} [failed]
  */
 
 const TARGET = "aisuite_nb.marks";
@@ -17,6 +25,11 @@ const GONE = ["restarting", "autorestarting", "dead"];
 // Milliseconds. Marks wait for a pause in typing, and are drawn unconfirmed if the kernel is slow.
 const TYPING = 400;
 const SLOW = 200;
+// Characters: of one output's text, of one cell's HTML, and of the outputs in one request.
+const OUTPUT_ROOM = 20_000;
+const HTML_ROOM = 200_000;
+const REQUEST_ROOM = 2_000_000;
+const MAX_OUTPUTS = 100;
 /** @type {Mark} */
 const EDITED = { text: "This cell has been edited since it ran." };
 /** @type {Mark} */
@@ -43,6 +56,17 @@ function describe(cell) {
   };
 }
 
+/** @type {(cell: any, room: {left: number}) => object} The same, with outputs if there is room. */
+function describeWhole(cell, room) {
+  if (room.left <= 0 || cell.cell_type !== "code") return describe(cell);
+  const [all, html] = [cell.getOutputs(), { left: HTML_ROOM }];
+  const records = recordsOf(all, true);
+  const shown = records.length || isQueued(cell) ? [] : all.slice(-MAX_OUTPUTS);
+  const outputs = shown.map((/** @type {any} */ each) => shorten(each, { limit: OUTPUT_ROOM }, html));
+  room.left -= JSON.stringify([outputs, records]).length;
+  return { ...describe(cell), outputs, records };
+}
+
 /** The marks of one notebook, in all its views. At most one request is on its way at a time. */
 class StaleCells {
   /** @type {string | undefined} Known once the kernel has loaded aisuite_nb. */
@@ -57,6 +81,7 @@ class StaleCells {
   /** @type {{id: string, settle: (reply: Reply) => void} | undefined} */
   #request;
   #again = false;
+  #sendsOutputs = false;
   /** The kernel is busy, so the request waits. */
   #isSlow = false;
   #isShown = false;
@@ -76,9 +101,9 @@ class StaleCells {
     this.lab = lab;
     watchCells(context, (cell, change) => {
       if (cell) this.#told.delete(cell);
-      // Outputs may pour in for long. Only those of an answer are of concern, once it has ended.
+      // Outputs may pour in for long. They are of concern only once the cell has ended.
       const isOutput = change?.streamOutputChange || change?.outputsChange;
-      if (isOutput && (isQueued(cell) || !describe(cell).records.length)) return;
+      if (isOutput && (isQueued(cell) || !(this.#sendsOutputs || describe(cell).records.length))) return;
       if (cell && change.executionCountChange) this.#earlier.delete(cell.getId());
       // What the kernel said of a cell does not hold for its next run.
       if (cell && change.executionStateChange) delete this.#marks[cell.getId()];
@@ -135,7 +160,8 @@ class StaleCells {
 
   /** Asks the kernel again, after `delay` milliseconds with no other reason to. */
   refresh(delay = 0) {
-    if (!this.#comm && !this.#earlier.size && !this.#isShown) return;
+    const hasWarning = () => [...this.context.model.cells].some(savedWarning);
+    if (!this.#comm && !this.#earlier.size && !this.#isShown && !hasWarning()) return;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => void this.#update(), delay);
   }
@@ -163,10 +189,23 @@ class StaleCells {
     } else {
       this.#marks = reply.marks ?? {};
       this.#failed = Boolean(reply.failed);
+      this.#takeFigures(reply);
       if (click && reply.plan) void this.#runPlan(click.panel, reply.plan);
     }
     this.#draw();
     if (this.#again || reply.resend) this.refresh();
+  }
+
+  /** @param {Reply} reply */
+  #takeFigures({ unread, figures = {} }) {
+    const wanted = new Set(unread);
+    for (const model of this.context.model.cells) {
+      if (wanted.has(model.id)) this.#told.delete(model.sharedModel);
+      // Of a cell that has changed meanwhile, the next reply will know better.
+      const isNews = Object.hasOwn(figures, model.id) && this.#told.has(model.sharedModel);
+      if (isNews) saveFigures(model, figures[model.id]);
+    }
+    if (unread) this.#sendsOutputs = this.#again = true;
   }
 
   /** @type {(kernel: Connection, run?: string[]) => Promise<Reply>} */
@@ -174,7 +213,9 @@ class StaleCells {
     const { cells } = this.context.model.sharedModel;
     const changed = cells.filter((cell) => !this.#told.has(cell));
     for (const cell of changed) this.#told.add(cell);
-    const data = { order: cells.map((cell) => cell.getId()), changed: changed.map(describe), run };
+    const room = { left: this.#sendsOutputs ? REQUEST_ROOM : 0 };
+    const described = changed.map((cell) => describeWhole(cell, room));
+    const data = { order: cells.map((cell) => cell.getId()), changed: described, run };
     const content = { comm_id: this.#comm, data };
     const session = kernel.clientId;
     const message = this.lab.createMessage({ msgType: "comm_msg", channel: "shell", session, content });
@@ -194,6 +235,7 @@ class StaleCells {
     for (const model of isOn() ? this.context.model.cells : []) {
       const { executionState, executionCount, isDirty } = /** @type {any} */ (model);
       let mark = this.#earlier.has(model.id) ? EARLIER : this.#marks[model.id];
+      if (!this.#comm) mark = savedWarning(model) ?? mark;
       if (!mark && this.#isSlow && isDirty && executionCount) mark = EDITED;
       if (executionState === "running") busy = true;
       else if (mark) marks.set(model.id, mark);
@@ -214,7 +256,10 @@ class StaleCells {
     const { widgets } = panel.content;
     const isBusy = widgets.some((cell) => isQueued(cell.model.sharedModel));
     if (isBusy || this.#isRunning || this.#click) return;
-    if (id && this.#marks[id]?.action === "ask") {
+    const model = widgets.find((cell) => cell.model.id === id)?.model;
+    if (model && (!this.#comm || this.#marks[model.id]?.action === "dismiss")) {
+      dismissWarning(model);
+    } else if (id && this.#marks[id]?.action === "ask") {
       const prompt = widgets.filter((cell) => cell.model.id === id);
       void this.lab.actions.runCells(panel.content, prompt, panel.sessionContext);
     } else if (this.#comm) {

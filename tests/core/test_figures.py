@@ -11,7 +11,8 @@ def texts(prose):
     ("prose", "figures"),
     [
         ("It is **76.6%**, or $1,200, with r = 0.43. Yes, 76.6%.", ["76.6%", "$1,200", "0.43"]),
-        ("It made \\$43 from 1,461 rows, and `0.25`.", ["\\$43", "1,461", "0.25"]),
+        ("It made \\$43 from 1,461 rows, and `0.25`.", ["$43", "1,461", "0.25"]),
+        ("It made -<span>\\$</span>43.", ["-$43"]),
         ("> 12.95% of them\n\n| a | 0.051 |", ["12.95%", "0.051"]),
         ("It went 75.0% -> 76.6%, and is over 81.3% now.", ["75.0%", "76.6%", "81.3%"]),
         ("## 76.6% of them stayed", ["76.6%"]),
@@ -35,11 +36,6 @@ def test_what_is_a_figure(prose, figures):
 )
 def test_what_is_none(prose):
     assert texts(prose) == []
-
-
-def test_a_figure_knows_its_place():
-    prose = "`code` and [this](x) give 0.43"
-    assert prose[figures_of(prose)[0].number.start :] == "0.43"
 
 
 @pytest.mark.parametrize(

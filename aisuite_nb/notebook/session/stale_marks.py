@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..document.cells import Cell
+from ..document.figures import ReadCell, Trace, has_prose, trace_figures
 
 if TYPE_CHECKING:
     from ..graph import Assessment
@@ -17,10 +18,11 @@ MAX_PAGES = 8
 @dataclass(frozen=True)
 class StaleMark:
     """`text` is a sentence, with code in backticks. The button runs the cell with all that it
-    needs, or asks its prompt again. `quiet` marks are summed up once for the whole notebook."""
+    needs, asks its prompt again, or dismisses a warning about figures. `quiet` marks are summed up
+    once for the whole notebook."""
 
     text: str
-    action: Literal["run", "ask"] | None = None
+    action: Literal["run", "ask", "dismiss"] | None = None
     quiet: bool = False
 
 
@@ -40,12 +42,23 @@ def marks_of(
     return marks
 
 
+def with_figures(mark: StaleMark | None, cell: Cell, trace: Trace) -> StaleMark:
+    """The mark of a cell whose figures have a problem. `mark` is the one that it has without."""
+    if mark and not mark.quiet:
+        return StaleMark(f"{mark.text} {trace.warning()}", mark.action)
+    if not trace.flagged(but="stale"):  # the source has the button, and may yet agree
+        return StaleMark(trace.warning())
+    return StaleMark(trace.warning(), "ask" if cell.is_prompt else "dismiss")
+
+
 class PageCells:
     """The cells of each page that draws marks. A page sends only those that have changed."""
 
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._pages: dict[str, list[Cell]] = {}
+        # By page and id, the cells that came with their outputs.
+        self._read: dict[str, dict[str, ReadCell]] = {}
 
     def answer(self, page: str, request: dict[str, Any]) -> dict[str, Any]:
         """The reply to a request of labextension/lib/stale.js."""
@@ -55,15 +68,51 @@ class PageCells:
             return {"resend": True}
         cells = self._pages[page] = [known[id] for id in request["order"]]
         if len(self._pages) > MAX_PAGES:
-            del self._pages[next(iter(self._pages))]
+            oldest = next(iter(self._pages))
+            del self._pages[oldest]
+            self._read.pop(oldest, None)
         assessment = self._session.graph.assess(cells)
         marks = marks_of(self._session, cells, assessment)
-        reply: dict[str, Any] = {"marks": {id: vars(mark) for id, mark in marks.items()}}
+        runnable = {id for id, mark in marks.items() if mark.action == "run"}
+        reply = self._trace(page, request["changed"], assessment, marks)
+        reply["marks"] = {id: vars(mark) for id, mark in marks.items()}
         if wanted := request.get("run"):
-            ids = [id for id in wanted if id in marks and marks[id].action == "run"]
+            ids = [id for id in wanted if id in runnable]
             plan = assessment.plan(ids)
             self._session.graph.expect(plan)
             # To run a prompt that has no answer to restore would ask a model.
             asking = {cell.id for cell in cells if cell.is_prompt and not cell.is_answered}
             reply["plan"] = [id for id in plan.cells if id not in asking]
         return reply
+
+    def _trace(
+        self,
+        page: str,
+        changed: list[dict[str, Any]],
+        assessment: "Assessment",
+        marks: dict[str, StaleMark],
+    ) -> dict[str, Any]:
+        """Adds to `marks`, and gives the `figures` for the page to save. Only a notebook with an
+        agent's prose is asked for the outputs of the cells that are `unread`."""
+        cells, earlier = self._pages[page], self._read.get(page, {})
+        is_whole = {data["id"]: "outputs" in data for data in changed}
+        read = self._read[page] = {}
+        for cell in cells:
+            if cell.id in earlier and earlier[cell.id].cell is cell:
+                read[cell.id] = earlier[cell.id]
+            elif is_whole.get(cell.id) or cell.type != "code":
+                read[cell.id] = ReadCell(cell)
+        if not any(map(has_prose, cells)):
+            return {}
+        if unread := [cell.id for cell in cells if cell.id not in read]:
+            return {"unread": unread}
+        # After a restart all cells are yet to run, which is said once for the notebook.
+        stale = {id for id, reason in assessment.stale.items() if reason.kind != "not_run"}
+        figures = {}
+        for id, trace in trace_figures([*read.values()], stale).items():
+            cell = read[id].cell
+            if trace.problems:
+                marks[id] = with_figures(marks.get(id), cell, trace)
+            if trace.to_json() != cell.mark.get("figures"):
+                figures[id] = trace.to_json()
+        return {"figures": figures}
