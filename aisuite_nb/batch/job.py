@@ -1,6 +1,7 @@
 """A batch: its rows, and the answers that outlive a stop."""
 
 import contextlib
+import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from ..agents.builtin_tools import output_tool
 from ..agents.run_context import ThreadOptions
 from ..agents.walk import models_within
 from ..core.messages import Message, Part, text_part
+from ..privacy.columns import HiddenColumns
 from ..providers.config import locate
 from ..providers.router import Router, split_model
 from .identity import describe, key_of, variant_of
@@ -110,19 +112,15 @@ class Batch:
 
     def frame(self) -> Any:
         """The answers so far. A row that has none says why in its last column."""
-        fields: dict[str, Any] = {"answer": str}
-        if self._schema:
-            fields = {name: field.annotation for name, field in self._schema.model_fields.items()}
-        error = "error"
-        while error in fields:
-            error = f"_{error}"
+        return _frame(self._source, self._schema, self._rows, self._answers, self._errors)
 
-        def record(row: RowKey | None) -> Answer:
-            if row is None:
-                return {error: "The row is empty."}
-            return self._answers.get(row) or {error: self._errors.get(row, "Not asked yet.")}
+    def to_json(self) -> list[Any]:
+        """For `frame_from_json`: a digest of each row, with its answer or else its error."""
+        from pydantic_core import to_jsonable_python
 
-        return frame_like(self._source, fields | {error: str}, list(map(record, self._rows)))
+        given: dict[RowKey, Any] = {**self._errors, **self._answers}
+        rows = [[_digest(row), given[row]] for row in self._rows if row in given]
+        return list(to_jsonable_python(rows, inf_nan_mode="null", serialize_unknown=True))
 
     def _message(self, row: RowKey) -> Message:
         # The row comes last, so that providers can cache what all the requests share.
@@ -145,6 +143,62 @@ class Batch:
         failures[row] += 1
         if not (self.answered and (failures[row] > 1 or isinstance(error, _FOR_THIS_ROW))):
             self.workers.count_failure(error)
+
+
+def frame_from_json(saved: list[Any], source: Any, schema: Any, hidden: HiddenColumns) -> Any:
+    """A batch's frame, with no model. An answer goes only to a row that reads as it did.
+
+    Raises ValueError if the answers do not fit `schema`.
+    """
+    from pydantic import TypeAdapter
+
+    kinds = {name: TypeAdapter(kind) for name, kind in _fields(schema).items()}
+    rows = _keys(row_texts(source, hidden))
+    by_digest = {_digest(row): row for row in rows if row}
+    answers, failures = {}, {}
+    for entry in saved:
+        match entry:
+            case [str(digest), _] if digest not in by_digest:
+                continue
+            case [str(digest), str(error)]:
+                failures[by_digest[digest]] = error
+            case [str(digest), dict(answer)] if answer.keys() >= kinds.keys():
+                answers[by_digest[digest]] = {
+                    name: kind.dump_python(kind.validate_json(json.dumps(answer[name])))
+                    for name, kind in kinds.items()
+                }
+            case _:
+                raise ValueError(f"a row's answer lacks some of: {', '.join(kinds)}.")
+    return _frame(source, schema, rows, answers, failures)
+
+
+def _fields(schema: Any) -> dict[str, Any]:
+    if not schema:
+        return {"answer": str}
+    return {name: field.annotation for name, field in schema.model_fields.items()}
+
+
+def _frame(
+    source: Any,
+    schema: Any,
+    rows: list[RowKey | None],
+    answers: dict[RowKey, Answer],
+    failures: dict[RowKey, str],
+) -> Any:
+    fields, error = _fields(schema), "error"
+    while error in fields:
+        error = f"_{error}"
+
+    def record(row: RowKey | None) -> Answer:
+        if row is None:
+            return {error: "The row is empty."}
+        return answers.get(row) or {error: failures.get(row, "Not asked yet.")}
+
+    return frame_like(source, fields | {error: str}, list(map(record, rows)))
+
+
+def _digest(row: RowKey) -> str:
+    return key_of(*row)[:16]
 
 
 def _keys(texts: list[str | None]) -> list[RowKey | None]:

@@ -10,6 +10,7 @@
  */
 
 const PROMPT = /%(chat|agent|chat_fix)(?!\w)/;
+const WIDGET = "application/vnd.jupyter.widget-view+json";
 const PASSIVE = ["text/plain", "text/latex", "image/png", "image/jpeg"];
 
 /** @type {WeakMap<Model, Run>} */
@@ -45,7 +46,8 @@ function answersIn(outputs) {
   const answers = [[]];
   for (const output of outputs) {
     const open = answers[answers.length - 1];
-    if (open.length || output.metadata?.aisuite_nb) open.push(output);
+    const mark = output.metadata?.aisuite_nb;
+    if (open.length || (mark && !mark.passing)) open.push(output);
     if (recordOf(output)) answers.push([]);
   }
   return answers.slice(0, -1);
@@ -154,10 +156,10 @@ export async function activate({ app, load }) {
     },
     saveRecord(panel, { cell, record }) {
       const model = modelOf(panel, cell);
-      const [answer] = answersIn([...model.outputs.toJSON(), { metadata: { aisuite_nb: { record } } }]).slice(-1);
-      // Counted from the end, since a stream has no metadata.
-      const back = answer.slice(0, -1).reverse().findIndex((output) => output.data);
-      if (back >= 0) setRecord(model, model.outputs.length - 1 - back, record);
+      const outputs = /** @type {any[]} */ (model.outputs.toJSON());
+      // Buttons that outlive their cell are replaced later, along with their metadata.
+      const index = outputs.findLastIndex((each) => recordOf(each) || (each.data && !each.data[WIDGET]));
+      if (index >= 0 && !recordOf(outputs[index])) setRecord(model, index, record);
     },
     amendRecord(panel, { turn, changes }) {
       for (const { model } of panel.content.widgets.filter((each) => each.model.type === "code")) {

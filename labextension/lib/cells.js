@@ -1,4 +1,5 @@
 // Reads, changes and runs cells. They are named by id, so a cell that moves is still found.
+import { recordsOf } from "./answers.js";
 import { clip, RICH_ROOM, shorten } from "./outputs.js";
 
 /**
@@ -74,10 +75,10 @@ function restoreOutputs(panel, args) {
 
 /**
  * @param {Panel} panel
- * @param {{ids?: string[], limit?: number, images?: boolean}} args
+ * @param {{ids?: string[], limit?: number, images?: boolean, records?: boolean}} args
  *   Outputs come only with a `limit`, in characters for each.
  */
-function read(panel, { ids, ...wanted }) {
+function read(panel, { ids, records, ...wanted }) {
   const all = documentOf(panel).cells;
   const room = { left: RICH_ROOM };
   const cells = (ids ? all.filter((cell) => ids.includes(cell.getId())) : all).map((cell) => {
@@ -94,6 +95,7 @@ function read(panel, { ids, ...wanted }) {
       execution_count: code?.execution_count,
       queued: code?.executionState === "running",
       failed: ends.at(-1)?.output_type === "error",
+      records: recordsOf(outputs, records),
       outputs: wanted.limit ? ends.map((output) => shorten(output, wanted, room)) : [],
     };
   });

@@ -10,7 +10,8 @@ What only the extension does (Keep, the execution count, cutting outputs) needs 
 import copy
 import secrets
 
-from aisuite_nb.notebook.document.cells import digest
+from aisuite_nb.notebook.document.cells import digest, stored_records
+from tests.support.kernel import WIDGET
 from tests.support.magics import calling
 
 
@@ -40,6 +41,17 @@ def printed(cell):
     return "".join("".join(text) for text in texts)
 
 
+def _answers_in(outputs):
+    answers = [[]]
+    for output in outputs:
+        mark = output.get("metadata", {}).get("aisuite_nb")
+        if answers[-1] or (mark and not mark.get("passing")):
+            answers[-1].append(output)
+        if stored_records([output]):
+            answers.append([])
+    return answers[:-1]
+
+
 class PageRefusedError(Exception):
     pass
 
@@ -52,6 +64,8 @@ class ScriptedPage:
         self._cells, self._stashed = [], {}
         self._runs = {}  # each cell's last execution, by its id
         self._started, self._sent_together = [], []
+        # By cell id: the answers that its run has yet to reach, and whether it runs by itself.
+        self._waiting, self._by_itself = {}, {}
         self.kernel.page = self
 
     def begin(self, *cells, replies=(), **sources):
@@ -59,6 +73,7 @@ class ScriptedPage:
         self.nb.run(f"%chat_config -t {secrets.token_hex(3)}")
         self._cells = [*copy.deepcopy(cells), *(cell(*item) for item in sources.items())]
         self._runs.clear()
+        self._waiting.clear()
         self.server.replies[:] = replies
 
     @property
@@ -93,7 +108,13 @@ class ScriptedPage:
     def move(self, id, index):
         self._cells.insert(index, self._cells.pop(self._index(id)))
 
-    def start(self, id):
+    def clear_outputs(self, id):
+        self._runs.pop(id, None)
+        self._cells[self._index(id)] |= {"outputs": [], "execution_count": None}
+
+    def start(self, id, *, by_itself=True):
+        outputs = self[id]["outputs"] if "%" in self[id]["source"] else []
+        self._waiting[id], self._by_itself[id] = _answers_in(outputs), by_itself
         self._started.append(self._execute(id))
         self._sent_together = list(self._started)
 
@@ -113,10 +134,14 @@ class ScriptedPage:
             self.kernel.click(label)
         return self.finish()
 
-    def run_all(self):
-        for each in self._cells:
-            if each["cell_type"] == "code":
-                self.start(each["id"])
+    def run_all(self, *clicks):
+        self.run_together([c["id"] for c in self._cells if c["cell_type"] == "code"], *clicks)
+
+    def run_together(self, ids, *clicks):
+        for id in ids:
+            self.start(id, by_itself=False)
+        for label in clicks:
+            self.kernel.click(label)
         self.finish()
 
     def waits(self):
@@ -146,6 +171,7 @@ class ScriptedPage:
             run = self._runs.get(each["id"])
             each["queued"] = bool(run and not run.reply)
             each["failed"] = any(output["output_type"] == "error" for output in each["outputs"])
+            each["records"] = stored_records(each["outputs"])
             if not limit:
                 each["outputs"] = []
         return {"path": "notebook.ipynb", "cells": cells}
@@ -184,6 +210,29 @@ class ScriptedPage:
     def _on_runsAlone(self, **_):
         return len(self._sent_together) == 1
 
+    def _on_runsByItself(self, cell):
+        return self._by_itself.get(cell, False)
+
+    def _on_showAnswer(self, cell, **_):
+        if self._waiting.get(cell):
+            self._runs[cell].outputs += self._waiting[cell].pop(0)
+
+    def _on_dropAnswers(self, cell):
+        self._waiting.pop(cell, None)
+
+    def _on_saveRecord(self, cell, record):
+        outputs = self._runs[cell].outputs if cell in self._runs else []
+        shown = [each for each in outputs if "data" in each and WIDGET not in each["data"]]
+        if shown and not stored_records(shown[-1:]):
+            shown[-1]["metadata"].setdefault("aisuite_nb", {})["record"] = record
+
+    def _on_amendRecord(self, turn, changes, **_):
+        for each in self._cells:
+            run = self._runs.get(each["id"])
+            for record in stored_records(run.outputs if run else each.get("outputs", [])):
+                if record["turn"] == turn:
+                    record |= changes
+
     def _on_mark(self, cell, mark):
         found = self._cells[self._index(cell)]
         found["metadata"] = found["metadata"] | {"aisuite_nb": mark}
@@ -210,5 +259,8 @@ class ScriptedPage:
     def _as_saved(self, content):
         saved = {"outputs": [], "execution_count": None} | content
         if run := self._runs.get(content["id"]):
-            saved |= {"outputs": run.outputs, "execution_count": run.count}
+            is_over = run.reply and run.status == "ok"
+            waiting = [] if is_over else self._waiting.get(content["id"], [])
+            outputs = [*(output for answer in waiting for output in answer), *run.outputs]
+            saved |= {"outputs": outputs, "execution_count": run.count}
         return copy.deepcopy(saved)

@@ -21,6 +21,8 @@ class CellEditor:
         self.page, self._queued, self._undo = page, queued, undo
         self.prompt, self._turn = page.cell, ""
         self.added: list[str] = []
+        # A recording makes its edit again in each run, and needs the cell as it first was.
+        self.is_replayed = False
         # What an earlier run of this prompt added. It goes once this run has cells of its own.
         self.superseded: list[Cell] = []
         self._last = self.prompt
@@ -94,7 +96,9 @@ class CellEditor:
         """Give the cell a new source. `cell` is as it was last read."""
         mark = cell.mark
         if cell.as_added:
-            mark = mark | {"source": None if by_user else digest(source)}
+            # An edit by another turn must outlast a new run of the prompt that added the cell.
+            is_own = cell.id in self.added or self.is_replayed
+            mark = mark | {"source": digest(source) if is_own and not by_user else None}
         self._replace(cell, source, mark)
 
     def delete(self, cell: Cell) -> None:

@@ -4,16 +4,19 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.trust import DeclinedError
+from ..document.record import RecordError
 from ..session.first_run import choose_model
 from ..session.session import Session
 from ..syntax.errors import UsageError
 from ..syntax.flags import short_help
 from ..syntax.parser import MagicArgs
+from ..turns.answered import keep_answer, keep_unreadable_answer
 from ..turns.begin import begin_turn
 from ..turns.compare import check_comparable, compare_models
 from ..turns.dry_run import show_requests
 from ..turns.resources import open_resources
 from ..turns.run import run_turn
+from ..turns.saving import call_digest, is_recorded
 from ..turns.spec import read_spec
 
 
@@ -37,7 +40,7 @@ agent = chat
 def chat_fix(session: Session, args: MagicArgs) -> Any:
     if document := session.document.on_screen:
         session.cells.follow_screen({c.id: c.source for c in document.cells if c.failed})
-    if not session.cells.failed_source:
+    if not (session.cells.failed_source or session.answers.has_one_to_keep()):
         # This is no error, so that Run All goes on.
         print("There is no recent error, so there is nothing to fix.")
         return None
@@ -46,6 +49,12 @@ def chat_fix(session: Session, args: MagicArgs) -> Any:
 
 def _ask(session: Session, args: MagicArgs) -> Any:
     spec = read_spec(args)
+    try:
+        record = session.answers.take(call_digest(args) if is_recorded(args) else None)
+    except RecordError as error:
+        return keep_unreadable_answer(session, error)
+    if record:
+        return keep_answer(session, spec, record)
     spec = replace(spec, args=choose_model(session, spec.args))
     resources = open_resources(session, spec)
     if spec.flags.each:

@@ -1,7 +1,7 @@
 """All that the magics keep between cells. It outlives a reload of the extension."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ...replay import Replay
     from ..document.state import DocumentState
     from ..undo.history import UndoHistory
+    from .answers import Answers
     from .mcp_servers import MCPServers
     from .thread_registry import NotebookThread, ThreadRegistry
 
@@ -153,6 +154,7 @@ class Comparison:
     start: int
     models: Sequence[str]
     answers: list[list[Message] | None]
+    on_choice: Callable[[int], None]
 
     def choose(self, index: int) -> None:
         thread, answer = self.thread, self.answers[index]
@@ -166,6 +168,7 @@ class Comparison:
         if len(thread.state.messages) != self.start:
             raise UsageError("The thread has changed since the comparison. Run that cell again.")
         thread.extend(answer)
+        self.on_choice(index)
 
 
 class Session:
@@ -223,6 +226,12 @@ class Session:
         from ..document.state import DocumentState
 
         return DocumentState(self.shell, self.folder, self._history)
+
+    @cached_property
+    def answers(self) -> "Answers":
+        from .answers import Answers
+
+        return Answers(self.document, self.runs)
 
     @cached_property
     def servers(self) -> "MCPServers":

@@ -5,7 +5,7 @@ prompt again. Turns that `%chat_undo` dropped do not.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -19,12 +19,17 @@ _DELETED = ""  # in place of a cell's id
 
 
 def select_turns(
-    state: RunState, cell: CellRef, document: Document | None, *, append: bool
+    state: RunState,
+    cell: CellRef,
+    document: Document | None,
+    *,
+    append: bool,
+    recorded: Mapping[str, Sequence[Turn]] | None = None,
 ) -> list[Turn]:
     """The turns that go before a prompt of the running `cell`. With `append`, its own go too.
 
     `document` is the notebook on screen. Without it, the order in which the cells first ran
-    stands for their order on the page.
+    stands for their order on the page. `recorded` are the turns that its cells hold, by cell.
     """
     if document is None:
         turns = split_turns(state.messages)
@@ -33,7 +38,16 @@ def select_turns(
     if append:
         ids.append(document.running)
     by_cell = turns_by_cell(state, document, cell.notebook)
-    turns = [turn for id in ids for turn in by_cell.get(id, ())]
+    own = turns_by_id(state)
+    for id, saved in (recorded or {}).items():
+        # Where the thread has heard of a cell's answer, it knows best what became of that.
+        known = (own[turn.id] for turn in saved if turn.id in own)
+        if id not in by_cell or not any(turn.is_from(saved[0].cell) for turn in known):
+            by_cell[id] = [own.get(turn.id, turn).made_by(turn.meta["cell"]) for turn in saved]
+    # A pasted copy of a prompt repeats its turn.
+    above = [turn for id in ids for turn in by_cell.get(id, ())]
+    first = {turn.id: turn for turn in reversed(above)}
+    turns = [turn for turn in above if turn.id is None or first[turn.id] is turn]
     # No provider takes a call without its result, but the latest may still get one.
     return [turn for turn in turns if turn is turns[-1] or not turn.has_open_calls]
 
@@ -127,6 +141,11 @@ def every_turn(state: RunState) -> Iterator[Turn]:
     """The dropped turns, oldest first, and then the thread's own."""
     for messages in [*(entry["messages"] for entry in state.dropped), state.messages]:
         yield from split_turns(messages)
+
+
+def turns_by_id(state: RunState) -> dict[str | None, Turn]:
+    """Unlike a record's, these still have their attachments and pictures."""
+    return {turn.id: turn for turn in every_turn(state) if not turn.has_open_calls}
 
 
 def cell_refs(state: RunState) -> list[CellRef]:

@@ -56,6 +56,11 @@ class Turn:
     def has_open_calls(self) -> bool:
         return bool(unanswered_calls(self.messages))
 
+    def made_by(self, cell: Mapping[str, str]) -> "Turn":
+        """A copy whose prompt names another cell."""
+        prompt = self.prompt | {"meta": {**self.meta, "cell": dict(cell)}}
+        return Turn([prompt if is_prompt(each) else each for each in self.messages])
+
     def is_from(self, cell: CellRef | None) -> bool:
         return self.cell is not None and self.cell.is_same_cell(cell)
 

@@ -9,6 +9,7 @@ from ...core.ids import new_id, now
 from ...core.messages import Message
 from ...core.text import listing
 from ...data.mentions import unknown_mentions
+from ..document.cells import MARK
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread
 from ..session.turn_order import notes_on, select_turns
@@ -37,11 +38,14 @@ class OpenTurn:
 def begin_turn(resources: Resources) -> OpenTurn:
     """Set aside the turns that the prompt is not sent with. A dry run does so on a fork."""
     session, args, flags = resources.session, resources.spec.args, resources.spec.flags
-    prompt, thread = prompt_of(session, resources.spec, resources.models), _thread(session, flags)
+    prompt, thread = (
+        prompt_of(session, resources.spec, resources.models),
+        thread_for(session, flags),
+    )
     if unknown := unknown_mentions(args.text, args.namespaces):
         # Said first: a model will gladly describe data that it was never shown.
         names = listing((f"@{name}" for name in unknown), 5)
-        display(remark(f"Not attached, since there is no such variable: {names}."), raw=True)
+        _begin_answer_with(f"Not attached, since there is no such variable: {names}.")
     # A cell that asks in a loop adds to its own turns, where a new run replaces them.
     in_loop = thread.id in session.runs.current().threads
     if flags.dry_run:
@@ -49,8 +53,8 @@ def begin_turn(resources: Resources) -> OpenTurn:
     cells = resources.cells
     note_cells_shown(session, cells.messages)
     for text in cells.remarks:
-        display(remark(text), raw=True)
-    notes = [] if in_loop else _follow_the_notebook(session, thread, append=flags.append)
+        _begin_answer_with(text)
+    notes = [] if in_loop else follow_the_notebook(session, thread, flags)
     if (last := thread.last_turn) and last.is_unanswered:
         notes.append("sent with an earlier prompt that got no answer")
     if question := thread.question:
@@ -66,7 +70,12 @@ def begin_turn(resources: Resources) -> OpenTurn:
     return turn
 
 
-def _thread(session: Session, flags: Flags) -> NotebookThread:
+def _begin_answer_with(text: str) -> None:
+    """Our mark makes the remark part of the answer, so that it stays under Run All."""
+    display(remark(text), raw=True, metadata={MARK: {"remark": True}})
+
+
+def thread_for(session: Session, flags: Flags) -> NotebookThread:
     run = session.runs.current()
     if not flags.no_history:
         if flags.thread and run.cell and run.unattended and not flags.append:
@@ -77,7 +86,7 @@ def _thread(session: Session, flags: Flags) -> NotebookThread:
     return session.threads.one_off(run.key)
 
 
-def _follow_the_notebook(session: Session, thread: NotebookThread, *, append: bool) -> list[str]:
+def follow_the_notebook(session: Session, thread: NotebookThread, flags: Flags) -> list[str]:
     """Leave in the thread what stands above the running cell, as far as the kernel can tell."""
     run, document = session.runs.current(), session.document.on_screen
     if run.cell is None:
@@ -85,7 +94,11 @@ def _follow_the_notebook(session: Session, thread: NotebookThread, *, append: bo
     if document and not document.running:
         document = None
     cell = replace(run.cell, notebook=session.threads.notebook)
-    left_out = thread.arrange(select_turns(thread.state, cell, document, append=append))
+    recorded = None
+    if document and not thread.one_off:
+        recorded = session.answers.turns_above(document, flags.thread, cell.notebook)
+    turns = select_turns(thread.state, cell, document, append=flags.append, recorded=recorded)
+    left_out = thread.arrange(turns)
     return notes_on(left_out, cell, on_screen=document is not None)
 
 

@@ -85,6 +85,7 @@ def open_cells(
     elif may_edit and (fixes_in_place or not spec.is_fix):
         tools = CellTools(state, policy, undo)
         tools.reader.is_agreed = flags.notebook
+        tools.editor.is_replayed = bool(replay)
         access.editor, access.tools = tools.editor, tools.tools
         if fixes_in_place:
             access.tools = [tools.edit_tool]

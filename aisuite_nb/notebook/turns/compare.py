@@ -6,11 +6,13 @@ from ...core.text import listing
 from ...errors import UnfinishedReplyError
 from ..reports.request import RequestLog
 from ..session.session import Comparison
+from ..session.turns import Turn
 from ..syntax.errors import UsageError
 from ..ui import compare
 from .begin import OpenTurn
 from .resources import Resources
 from .run import set_output, value_of
+from .saving import save_turns
 
 
 def check_comparable(resources: Resources) -> None:
@@ -28,7 +30,14 @@ def compare_models(resources: Resources, turn: OpenTurn) -> Any:
     middleware = [thread.request_log, *resources.middleware()]
     start, first_step = len(state.messages), len(state.steps)
     twins = [resources.reply_thread(thread.fork(), middleware, model) for model in resources.models]
-    comparison = session.comparison = Comparison(thread, turn.id, start, resources.models, [])
+    comparison = session.comparison = Comparison(
+        thread,
+        turn.id,
+        start,
+        resources.models,
+        [],
+        lambda n: session.answers.amend(turn.id, chosen=n),
+    )
     session.threads.set_last(thread)
     commands = [f"%chat_threads keep {n}" for n, _ in enumerate(twins, 1)]
     try:
@@ -55,4 +64,5 @@ def compare_models(resources: Resources, turn: OpenTurn) -> Any:
         raise UnfinishedReplyError(
             f"{listing(short)} gave no whole answer. Each model's column says how it ended."
         )
+    save_turns(session, resources.spec, [Turn(state.messages[start:]) for state in states])
     return values

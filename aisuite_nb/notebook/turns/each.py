@@ -8,7 +8,7 @@ from IPython.display import display
 
 from ...agents.agent import Agent
 from ...agents.run_context import ThreadOptions
-from ...batch.job import Batch
+from ...batch.job import Batch, frame_from_json
 from ...batch.rows import count_rows
 from ...batch.workers import CONCURRENCY, progress_remark
 from ...core.messages import text_part
@@ -25,6 +25,8 @@ from .dry_run import show_requests
 from .prompt import files_from_servers, recent_cells
 from .resources import Resources
 from .run import set_output
+from .saving import save_rows
+from .spec import TurnSpec
 
 ROW_TURNS = 5
 
@@ -55,7 +57,15 @@ def ask_each(resources: Resources, name: str) -> Any:
             set_output(resources, batch.frame())
         raise
     display(frame)
+    save_rows(session, spec, batch.to_json())
     return set_output(resources, frame)
+
+
+def saved_frame(spec: TurnSpec, rows: list[Any]) -> Any:
+    """The frame of an answered prompt. Raises ValueError."""
+    hidden = spec.privacy.hidden
+    source = _source(str(spec.flags.each).removeprefix("@"), spec.args.namespaces, hidden)
+    return frame_from_json(rows, source, spec.schema, hidden)
 
 
 def row_options(resources: Resources) -> ThreadOptions:

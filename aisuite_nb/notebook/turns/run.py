@@ -19,6 +19,7 @@ from .begin import OpenTurn
 from .cell_access import editing_cells
 from .code_cells import code_of, fix_in
 from .resources import Resources
+from .saving import save_turns
 
 
 def run_turn(resources: Resources, turn: OpenTurn) -> Any:
@@ -29,6 +30,7 @@ def run_turn(resources: Resources, turn: OpenTurn) -> Any:
     if turn.messages or not thread.request_log:
         thread.request_log = RequestLog()
     replying = resources.reply_thread(thread, [thread.request_log, *resources.middleware()])
+    start = len(thread.state.messages)
     try:
         with editing_cells(session, resources.cells.editor, thread, turn.id):
             result = run_reply(
@@ -52,7 +54,10 @@ def run_turn(resources: Resources, turn: OpenTurn) -> Any:
         raise
     finally:
         _record_undo(resources, turn)
-    return _finish(resources, thread, result)
+    value = _finish(resources, thread, result)
+    if turn.messages:
+        save_turns(session, spec, [Turn(thread.state.messages[start:])])
+    return value
 
 
 def _finish(resources: Resources, thread: NotebookThread, result: RunResult) -> Any:

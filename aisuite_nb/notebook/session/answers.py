@@ -1,0 +1,148 @@
+"""The answers on screen: which of them the running cell keeps, and which a thread goes on from."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ..document.cells import Cell, Document, read_page
+from ..document.record import Record, RecordError
+from ..document.state import DocumentState
+from ..kernel.page import Page, PageError
+from ..syntax.errors import UsageError
+from .cell_ref import CellRef, CellRuns
+from .turns import Turn
+
+
+class Answers:
+    """Reads and writes the records of answered prompts. With no page there are none."""
+
+    def __init__(self, document: DocumentState, runs: CellRuns) -> None:
+        self._document, self._runs = document, runs
+        # The records that the run `_request` has yet to reach.
+        self._request: str | None = None
+        self._waiting: list[Any] = []
+        self._supplied: list[Record] | None = None
+        # The turns of threads that were deleted. Their answers may still be on screen.
+        self._forgotten: set[str] = set()
+
+    @property
+    def is_supplied(self) -> bool:
+        return self._supplied is not None
+
+    def supply(self, records: Sequence[Record]) -> None:
+        """In a kernel that must ask no model: the next prompts have these answers."""
+        self._supplied = list(records)
+
+    def has_one_to_keep(self) -> bool:
+        """Whether the running cell is answered, and does not run by itself."""
+        if self._supplied is not None:
+            return bool(self._supplied)
+        found = self._running()
+        return bool(found and found[1].is_answered and not found[0].ask("runsByItself"))
+
+    def take(self, call: str | None) -> Record | None:
+        """The answer that the running prompt keeps. With None, it is to ask a model, and the
+        answers that its cell showed are gone. A prompt that is never recorded has no `call`.
+
+        Raises RecordError.
+        """
+        if self._supplied is not None and call:
+            if not (self._supplied and self._supplied[0].call == call):
+                raise UsageError("This prompt has no saved answer. Run it, and then check again.")
+            return self._supplied.pop(0)
+        if not (found := self._running()):
+            return None
+        page, cell = found
+        if self._request != page.request:
+            self._request, self._waiting = page.request, []
+            if cell.records and not page.ask("runsByItself"):
+                self._waiting = self._stored(page, cell)
+        if self._waiting and not call and cell.is_answered:
+            return None  # they are the answers of the cell's other prompts
+        if self._waiting:
+            stored = self._waiting.pop(0)
+            if isinstance(stored, RecordError):
+                raise stored
+            is_edited = (
+                isinstance(stored, dict) and stored.get("source", self.source) != self.source
+            )
+            if not is_edited and (record := Record.from_json(stored)).call == call:
+                self._forgotten.discard(record.turn)
+                return record
+        self._waiting = []
+        if cell.records:
+            page.ask("dropAnswers")
+        return None
+
+    @property
+    def source(self) -> str:
+        """The digest of the running cell as it was sent, since the user may have typed on."""
+        cell = self._runs.current().cell
+        return cell.source_digest if cell else ""
+
+    def show(self, *, asks: bool = False) -> None:
+        """Leave on screen the answer that was just taken. With `asks`, a form may follow."""
+        if found := self._running():
+            for stream in (sys.stdout, sys.stderr):  # what was printed goes above it
+                stream.flush()
+            found[0].ask("showAnswer", asks=asks)
+
+    def save(self, record: Record) -> None:
+        """With the answer that the running cell has just shown."""
+        if (found := self._running()) and found[1].is_prompt:
+            with contextlib.suppress(PageError):  # a closed tab has lost the answer too
+                found[0].ask("saveRecord", record=record.to_json())
+
+    def amend(self, turn: str | None, **changes: Any) -> None:
+        """Change fields of a turn's record. This works also after the cell has ended."""
+        if (document := self._document.on_screen) and document.page:
+            document.page.tell("amendRecord", turn=turn, changes=changes)
+
+    def forget(self, thread: str | None) -> None:
+        """That thread was deleted, so the answers on screen must not bring it back."""
+        if document := self._document.on_screen:
+            records = (r for each in self.read(document.cells).values() for r in each)
+            self._forgotten |= {record.turn for record in records if record.thread == thread}
+
+    def read(self, cells: Sequence[Cell]) -> dict[str, list[Record]]:
+        """By cell id, those records of cells on screen that can be read."""
+        found: dict[str, list[Record]] = {}
+        document = self._document.on_screen
+        if not (document and document.page):
+            return found
+        for cell in (cell for cell in cells if cell.records):
+            for stored in self._stored(document.page, cell):
+                with contextlib.suppress(RecordError):
+                    found.setdefault(cell.id, []).append(Record.from_json(stored))
+        return found
+
+    def turns_above(
+        self, document: Document, thread: str | None, notebook: str | None
+    ) -> dict[str, list[Turn]]:
+        """By cell id, the turns that the answers above the running cell have in that thread."""
+        cells = [cell for cell in document.above if cell.is_prompt and not cell.hidden]
+        found: dict[str, list[Turn]] = {}
+        for id, records in self.read(cells).items():
+            for record in records:
+                is_out = record.undone or record.turn in self._forgotten or record.thread != thread
+                if record.chosen is not None and not is_out:
+                    cell = CellRef(record.source, id=id, notebook=notebook).to_dict()
+                    turn = Turn(record.messages(record.chosen)).made_by(cell)
+                    found.setdefault(id, []).append(turn)
+        return found
+
+    def _running(self) -> tuple[Page, Cell] | None:
+        document = self._document.on_screen
+        if document and document.page and (cell := document.get(document.running or "")):
+            return document.page, cell
+        return None
+
+    def _stored(self, page: Page, cell: Cell) -> list[Any]:
+        """One cell at a time, since a message has a limit."""
+        try:
+            read = read_page(page, [cell.id], records=True).get(cell.id)
+        except PageError as error:
+            problem = RecordError(f"The record of this answer cannot be read: {error}")
+            return [problem] * len(cell.records)
+        return read.records if read else []

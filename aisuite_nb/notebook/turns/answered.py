@@ -1,0 +1,100 @@
+"""A prompt that Run All reaches and that has its answer: all but the model call happens again."""
+
+from dataclasses import replace
+from typing import Any
+
+from IPython.display import display
+
+from ...agents.agent import Agent
+from ...agents.result import RunResult
+from ...core.ids import now
+from ...core.messages import Message, meta_of
+from ...core.state import RunState, RunStep
+from ..document.record import Record
+from ..session.session import Comparison, Session
+from ..session.turn_order import turns_by_id
+from ..session.turns import Turn
+from ..syntax.errors import UsageError
+from ..ui.followup import remark
+from .begin import follow_the_notebook, thread_for
+from .spec import TurnSpec
+
+ASK_AGAIN = "Run this cell by itself to ask again."
+
+
+def keep_answer(session: Session, spec: TurnSpec, record: Record) -> Any:
+    """Gives the magic's value."""
+    if record.undone:
+        session.answers.show()
+        return None
+    session.answers.show()
+    if record.replies:
+        _put_in_thread(session, spec, record)
+    try:
+        value = _value(session, spec, record)
+    except ValueError as error:
+        raise UsageError(f"The saved answer no longer fits: {error}\n{ASK_AGAIN}") from None
+    if spec.flags.out:
+        session.shell.user_ns[spec.flags.out] = value
+    return value
+
+
+def keep_unreadable_answer(session: Session, why: Exception) -> None:
+    session.answers.show()
+    display(remark(f"{why} It is not in the thread, and no variable is set. {ASK_AGAIN}"), raw=True)
+
+
+def _put_in_thread(session: Session, spec: TurnSpec, record: Record) -> None:
+    run, flags, threads = session.runs.current(), spec.flags, session.threads
+    thread = thread_for(session, flags)
+    if thread.id not in run.threads:
+        follow_the_notebook(session, thread, flags)
+    run.threads.add(thread.id)
+    run.turns.add(record.turn)
+    threads.set_last(thread)
+    thread.request_log, session.comparison = None, None
+    if not thread.one_off and record.thread != flags.thread:
+        session.answers.amend(record.turn, thread=flags.thread)
+    if not run.cell or any(turn.id == record.turn for turn in thread.turns):
+        return  # it is a copy of a prompt above
+    cell = replace(run.cell, notebook=threads.notebook).to_dict() | {"time": now()}
+    turns = [Turn(record.messages(n)).made_by(cell) for n in range(len(record.replies))]
+    if len(turns) == 1:
+        thread.extend(turns_by_id(thread.state).get(record.turn, turns[0]).made_by(cell).messages)
+        return
+    session.comparison = Comparison(
+        thread,
+        record.turn,
+        len(thread.state.messages),
+        [_model(reply) for reply in record.replies],
+        [turn.messages for turn in turns],
+        lambda n: session.answers.amend(record.turn, chosen=n),
+    )
+    if record.chosen is not None:
+        thread.extend(turns[record.chosen].messages)
+
+
+def _value(session: Session, spec: TurnSpec, record: Record) -> Any:
+    if spec.flags.each:
+        from .each import saved_frame  # a single prompt need not import the batch
+
+        return saved_frame(spec, record.rows or [])
+    values = []
+    for n, reply in enumerate(record.replies):
+        agent = spec.agent or Agent(name="assistant", model=_model(reply))
+        prompt, *_ = messages = record.messages(n)
+        began = RunStep("agent", agent.name, data={"first_message": 1, "first_step": 0})
+        state = RunState(agent.name, messages, steps=[began])
+        result = RunResult(replace(agent), state, [prompt], session.settings.client, spec.schema)
+        result.shown = True
+        session.shown_results.add(result)
+        if spec.schema and result.structured_output is None:
+            raise ValueError(f"it is no {spec.schema.__name__}.")
+        values.append(result.structured_output if spec.schema else result)
+    if not values:
+        raise ValueError("it has no reply.")
+    return values if len(values) > 1 else values[0]
+
+
+def _model(reply: list[Message]) -> str:
+    return next(filter(None, (meta_of(message).get("model") for message in reversed(reply))), "")

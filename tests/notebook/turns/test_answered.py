@@ -1,0 +1,220 @@
+"""An answered prompt stays answered, on a real kernel with a scripted page."""
+
+import json
+
+import pytest
+
+from aisuite_nb.notebook.document.cells import stored_records
+from tests.support.magics import KEY, calling, python
+from tests.support.model_server import Reply
+from tests.support.page import cell, id_of, insert, printed
+
+SCHEMA = "import datetime, pydantic\nclass Day(pydantic.BaseModel):\n    day: datetime.date"
+
+
+def begin(doc, *cells, **more):
+    """In the kernel's own thread, which no store keeps."""
+    doc.begin(*cells, **more)
+    doc.nb.run("%chat_config --unset thread")
+
+
+def restart(doc):
+    doc.nb.start_afresh()
+
+
+def asked(doc):
+    return len(doc.server.requests)
+
+
+def records(doc, id):
+    return stored_records(doc[id]["outputs"])
+
+
+def day(text):
+    return calling("GenerateStructuredOutput", day=text)
+
+
+def test_run_all_keeps_the_answer_the_thread_and_the_variable(doc):
+    begin(doc, one="%chat -o r one", two="%%chat\ntwo", use="print(r)", replies=["1st", "2nd"])
+    doc.run_all()
+    before = [each["outputs"] for each in doc.cells]
+    for _ in range(2):
+        restart(doc)
+        doc.run_all()
+        assert [each["outputs"] for each in doc.cells] == before and asked(doc) == 2
+    assert printed(doc["use"]) == "1st\n"
+    doc.nb.run("%chat three")
+    assert doc.said == ["one", "1st", "two", "2nd", "three"]
+
+
+def test_a_prompt_is_asked_again_by_itself_or_edited_or_cleared(doc):
+    begin(doc, a="%chat a", b="%chat b", replies=["A1", "B1", "A2", "B2", "A3"])
+    doc.run_all()
+    doc.run("a")
+    doc.type("b", "%chat b, please")
+    doc.run_all()
+    assert doc.said == ["a", "A2", "b, please"]
+    doc.clear_outputs("a")
+    doc.run_all()
+    assert asked(doc) == 5 and "A3" in printed(doc["a"]) and "A2" not in printed(doc["a"])
+    assert "B2" in printed(doc["b"]) and len(records(doc, "b")) == 1
+
+
+def test_a_later_turns_edit_outlasts_run_all_and_asking_again(doc):
+    edit = calling("edit_cell", id=id_of("n = 1"), source="n = 2")
+    agent = "%agent --mode bypass"
+    replies = [insert("n = 1"), "Added.", edit, "Edited."]
+    begin(doc, add=f"{agent} add", edit=f"{agent} edit", replies=replies)
+    doc.run_all()
+    restart(doc)
+    doc.run_all()
+    assert asked(doc) == 4 and doc.nb.value("n") == 2
+    doc.server.replies[:] = [insert("n = 1"), "Added.", insert("m = 1"), "Another."]
+    for _ in range(2):
+        doc.run("add")
+        assert doc[id_of("n = 1")]["source"] == "n = 2"
+
+
+def test_a_new_prompt_goes_on_from_the_answers_above_that_have_not_run(doc):
+    cells = {"one": "%agent --mode bypass one @x", "aside": "%chat --no-history aside"}
+    cells |= {"other": "%chat -t other other", "new": "%chat new", "below": "%chat below"}
+    begin(doc, x="x = 'attached' + ' value'", **cells, replies=[python("print(6 * 7)"), "1st"])
+    doc.run_all()
+    restart(doc)
+    doc.run("new")
+    assert doc.said[1:] == ["", "42\n", "1st", "new"]
+    assert doc.said[0].startswith("one @x\n") and "attached value" not in doc.said[0]
+
+
+@pytest.mark.parametrize("deleted", [True, False])
+def test_a_pasted_prompt_is_sent_once(doc, deleted):
+    begin(doc, x="x = 'attached' + ' value'", one="%chat one @x", replies=["1st"])
+    doc.run_all()
+    doc.add(doc["one"] | {"id": "copy"}, after="one")
+    doc.add(cell("new", "%chat new"), after="copy")
+    if deleted:
+        doc.delete("one")
+    for run in (lambda: None, doc.run_all):
+        run()
+        doc.run("new")
+        assert doc.said[1:] == ["1st", "new"] and "attached value" in doc.said[0]
+
+
+def test_a_hidden_answer_and_a_deleted_thread_are_not_sent(doc):
+    hidden = cell("hidden", "%chat hidden", metadata={"tags": ["hide-from-model"]})
+    begin(doc, hidden, one="%chat one", delete="%chat_threads delete", two="%chat two")
+    doc.run_all()
+    assert doc.said == ["two"]
+    restart(doc)
+    doc.run_all()
+    doc.run("two")
+    assert doc.said == ["two"]
+    restart(doc)
+    doc.run("two")
+    assert doc.said[::2] == ["one", "two"]
+
+
+def test_prompts_in_a_loop_among_python_keep_their_places(doc):
+    source = "got = []\nfor n in 1, 2:\n    print(n)\n    r = %chat about @n\n    got += [str(r)]"
+    begin(doc, loop=source, new="%chat new", replies=["first", "second"])
+    doc.run("loop")
+    before = doc["loop"]["outputs"]
+    restart(doc)
+    doc.run_together(["loop"])
+    assert doc["loop"]["outputs"] == before and doc.nb.value("got") == ["first", "second"]
+    doc.run("new")
+    assert doc.said[1::2] == ["first", "second"] and asked(doc) == 3
+
+
+def test_a_schema_gives_its_object_or_says_that_it_has_changed(doc):
+    ask = "%chat --schema Day -o d when"
+    begin(doc, schema=SCHEMA, ask=ask, use="d.day.year", replies=[day("2024-05-06")])
+    doc.run_all()
+    restart(doc)
+    doc.run_all()
+    assert printed(doc["use"]) == "2024" and asked(doc) == 1
+    doc.type("schema", f"{SCHEMA}\n    hour: int")
+    doc.run_all()
+    assert "no longer fits" in printed(doc["ask"]) and records(doc, "ask") and asked(doc) == 1
+
+
+def test_each_gives_its_answers_only_to_the_rows_that_they_are_about(doc):
+    ask = "%chat --each rows --concurrency 1 --schema Day -o out when"
+    replies = [day("2024-05-06"), day("2025-01-02")]
+    begin(doc, schema=SCHEMA, rows="rows = ['pear', 'plum']", ask=ask, replies=replies)
+    doc.run_all()
+    before = doc.nb.value("repr((out.to_dict(), out.dtypes))")
+    restart(doc)
+    doc.run_all()
+    assert doc.nb.value("repr((out.to_dict(), out.dtypes))") == before
+    assert "pear" not in json.dumps(records(doc, "ask"))
+    doc.type("rows", "rows = ['plum', 'fig']")
+    doc.run_all()
+    assert doc.nb.value("str(out.day[0])[:10], out.error[1]") == ("2025-01-02", "Not asked yet.")
+    assert asked(doc) == 2
+
+
+def test_a_comparison_keeps_its_answers_and_the_choice(doc):
+    begin(doc, ask="%chat -m mock:echo -m openai:test-model -o both which", new="%chat new")
+    doc.server.replies[:] = ["This one."]
+    doc.run("ask")
+    doc.kernel.click("Continue with openai:test-model")
+    doc.kernel.until(lambda: records(doc, "ask")[0]["chosen"] == 1)
+    restart(doc)
+    doc.run_all()
+    assert doc.said == ["which", "This one.", "new"] and asked(doc) == 2
+    assert doc.nb.value("len(both), str(both[1])") == (2, "This one.")
+
+
+def test_a_failure_above_loses_no_answer_and_a_failed_reply_is_asked_again(doc):
+    replies = ["Kept.", Reply(status=400), "At last."]
+    begin(doc, top="1", ask="%chat ask", bad="%chat bad", replies=replies)
+    doc.run_all()
+    doc.type("top", "1 / 0")
+    doc.run_all()
+    assert "Kept." in printed(doc["ask"]) and not records(doc, "bad")
+    doc.type("top", "1")
+    doc.run_all()
+    assert doc.said == ["ask", "Kept.", "bad"] and "At last." in printed(doc["bad"])
+
+
+@pytest.mark.parametrize("flag", ["--append", "--replay r.jsonl", "--dry-run"])
+def test_some_prompts_get_no_record(doc, flag):
+    begin(doc, ask=f"%chat {flag} go")
+    assert doc.run("ask").status == "ok" and not records(doc, "ask")
+
+
+def test_a_record_has_no_key_value_picture_path_or_approval(doc):
+    chart = "import matplotlib.pyplot as plt\nplt.plot([1, 2]);"
+    ask = f"%agent --notebook see @x {KEY}"
+    begin(doc, x="x = 'attached' + ' value'", ask=ask, replies=[python(chart), "A line."])
+    doc.run("x")
+    doc.run("ask", "Approve")
+    saved = json.dumps(records(doc, "ask"))
+    for text in (KEY, "attached", "base64", "iVBOR", str(doc.nb.folder), "ipynb", '"by"'):
+        assert text not in saved.replace('"attached": ', "")
+    assert "plt.plot" in saved
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [({"version": 2}, "newer aisuite-nb"), ({"replies": [7]}, "damaged")]
+)
+def test_a_record_that_cannot_be_read_is_kept_with_a_note(doc, change, words):
+    begin(doc, ask="%chat ask", new="%chat new", replies=["Kept."])
+    doc.run("ask")
+    doc.answer("amendRecord", {"turn": records(doc, "ask")[0]["turn"], "changes": change})
+    before = records(doc, "ask")
+    restart(doc)
+    doc.run_all()
+    assert "Kept." in printed(doc["ask"]) and words in printed(doc["ask"])
+    assert records(doc, "ask") == before and doc.said == ["new"]
+
+
+def test_a_fix_is_not_made_again(doc):
+    fix = [calling("edit_cell", id="bad", source="6 / 2"), "It divided by zero."]
+    begin(doc, bad="6 / 0", fix="%chat_fix", replies=fix)
+    doc.run("bad")
+    doc.run("fix", "Approve")
+    restart(doc)
+    doc.run_all()
+    assert "It divided by zero." in printed(doc["fix"]) and asked(doc) == 2
