@@ -29,9 +29,9 @@ _DAMAGED = "The record of this answer is damaged."
 # What is saved of each message's `meta`, with the type that it must have.
 _META: dict[str, dict[str, type]] = {
     "user": {"hint": str},
-    "assistant": {"model": str},
+    "assistant": {"model": str, "unsupported_numbers": list},
     "tool": {
-        **dict.fromkeys(("state", "toolkit", "code", "added", "ran", "changes"), str),
+        **dict.fromkeys(("state", "toolkit", "code", "added", "ran", "changes", "replaced"), str),
         "quoted": bool,
         "undoable": bool,
         "output": dict,
@@ -143,6 +143,8 @@ def _saved(message: Message) -> Message:
     role, meta, text = message["role"], message.get("meta") or {}, text_of(message)
     kept = {key: meta[key] for key, kind in _META[role].items() if isinstance(meta.get(key), kind)}
     saved: Message = {"role": role, "content": text, "meta": kept}
+    if "unsupported_numbers" in kept:
+        kept["unsupported_numbers"] = [*map(str, kept["unsupported_numbers"])]
     if role == "tool":
         saved |= {"tool_call_id": str(message["tool_call_id"]), "name": str(message.get("name"))}
         if len(text) > MAX_RESULT:

@@ -265,6 +265,7 @@ def chat_undo(session: Session, args: MagicArgs) -> None:
         raise UsageError(f"There is no turn in {thread.title} to take back.")
     *earlier, last = turns
     thread.rewind(len(thread.state.messages) - len(last.messages))
+    session.answers.amend(last.id, undone=True)
     print(f"Took back “{excerpt(as_typed(last.prompt))}” from {thread.title}.")
     staying = {turn.id for turn in earlier}
     if said := session.undos.restore(

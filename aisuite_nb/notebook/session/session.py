@@ -12,6 +12,7 @@ from ...core.ids import now
 from ...core.messages import Message
 from ...privacy.env_file import find_env_file, read_env_file
 from ...privacy.secrets import remember, secret_values
+from ..graph import tracker_of
 from ..namespace.cell_log import CellLog
 from ..namespace.run_history import RunHistory
 from ..syntax.errors import UsageError
@@ -179,6 +180,7 @@ class Session:
         self.settings = Settings(self.folder)
         self.started = now()
         self.runs = CellRuns(shell)
+        self.graph = tracker_of(shell)
         self._history = RunHistory(shell)
         self.replays: dict[Path, Replay] = {}
         self.comparison: Comparison | None = None
@@ -246,10 +248,12 @@ class Session:
         return UndoHistory()
 
     def open(self) -> None:
+        self.graph.open()
         self.cells = CellLog(self.shell)
         self.shell.events.register("post_run_cell", self._cell_ended)
 
     def close(self) -> None:
+        self.graph.close()
         self.cells.close()
         self.shell.events.unregister("post_run_cell", self._cell_ended)
         if "servers" in vars(self):

@@ -73,6 +73,7 @@ def test_bad_calls_are_refused_and_the_users_typing_is_never_lost(doc):
 def test_run_all_neither_duplicates_nor_repeats_nor_runs_old_source(doc):
     def run_all(*sources, edit=()):
         doc.server.replies[:] = [*map(insert, sources), *edit]
+        doc.clear_outputs("ask")  # or it would keep its answer
         doc.run_all()
         return doc.nb.value("log")
 
@@ -112,8 +113,7 @@ def test_fix_works_in_place(doc):
     doc.run("bad")
     doc.run("fix", "Approve")
     assert doc.sources == ["6 / 2", "%chat_fix"] and printed(doc["bad"]) == "3.0"
-    doc.run_all()
-    doc.shows("fix", "nothing to fix")
+    assert "nothing to fix" in doc.run("fix").text
 
 
 def test_a_recording_notices_other_cells_and_another_chart(doc):

@@ -96,13 +96,17 @@ def test_a_leftover_undo_takes_back_only_the_prompt_that_it_was_run_for(doc):
     doc.begin(one="%chat one", two="%chat two", undo="%chat_undo", last="%chat last")
     for _ in range(2):
         doc.run_all()
+        doc.run("last")
         assert doc.said[::2] == ["one", "last"]
+    assert len(doc.server.requests) == 5
     doc.type("two", "%chat two, reworded")
     doc.run_all()
+    doc.run("last")
     assert doc.said[::2] == ["one", "two, reworded", "last"]
     doc.delete("two")
     doc.nb.start_afresh()
     doc.run_all()
+    doc.run("last")
     assert doc.said[::2] == ["one", "last"]
     assert "Nothing was taken back" in printed(doc["undo"])
     for prompt in ("last", "one"):

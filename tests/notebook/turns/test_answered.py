@@ -6,7 +6,7 @@ import pytest
 
 from aisuite_nb.notebook.document.cells import stored_records
 from tests.support.magics import KEY, calling, python
-from tests.support.model_server import Reply
+from tests.support.model_server import error
 from tests.support.page import cell, id_of, insert, printed
 
 SCHEMA = "import datetime, pydantic\nclass Day(pydantic.BaseModel):\n    day: datetime.date"
@@ -167,7 +167,7 @@ def test_a_comparison_keeps_its_answers_and_the_choice(doc):
 
 
 def test_a_failure_above_loses_no_answer_and_a_failed_reply_is_asked_again(doc):
-    replies = ["Kept.", Reply(status=400), "At last."]
+    replies = ["Kept.", error(400), "At last."]
     begin(doc, top="1", ask="%chat ask", bad="%chat bad", replies=replies)
     doc.run_all()
     doc.type("top", "1 / 0")
