@@ -31,9 +31,9 @@ const HTML_ROOM = 200_000;
 const REQUEST_ROOM = 2_000_000;
 const MAX_OUTPUTS = 100;
 /** @type {Mark} */
-const EDITED = { text: "This cell has been edited since it ran." };
+const EDITED = { text: "Edited since it ran." };
 /** @type {Mark} */
-const EARLIER = { text: "This output is from an earlier kernel.", action: "all", quiet: true };
+const EARLIER = { text: "Not run in this kernel.", action: "all", quiet: true };
 
 const isOn = () => !localStorage.getItem(OFF_KEY);
 
@@ -85,7 +85,7 @@ class StaleCells {
   /** The kernel is busy, so the request waits. */
   #isSlow = false;
   #isShown = false;
-  /** @type {{panel: Panel, ids: string[]} | undefined} A click that waits for its plan. */
+  /** @type {{panel: Panel, id?: string} | undefined} A click that waits for its plan. */
   #click;
   #isRunning = false;
   #timer = 0;
@@ -179,7 +179,7 @@ class StaleCells {
       this.#isSlow = true;
       this.#draw();
     }, SLOW);
-    const reply = await this.#ask(kernel, click?.ids);
+    const reply = await this.#ask(kernel, click && { id: click.id });
     clearTimeout(slow);
     this.#isSlow = false;
     if (this.context.isDisposed) return;
@@ -208,7 +208,7 @@ class StaleCells {
     if (unread) this.#sendsOutputs = this.#again = true;
   }
 
-  /** @type {(kernel: Connection, run?: string[]) => Promise<Reply>} */
+  /** @type {(kernel: Connection, run?: {id?: string}) => Promise<Reply>} */
   #ask = async (kernel, run) => {
     const { cells } = this.context.model.sharedModel;
     const changed = cells.filter((cell) => !this.#told.has(cell));
@@ -263,7 +263,7 @@ class StaleCells {
       const prompt = widgets.filter((cell) => cell.model.id === id);
       void this.lab.actions.runCells(panel.content, prompt, panel.sessionContext);
     } else if (this.#comm) {
-      this.#click = { panel, ids: id ? [id] : widgets.map((cell) => cell.model.id) };
+      this.#click = { panel, id };
       this.refresh();
     } else if (this.#earlier.size) {
       runTogether();

@@ -13,6 +13,7 @@ from ...core.messages import Message
 from ...privacy.env_file import find_env_file, read_env_file
 from ...privacy.secrets import remember, secret_values
 from ..graph import tracker_of
+from ..kernel.comms import MarksChannel
 from ..namespace.cell_log import CellLog
 from ..namespace.run_history import RunHistory
 from ..syntax.errors import UsageError
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ..undo.history import UndoHistory
     from .answers import Answers
     from .mcp_servers import MCPServers
+    from .stale_marks import PageCells
     from .thread_registry import NotebookThread, ThreadRegistry
 
 BUILT_IN = "built in"
@@ -181,6 +183,7 @@ class Session:
         self.started = now()
         self.runs = CellRuns(shell)
         self.graph = tracker_of(shell)
+        self._marks = MarksChannel(shell, lambda page, asked: self._pages.answer(page, asked))
         self._history = RunHistory(shell)
         self.replays: dict[Path, Replay] = {}
         self.comparison: Comparison | None = None
@@ -247,13 +250,21 @@ class Session:
 
         return UndoHistory()
 
+    @cached_property
+    def _pages(self) -> "PageCells":
+        from .stale_marks import PageCells
+
+        return PageCells(self.graph)
+
     def open(self) -> None:
         self.graph.open()
+        self._marks.open()
         self.cells = CellLog(self.shell)
         self.shell.events.register("post_run_cell", self._cell_ended)
 
     def close(self) -> None:
         self.graph.close()
+        self._marks.close()
         self.cells.close()
         self.shell.events.unregister("post_run_cell", self._cell_ended)
         if "servers" in vars(self):

@@ -1,15 +1,12 @@
 """What the page shows on each cell that is no longer true, and what a click on it runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from ..document.cells import Cell
 from ..document.figures import ReadCell, Trace, has_prose, trace_figures
-
-if TYPE_CHECKING:
-    from ..graph import Assessment
-    from .session import Session
+from ..graph import Assessment, Plan, Tracker
 
 # A reload makes a new page, and a closed one says no goodbye.
 MAX_PAGES = 8
@@ -26,9 +23,7 @@ class StaleMark:
     quiet: bool = False
 
 
-def marks_of(
-    session: "Session", cells: Sequence[Cell], assessment: "Assessment"
-) -> dict[str, StaleMark]:
+def marks_of(cells: Sequence[Cell], assessment: Assessment) -> dict[str, StaleMark]:
     """Every mark, by cell id. The cells have no outputs."""
     marks = {}
     for cell in cells:
@@ -51,11 +46,21 @@ def with_figures(mark: StaleMark | None, cell: Cell, trace: Trace) -> StaleMark:
     return StaleMark(trace.warning(), "ask" if cell.is_prompt else "dismiss")
 
 
+def _plan(cells: Sequence[Cell], assessment: Assessment, id: str | None) -> Plan:
+    """What makes that cell current, or with no `id` all of them. It asks no model."""
+    plan = assessment.plan([id] if id else None)
+    wanted = set(plan.cells)
+    if not id:  # an answer of an earlier kernel goes back into its thread, even if no cell needs it
+        wanted |= {each for each, reason in assessment.stale.items() if reason.kind == "not_run"}
+    free = (cell for cell in cells if cell.is_answered or not cell.is_prompt)
+    return replace(plan, cells=[cell.id for cell in free if cell.id in wanted])
+
+
 class PageCells:
     """The cells of each page that draws marks. A page sends only those that have changed."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    def __init__(self, graph: Tracker) -> None:
+        self._graph = graph
         self._pages: dict[str, list[Cell]] = {}
         # By page and id, the cells that came with their outputs.
         self._read: dict[str, dict[str, ReadCell]] = {}
@@ -71,25 +76,21 @@ class PageCells:
             oldest = next(iter(self._pages))
             del self._pages[oldest]
             self._read.pop(oldest, None)
-        assessment = self._session.graph.assess(cells)
-        marks = marks_of(self._session, cells, assessment)
-        runnable = {id for id, mark in marks.items() if mark.action == "run"}
+        assessment = self._graph.assess(cells)
+        marks = marks_of(cells, assessment)
         reply = self._trace(page, request["changed"], assessment, marks)
         reply["marks"] = {id: vars(mark) for id, mark in marks.items()}
-        if wanted := request.get("run"):
-            ids = [id for id in wanted if id in runnable]
-            plan = assessment.plan(ids)
-            self._session.graph.expect(plan)
-            # To run a prompt that has no answer to restore would ask a model.
-            asking = {cell.id for cell in cells if cell.is_prompt and not cell.is_answered}
-            reply["plan"] = [id for id in plan.cells if id not in asking]
+        if click := request.get("run"):
+            plan = _plan(cells, assessment, click.get("id"))
+            self._graph.expect(plan)
+            reply["plan"] = plan.cells
         return reply
 
     def _trace(
         self,
         page: str,
         changed: list[dict[str, Any]],
-        assessment: "Assessment",
+        assessment: Assessment,
         marks: dict[str, StaleMark],
     ) -> dict[str, Any]:
         """Adds to `marks`, and gives the `figures` for the page to save. Only a notebook with an
