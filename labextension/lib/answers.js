@@ -17,6 +17,8 @@ const PASSIVE = ["text/plain", "text/latex", "image/png", "image/jpeg"];
 const runs = new WeakMap();
 /** @type {Run["batch"] | undefined} */
 let batch;
+/** @type {{sanitize: (html: string) => string}} */
+let sanitizer;
 
 /** The cells that are run before the page next rests count as run together, however few. */
 export function runTogether() {
@@ -77,32 +79,41 @@ function release(model, count, show) {
   if (!same(now, wanted)) model.outputs.fromJSON(wanted);
 }
 
-/**
- * Makes the cell trusted, as widgets need. What came from a stranger's file is first made harmless.
- * @type {(model: Model, sanitize: (html: string) => string) => void}
- */
-function trust(model, sanitize) {
+/** @param {any} output From a stranger's file, and about to be shown as trusted. */
+function harmless(output) {
+  if (!output.data) return output;
+  const html = [output.data["text/html"] ?? []].flat().join("");
+  const kept = Object.entries(output.data).filter(([type]) => PASSIVE.includes(type));
+  const data = Object.fromEntries(html ? [...kept, ["text/html", sanitizer.sanitize(html)]] : kept);
+  const mark = { ...output.metadata?.aisuite_nb };
+  delete mark.reply; // the reply box would run its flags unread
+  return { ...output, data, metadata: { ...output.metadata, aisuite_nb: mark } };
+}
+
+/** @param {Model} model Widgets are shown only in a trusted cell. */
+function trust(model) {
   if (model.trusted) return;
-  /** @param {any} output */
-  function harmless(output) {
-    if (!output.data) return output;
-    const html = [output.data["text/html"] ?? []].flat().join("");
-    const kept = Object.entries(output.data).filter(([type]) => PASSIVE.includes(type));
-    const data = { ...Object.fromEntries(kept), ...(html && { "text/html": sanitize(html) }) };
-    const mark = { ...output.metadata?.aisuite_nb };
-    delete mark.reply; // the reply box would run its flags unread
-    return { ...output, data, metadata: { ...output.metadata, aisuite_nb: mark } };
-  }
   const run = runs.get(model);
   if (run) run.waiting = run.waiting.map((answer) => answer.map(harmless));
   model.outputs.fromJSON(model.outputs.toJSON().map(harmless));
   model.trusted = true;
 }
 
-/** @type {(model: Model, index: number, record: object) => void} */
+/**
+ * What stays of a running cell whose outputs the kernel sends again, as after a reload.
+ * @type {(model: Model, sent: any[]) => any[]}
+ */
+export function answersToKeep(model, sent) {
+  if (!sent.some((output) => output.metadata?.aisuite_nb?.passing)) return [];
+  trust(model);
+  return answersIn(model.outputs.toJSON()).flat();
+}
+
+/** @type {(model: Model, index: number, record: object | undefined) => void} */
 function setRecord(model, index, record) {
   const output = /** @type {any} */ (model.outputs.get(index).toJSON());
   const aisuite_nb = { ...output.metadata.aisuite_nb, record };
+  if (!record) delete aisuite_nb.record;
   model.outputs.set(index, { ...output, metadata: { ...output.metadata, aisuite_nb } });
 }
 
@@ -111,9 +122,7 @@ export async function activate({ app, load }) {
   /** @type {typeof import("@jupyterlab/notebook")} */
   const { NotebookActions } = await load("@jupyterlab/notebook");
   const { Sanitizer } = await load("@jupyterlab/apputils");
-  const sanitizer = new Sanitizer();
-  /** @param {string} html */
-  const sanitize = (html) => sanitizer.sanitize(html);
+  sanitizer = new Sanitizer();
 
   // Run All Above may send a single cell.
   app.commands.commandExecuted.connect((_, { id }) => {
@@ -147,19 +156,22 @@ export async function activate({ app, load }) {
     // After a reload nobody knows, and not to ask a model is the choice that loses nothing.
     runsByItself: (panel, { cell }) => runs.get(modelOf(panel, cell))?.batch.cells === 1,
     showAnswer(panel, { cell, asks }) {
-      if (asks) trust(modelOf(panel, cell), sanitize);
+      if (asks) trust(modelOf(panel, cell));
       release(modelOf(panel, cell), 1, true);
     },
     dropAnswers(panel, { cell }) {
       release(modelOf(panel, cell), Infinity, false);
-      trust(modelOf(panel, cell), sanitize);
+      trust(modelOf(panel, cell));
     },
-    saveRecord(panel, { cell, record }) {
-      const model = modelOf(panel, cell);
+    saveRecord(panel, { id, record }) {
+      const model = modelOf(panel, id);
       const outputs = /** @type {any[]} */ (model.outputs.toJSON());
       // Buttons that outlive their cell are replaced later, along with their metadata.
       const index = outputs.findLastIndex((each) => recordOf(each) || (each.data && !each.data[WIDGET]));
-      if (index >= 0 && !recordOf(outputs[index])) setRecord(model, index, record);
+      if (index < 0 || recordOf(outputs[index])) return;
+      const earlier = outputs.findIndex((each) => recordOf(each)?.turn === record.turn);
+      if (earlier >= 0) setRecord(model, earlier, undefined);
+      setRecord(model, index, record);
     },
     amendRecord(panel, { turn, changes }) {
       for (const { model } of panel.content.widgets.filter((each) => each.model.type === "code")) {

@@ -1,4 +1,5 @@
 // Keeps a running reply on the page: after a reload or a cleared output, its outputs come back.
+import { answersToKeep } from "./answers.js";
 import { noteChange } from "./unsaved.js";
 
 /**
@@ -105,8 +106,9 @@ export async function activate({ app, notebooks, load }) {
         panel.context.model.sharedModel.addCell({ id, cell_type: "code", source, metadata });
       }
       const cell = /** @type {CodeCell} */ (cellOf(panel, id));
+      const kept = answersToKeep(cell.model, outputs);
       if (cell.outputArea.future?.msg.header.msg_id !== request) follow(cell, kernel, request, count);
-      cell.model.outputs.clear();
+      cell.model.outputs.fromJSON(kept);
       cell.model.trusted = true;
       for (const content of outputs) {
         const message = /** @type {any} */ ({ header: { msg_type: "display_data" }, content });

@@ -220,10 +220,14 @@ class ScriptedPage:
     def _on_dropAnswers(self, cell):
         self._waiting.pop(cell, None)
 
-    def _on_saveRecord(self, cell, record):
-        outputs = self._runs[cell].outputs if cell in self._runs else []
+    def _on_saveRecord(self, id, record, **_):
+        run = self._runs.get(id)
+        outputs = run.outputs if run else self._cells[self._index(id)].get("outputs", [])
         shown = [each for each in outputs if "data" in each and WIDGET not in each["data"]]
         if shown and not stored_records(shown[-1:]):
+            for each in shown:
+                if [record["turn"]] == [saved["turn"] for saved in stored_records([each])]:
+                    del each["metadata"]["aisuite_nb"]["record"]
             shown[-1]["metadata"].setdefault("aisuite_nb", {})["record"] = record
 
     def _on_amendRecord(self, turn, changes, **_):

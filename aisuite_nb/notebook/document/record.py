@@ -4,6 +4,7 @@ So it goes wherever the answer goes, and clearing the outputs removes it. It com
 is not trusted: only the fields that are listed here are read, and none of them gives any leave.
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -20,6 +21,7 @@ from ...core.messages import (
 from ...core.text import listing, map_strings
 from ...core.wording import boilerplate
 from ...privacy.secrets import known_secrets
+from ..graph import Answer
 from .cells import Cell
 
 VERSION = 1
@@ -65,6 +67,8 @@ class Record:
     rows: list[Any] | None = None
     # What the answer rests on, as `graph.Answer.to_json` gives it.
     rests_on: dict[str, Any] = field(default_factory=dict)
+    # A resumed reply ended in another cell. Its own cell shows only this many of its messages.
+    shown: int | None = None
     # `%chat_undo` has taken it back.
     undone: bool = False
 
@@ -94,14 +98,28 @@ class Record:
                 "out": str() | None,
                 "rows": list() | None,
                 "rests_on": dict(),
+                "shown": int() | None,
                 "undone": bool(),
             } if chosen in (None, *range(len(replies))):
                 try:
+                    Answer.from_json(data["rests_on"])
                     read = {"replies": [*map(_reply, replies)], "attached": [*map(str, attached)]}
                 except (ValueError, TypeError, LookupError, AttributeError):
                     raise RecordError(_DAMAGED) from None
                 return cls(**{name: data[name] for name in cls.__dataclass_fields__} | read)
         raise RecordError(_DAMAGED)
+
+    @property
+    def answer(self) -> Answer:
+        """What it rests on. One that was undone rests on nothing."""
+        return Answer() if self.undone else Answer.from_json(self.rests_on)
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs between two answers that could give `-o` different values."""
+        ends = [_saved(reply[-1]) for reply in self.replies]
+        said = [[end["content"], end["meta"].get("output")] for end in ends]
+        return json.dumps([said, self.rows], sort_keys=True)
 
     def messages(self, reply: int = 0) -> list[Message]:
         """The turn, with one of the replies."""

@@ -50,7 +50,9 @@ def chat_fix(session: Session, args: MagicArgs) -> Any:
 def _ask(session: Session, args: MagicArgs) -> Any:
     spec = read_spec(args)
     try:
-        record = session.answers.take(call_digest(args) if is_recorded(args) else None)
+        record = session.answers.take(
+            call_digest(args.magic, args.text) if is_recorded(args) else None
+        )
     except RecordError as error:
         return keep_unreadable_answer(session, error)
     if record:

@@ -24,8 +24,9 @@ from ..session.turn_order import CellFinder, dropped_turns
 from ..session.turns import count_turns, last_turn
 from ..session.undo_cell import UndoCell
 from ..syntax.errors import UsageError
-from ..syntax.flags import FLAGS
+from ..syntax.flags import FLAGS, Flags
 from ..syntax.parser import MagicArgs, parse, take_word
+from ..turns.begin import follow_the_notebook
 from ..turns.resume import cancel_turn, resume_turn, thread_to_resume
 
 _STATES = {
@@ -68,8 +69,12 @@ def _read(args: MagicArgs) -> tuple[str | None, list[str]]:
     return name, words
 
 
-def _resolve(session: Session, name: str | None) -> NotebookThread:
-    return session.threads.resolve(name, session.settings.defaults.thread, one_off=False)
+def _resolve(session: Session, name: str | None, *, one_off: bool = False) -> NotebookThread:
+    default = session.settings.defaults.thread
+    thread = session.threads.resolve(name, default, one_off=one_off)
+    if not (thread.state.messages or thread.state.dropped):  # as after a restart
+        follow_the_notebook(session, thread, Flags(thread=thread.name and (name or default)))
+    return thread
 
 
 def _list(session: Session) -> None:
@@ -252,7 +257,7 @@ def chat_undo(session: Session, args: MagicArgs) -> None:
         cell.note(None)
         print(said)  # it finishes the last undo, and takes no other turn
         return
-    thread = session.threads.resolve(args.explicit.thread, args.flags.thread, one_off=True)
+    thread = _resolve(session, args.explicit.thread, one_off=True)
     if not cell.may_take(thread.last_turn):
         # This is no error, so that Run All goes on.
         print(
@@ -266,6 +271,7 @@ def chat_undo(session: Session, args: MagicArgs) -> None:
     *earlier, last = turns
     thread.rewind(len(thread.state.messages) - len(last.messages))
     session.answers.amend(last.id, undone=True)
+    session.due_steps.cancel(last.cell and last.cell.id)
     print(f"Took back “{excerpt(as_typed(last.prompt))}” from {thread.title}.")
     staying = {turn.id for turn in earlier}
     if said := session.undos.restore(

@@ -2,23 +2,25 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..document.cells import Cell, Document, read_page
 from ..document.record import Record, RecordError
 from ..document.state import DocumentState
+from ..graph import Answer
 from ..kernel.page import Page, PageError
 from ..syntax.errors import UsageError
 from .cell_ref import CellRef, CellRuns
+from .due_steps import DueSteps
 from .turns import Turn
 
 
 class Answers:
     """Reads and writes the records of answered prompts. With no page there are none."""
 
-    def __init__(self, document: DocumentState, runs: CellRuns) -> None:
-        self._document, self._runs = document, runs
+    def __init__(self, document: DocumentState, runs: CellRuns, due: DueSteps) -> None:
+        self._document, self._runs, self._due = document, runs, due
         # The records that the run `_request` has yet to reach.
         self._request: str | None = None
         self._waiting: list[Any] = []
@@ -26,13 +28,9 @@ class Answers:
         # The turns of threads that were deleted. Their answers may still be on screen.
         self._forgotten: set[str] = set()
 
-    @property
-    def is_supplied(self) -> bool:
-        return self._supplied is not None
-
-    def supply(self, records: Sequence[Record]) -> None:
+    def supply(self, records: Sequence[Record] | None) -> None:
         """In a kernel that must ask no model: the next prompts have these answers."""
-        self._supplied = list(records)
+        self._supplied = None if records is None else list(records)
 
     def has_one_to_keep(self) -> bool:
         """Whether the running cell is answered, and does not run by itself."""
@@ -56,6 +54,7 @@ class Answers:
         page, cell = found
         if self._request != page.request:
             self._request, self._waiting = page.request, []
+            self._due.cancel(cell.id)
             if cell.records and not page.ask("runsByItself"):
                 self._waiting = self._stored(page, cell)
         if self._waiting and not call and cell.is_answered:
@@ -88,11 +87,11 @@ class Answers:
                 stream.flush()
             found[0].ask("showAnswer", asks=asks)
 
-    def save(self, record: Record) -> None:
-        """With the answer that the running cell has just shown."""
-        if (found := self._running()) and found[1].is_prompt:
+    def save(self, record: Record, cell: str | None = None) -> None:
+        """With the answer that the running cell, or else `cell`, has just shown."""
+        if (found := self._running()) and (cell or found[1].is_prompt):
             with contextlib.suppress(PageError):  # a closed tab has lost the answer too
-                found[0].ask("saveRecord", record=record.to_json())
+                found[0].ask("saveRecord", id=cell or found[1].id, record=record.to_json())
 
     def amend(self, turn: str | None, **changes: Any) -> None:
         """Change fields of a turn's record. This works also after the cell has ended."""
@@ -116,6 +115,15 @@ class Answers:
                 with contextlib.suppress(RecordError):
                     found.setdefault(cell.id, []).append(Record.from_json(stored))
         return found
+
+    def ahead(self, below: Sequence[Cell]) -> Iterator[tuple[str | None, Answer]]:
+        """What the answers after the running prompt's rest on, each with its cell if that is one of
+        `below`."""
+        for stored in self._waiting:
+            with contextlib.suppress(RecordError):
+                yield None, Record.from_json(stored).answer
+        for id, records in self.read([cell for cell in below if cell.is_answered]).items():
+            yield from ((id, record.answer) for record in records)
 
     def turns_above(
         self, document: Document, thread: str | None, notebook: str | None

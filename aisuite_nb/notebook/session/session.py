@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ..document.state import DocumentState
     from ..undo.history import UndoHistory
     from .answers import Answers
+    from .due_steps import DueSteps
     from .mcp_servers import MCPServers
     from .stale_marks import PageCells
     from .thread_registry import NotebookThread, ThreadRegistry
@@ -236,7 +237,13 @@ class Session:
     def answers(self) -> "Answers":
         from .answers import Answers
 
-        return Answers(self.document, self.runs)
+        return Answers(self.document, self.runs, self.due_steps)
+
+    @cached_property
+    def due_steps(self) -> "DueSteps":
+        from .due_steps import DueSteps
+
+        return DueSteps(self.shell)
 
     @cached_property
     def servers(self) -> "MCPServers":
@@ -294,5 +301,7 @@ class Session:
 
     def _cell_ended(self, result: Any) -> None:
         self._history.add(result)
+        if "due_steps" in vars(self):
+            self.due_steps.cell_ended(result)
         while self.shown_results:  # a later cell that ends in the result wants to see it
             self.shown_results.pop().shown = False

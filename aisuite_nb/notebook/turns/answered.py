@@ -10,26 +10,41 @@ from ...agents.result import RunResult
 from ...core.ids import now
 from ...core.messages import Message, meta_of
 from ...core.state import RunState, RunStep
+from ...render import bundle, transcript_of
+from ..document.cells import MARK
 from ..document.record import Record
 from ..session.session import Comparison, Session
+from ..session.thread_registry import NotebookThread
 from ..session.turn_order import turns_by_id
 from ..session.turns import Turn
 from ..syntax.errors import UsageError
+from ..syntax.flags import Flags
 from ..ui.followup import remark
 from .begin import follow_the_notebook, thread_for
 from .spec import TurnSpec
+from .steps import needed_steps, repeat_steps
 
 ASK_AGAIN = "Run this cell by itself to ask again."
 
 
 def keep_answer(session: Session, spec: TurnSpec, record: Record) -> Any:
     """Gives the magic's value."""
+    answer, document = record.answer, session.document.on_screen
+    session.graph.restore_answer(answer)
+    session.graph.depends_on(record.fingerprint)
+    steps = needed_steps(session, document, answer.steps) if document and document.running else []
+    session.answers.show(asks=bool(steps))
     if record.undone:
-        session.answers.show()
         return None
-    session.answers.show()
+    if record.shown is not None and record.replies:
+        rest = transcript_of(record.replies[0][record.shown :], status="completed")
+        display(bundle(rest), raw=True, metadata={MARK: {"transcript": True}})
+        session.answers.save(replace(record, shown=None))
+    thread = thread_for(session, spec.flags)
     if record.replies:
-        _put_in_thread(session, spec, record)
+        _put_in_thread(session, spec.flags, thread, record)
+    if steps:
+        repeat_steps(session, spec, thread.approvals, steps)
     try:
         value = _value(session, spec, record)
     except ValueError as error:
@@ -44,9 +59,8 @@ def keep_unreadable_answer(session: Session, why: Exception) -> None:
     display(remark(f"{why} It is not in the thread, and no variable is set. {ASK_AGAIN}"), raw=True)
 
 
-def _put_in_thread(session: Session, spec: TurnSpec, record: Record) -> None:
-    run, flags, threads = session.runs.current(), spec.flags, session.threads
-    thread = thread_for(session, flags)
+def _put_in_thread(session: Session, flags: Flags, thread: NotebookThread, record: Record) -> None:
+    run, threads = session.runs.current(), session.threads
     if thread.id not in run.threads:
         follow_the_notebook(session, thread, flags)
     run.threads.add(thread.id)

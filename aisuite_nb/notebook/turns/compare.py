@@ -28,7 +28,7 @@ def compare_models(resources: Resources, turn: OpenTurn) -> Any:
     session, thread = resources.session, turn.thread
     state, thread.request_log = thread.state, RequestLog()
     middleware = [thread.request_log, *resources.middleware()]
-    start, first_step = len(state.messages), len(state.steps)
+    start, first_step, since = len(state.messages), len(state.steps), session.graph.number
     twins = [resources.reply_thread(thread.fork(), middleware, model) for model in resources.models]
     comparison = session.comparison = Comparison(
         thread,
@@ -64,5 +64,5 @@ def compare_models(resources: Resources, turn: OpenTurn) -> Any:
         raise UnfinishedReplyError(
             f"{listing(short)} gave no whole answer. Each model's column says how it ended."
         )
-    save_turns(session, resources.spec, [Turn(state.messages[start:]) for state in states])
+    save_turns(session, resources.spec, [Turn(state.messages[start:]) for state in states], since)
     return values

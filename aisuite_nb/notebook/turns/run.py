@@ -19,7 +19,7 @@ from .begin import OpenTurn
 from .cell_access import editing_cells
 from .code_cells import code_of, fix_in
 from .resources import Resources
-from .saving import save_turns
+from .saving import save_resumed, save_turns
 
 
 def run_turn(resources: Resources, turn: OpenTurn) -> Any:
@@ -30,7 +30,7 @@ def run_turn(resources: Resources, turn: OpenTurn) -> Any:
     if turn.messages or not thread.request_log:
         thread.request_log = RequestLog()
     replying = resources.reply_thread(thread, [thread.request_log, *resources.middleware()])
-    start = len(thread.state.messages)
+    start, since = len(thread.state.messages), session.graph.number
     try:
         with editing_cells(session, resources.cells.editor, thread, turn.id):
             result = run_reply(
@@ -56,7 +56,9 @@ def run_turn(resources: Resources, turn: OpenTurn) -> Any:
         _record_undo(resources, turn)
     value = _finish(resources, thread, result)
     if turn.messages:
-        save_turns(session, spec, [Turn(thread.state.messages[start:])])
+        save_turns(session, spec, [Turn(thread.state.messages[start:])], since)
+    elif last := thread.last_turn:
+        save_resumed(session, spec, last, len(thread.state.messages) - start, since)
     return value
 
 

@@ -2,11 +2,15 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...core.ids import new_id
+from ...core.messages import meta_of, tool_results
 from ..document.cells import digest
 from ..document.record import Record, prompt_fields
+from ..graph import Answer, Tracker
+from ..graph.runs import as_run
 from ..session.session import Session
 from ..session.turns import Turn
 from ..syntax.parser import MagicArgs
@@ -18,28 +22,81 @@ def is_recorded(args: MagicArgs) -> bool:
     return not (args.flags.replay or args.flags.append or args.flags.dry_run)
 
 
-def call_digest(args: MagicArgs) -> str:
+def call_digest(magic: str, text: str) -> str:
     """Tells apart the prompts of one cell."""
-    return digest(json.dumps([args.magic, args.text]))
+    return digest(json.dumps([magic, text]))
 
 
-def save_turns(session: Session, spec: TurnSpec, turns: Sequence[Turn]) -> None:
-    """Several turns are those of a comparison, of which the user has yet to choose one."""
-    _save(
-        session,
-        spec,
-        turn=turns[0].id,
-        replies=[turn.messages[turn.messages.index(turn.prompt) + 1 :] for turn in turns],
-        chosen=0 if len(turns) == 1 and not spec.flags.no_history else None,
-        **prompt_fields(turns[0].prompt),
-    )
+def save_turns(session: Session, spec: TurnSpec, turns: Sequence[Turn], since: int) -> None:
+    """Several turns are those of a comparison, of which the user has yet to choose one. `since` is
+    the number of the graph's last run before the prompt."""
+    _save(session, spec, _answer(session.graph, since), **_fields(spec, turns))
 
 
 def save_rows(session: Session, spec: TurnSpec, rows: list[Any]) -> None:
-    _save(session, spec, turn=new_id("turn"), prompt=spec.args.text, rows=rows)
+    answer = Answer(session.graph.answer().inputs)
+    _save(session, spec, answer, turn=new_id("turn"), prompt=spec.args.text, rows=rows)
 
 
-def _save(session: Session, spec: TurnSpec, **fields: Any) -> None:
-    if is_recorded(spec.args):
-        fields |= {"source": session.answers.source, "call": call_digest(spec.args)}
-        session.answers.save(Record(thread=spec.flags.thread, out=spec.flags.out, **fields))
+def save_resumed(session: Session, spec: TurnSpec, turn: Turn, added: int, since: int) -> None:
+    """With the prompt's own cell, which does not show the last `added` messages.
+
+    There is no record if this kernel has not seen all that the reply ran.
+    """
+    document, ref = session.document.on_screen, turn.cell
+    cell = document.get(ref.id or "") if document and ref else None
+    if not (cell and ref and is_recorded(spec.args)) or cell.records or spec.is_fix:
+        return
+    before, now = session.graph.answer_of(cell.count) or Answer(), _answer(session.graph, since)
+    answer = Answer(
+        before.inputs,
+        before.steps + now.steps,
+        before.reads + now.reads,
+        before.cells | now.cells,
+    )
+    results = map(meta_of, tool_results(turn.messages))
+    ran = {as_run(meta.get("code", "")) for meta in results if meta.get("toolkit") == "python"}
+    if ran - {"", *(step.source for step in answer.steps)}:
+        return
+    fields = _fields(spec, [turn])
+    record = Record(
+        source=ref.source_digest,
+        call=call_digest(spec.args.magic, fields["prompt"]),
+        thread=spec.flags.thread,
+        out=spec.flags.out,
+        rests_on=answer.to_json(),
+        shown=len(fields["replies"][0]) - added,
+        **fields,
+    )
+    session.answers.save(record, cell.id)
+
+
+def _fields(spec: TurnSpec, turns: Sequence[Turn]) -> dict[str, Any]:
+    return prompt_fields(turns[0].prompt) | {
+        "turn": turns[0].id,
+        "replies": [turn.messages[turn.messages.index(turn.prompt) + 1 :] for turn in turns],
+        "chosen": 0 if len(turns) == 1 and not spec.flags.no_history else None,
+    }
+
+
+def _answer(graph: Tracker, since: int) -> Answer:
+    """The graph's is of the whole cell, which may have had other prompts."""
+    whole = graph.answer()
+    reads = dict(zip(whole.steps, whole.reads, strict=True))
+    steps = [run for run in graph.runs_since(since) if run.is_step and run.source]
+    return replace(whole, steps=steps, reads=[reads.get(run, [*run.inputs]) for run in steps])
+
+
+def _save(session: Session, spec: TurnSpec, answer: Answer, **fields: Any) -> None:
+    args = spec.args
+    record = Record(
+        source=session.answers.source,
+        call=call_digest(args.magic, args.text),
+        thread=args.flags.thread,
+        out=args.flags.out,
+        rests_on=answer.to_json(),
+        **fields,
+    )
+    session.graph.depends_on(record.fingerprint)
+    if is_recorded(args):
+        session.answers.save(record)

@@ -1,6 +1,7 @@
 """An answered prompt stays answered, on a real kernel with a scripted page."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.magics import KEY, calling, python
 from tests.support.model_server import error
 from tests.support.page import cell, id_of, insert, printed
 
+FORMATS = Path(__file__).parents[2] / "formats"
 SCHEMA = "import datetime, pydantic\nclass Day(pydantic.BaseModel):\n    day: datetime.date"
 
 
@@ -218,3 +220,37 @@ def test_a_fix_is_not_made_again(doc):
     restart(doc)
     doc.run_all()
     assert "It divided by zero." in printed(doc["fix"]) and asked(doc) == 2
+
+
+def test_an_answer_can_be_undone_after_a_restart_and_stays_so(doc):
+    cells = {"one": "%chat one", "two": "%chat -o r two", "undo": "%chat_undo"}
+    begin(doc, **cells, new="%chat new", replies=["1st", "2nd"])
+    doc.run_together(["one", "two"])
+    restart(doc)
+    assert "Took back “two”" in doc.run("undo").text
+    restart(doc)
+    doc.run_all()
+    assert doc.said == ["one", "1st", "new"] and asked(doc) == 3
+    assert doc.nb.value("'r' in dir()") is False
+
+
+def test_a_reply_that_was_resumed_in_another_cell_is_answered(doc):
+    ask = "%agent --allow run_python --max-turns 1 -o r go"
+    replies = [python("n = 6"), python("n *= 7"), "Finished."]
+    begin(doc, ask=ask, resume="%chat_resume --max-turns 5", use="print(n, r)", replies=replies)
+    doc.run("ask")
+    doc.run("resume")
+    for _ in range(2):
+        restart(doc)
+        doc.run_all()
+        assert printed(doc["use"]) == "42 Finished.\n" and asked(doc) == 3
+        assert printed(doc["ask"]).count("Finished.") == 1 and len(records(doc, "ask")) == 1
+
+
+def test_a_notebook_of_the_first_version_is_still_answered(doc):
+    saved = json.loads((FORMATS / "answered-prompts-v1.ipynb").read_text())
+    begin(doc, *(each | {"source": "".join(each["source"])} for each in saved["cells"]))
+    doc.run_all()
+    assert printed(doc["use"]) == "7 It is 7. 2024 ['Cheap.', 'Dear.']\n" and asked(doc) == 0
+    doc.nb.run("%chat more")
+    assert doc.said[2:4] == ["7\n", "It is 7."]
