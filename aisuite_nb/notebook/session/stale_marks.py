@@ -80,8 +80,8 @@ class PageCells:
         marks = marks_of(cells, assessment)
         reply = self._trace(page, request["changed"], assessment, marks)
         reply["marks"] = {id: vars(mark) for id, mark in marks.items()}
-        if click := request.get("run"):
-            plan = _plan(cells, assessment, click.get("id"))
+        if "run" in request:
+            plan = _plan(cells, assessment, request["run"].get("id"))
             self._graph.expect(plan)
             reply["plan"] = plan.cells
         return reply
