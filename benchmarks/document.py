@@ -1,5 +1,6 @@
 """What it costs to work in the notebook's cells, in JupyterLab."""
 
+import time
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -46,6 +47,20 @@ FILL = """count => {
     const cell = (_, n) => ({cell_type: "code", source: `x${n} = f(${n})`, outputs: outputs(n)});
     panel.model.sharedModel.insertCells(1, Array.from({length: count}, cell));
 }"""
+# A run of the first cell makes every other stale, and the next makes them current again. The time
+# is from the end of that run until the page has changed its marks.
+CHANGE = """async rate => {
+    const text = () => panel.node.querySelector(".aisuite-stale-summary").textContent;
+    const isMarked = () => /^\\d+ stale/.test(text()) == (rate != 1);
+    const cell = panel.content.widgets[1];
+    cell.model.sharedModel.setSource(`rate = ${rate}`);
+    await cell.constructor.execute(cell, panel.sessionContext);
+    const start = performance.now();
+    await new Promise(done => new MutationObserver((_, observer) => {
+        if (isMarked()) done(observer.disconnect());
+    }).observe(panel.node, {subtree: true, childList: true}));
+    return performance.now() - start;
+}"""
 SETTLED = "new Promise(done => requestIdleCallback(done))"
 
 
@@ -74,9 +89,32 @@ def outlines(notebook, rounds):
     print(f"The outline of 1,000 cells, 50 MB: {large:.0f} ms, {large / small:.1f}× that of 100")
 
 
+def marking(lab, rounds):
+    took = {}
+    for size in (100, 1000):
+        readers = [f"x{n} = rate * {n}" for n in range(size - 2)]
+        notebook = lab.open(["%load_ext aisuite_nb", "rate = 1", *readers])
+        notebook.run_all()
+        notebook.finish()
+        times, trips = [], []
+        for rate in (2, 1) * 2 * rounds:
+            for script, found in ((ROUND_TRIP, trips), (CHANGE, times)):
+                time.sleep(0.5)  # so that the page has drawn
+                found.append(notebook.page.evaluate(script, rate))
+        took[size] = median(times[::2])
+        notebook.close()
+    small, large = took.values()
+    print(
+        f"To mark a change among 1,000 cells: {large:.0f} ms, {large / median(trips):.1f}× an "
+        f"empty cell's round trip, {large / small:.1f}× that among 100"
+    )
+
+
 def report(rounds):
     with TemporaryDirectory() as folder, Lab(folder) as lab:
         notebook = lab.open([SETUP])
         notebook.run(0)
         operations(notebook, rounds)
         outlines(notebook, rounds)
+        notebook.close()
+        marking(lab, rounds)
