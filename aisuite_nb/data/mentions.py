@@ -58,6 +58,11 @@ def unknown_mentions(prompt: str, namespaces: Namespaces) -> list[str]:
     return [w for w in words if not any(n in space for n in _starts(w) for space in namespaces)]
 
 
+def mentioned_names(prompt: str) -> list[str]:
+    """The names of the variables that the prompt attaches, if they exist. It looks up none."""
+    return [name for word, _, _ in _words(prompt) for name in _starts(word)]
+
+
 def _words(prompt: str) -> Iterator[tuple[str, str, int]]:
     text = _CODE.sub(lambda code: f" {code['quoted'] or ''} ", prompt).translate(_STRAIGHT)
     return ((found[1], text, found.start(1)) for found in _MENTION.finditer(text))

@@ -15,8 +15,8 @@ from ...privacy.secrets import redact
 from ..kernel.probe import colab_request
 
 if TYPE_CHECKING:
+    from ..graph import Assessment, Tracker
     from ..kernel.page import Page
-    from ..namespace.run_history import RunHistory
 
 # In place of a cell's id, for code that a replayed call ran with no page.
 REPLAYED = "replayed"
@@ -99,6 +99,12 @@ class Cell:
         return isinstance(last, dict) and last.get("source") == digest(self.source)
 
     @property
+    def is_plain_code(self) -> bool:
+        """Whether it has code, and none of our magics, which cannot run within a reply."""
+        has_code = self.type == "code" and bool(self.source.strip())
+        return has_code and not (self.is_prompt or "%chat" in self.source)
+
+    @property
     def first_line(self) -> str:
         """The start of the source, by which we name the cell to a user, who sees no ids."""
         return shorten(redact(self.source).strip().partition("\n")[0], 80) or "an empty cell"
@@ -116,15 +122,19 @@ class Cell:
 @dataclass
 class Document:
     """`running` is the id of the running cell, if it is there. The cells are those on screen in
-    `page`, or those of the file if `saved`. With a `history`, a model is told which of them this
-    kernel has not run."""
+    `page`, or those of the file if `saved`. With a `graph`, it has an `assessment`."""
 
     name: str
     cells: list[Cell]
     running: str | None = None
     page: "Page | None" = None
     saved: bool = False
-    history: "RunHistory | None" = None
+    graph: "Tracker | None" = None
+
+    @cached_property
+    def assessment(self) -> "Assessment":
+        assert self.graph
+        return self.graph.assess(self.cells)
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -135,11 +145,6 @@ class Document:
         """What the model calls each cell: its id, or the first part of a UUID."""
         short = {c.id: c.id[:8] if _UUID.fullmatch(c.id) else plain(c.id) for c in self.cells}
         return short if len(set(short.values())) == len(short) else {id: id for id in short}
-
-    @cached_property
-    def kept_prompts(self) -> set[str]:
-        """The ids that prompts had, before Keep turned them into notes and cells."""
-        return {str(cell.mark["kept"]) for cell in self.cells if "kept" in cell.mark}
 
     def get(self, id: str) -> Cell | None:
         return self.cells[self.positions[id]] if id in self.positions else None

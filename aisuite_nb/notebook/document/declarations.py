@@ -11,6 +11,8 @@ from ..kernel.page import NoPageError, PageError
 
 # Capabilities. A tool that runs cells runs code that is on the page, and not in its arguments.
 ADDS_CELLS, RUNS_CELLS = "adds_cells", "runs_cells"
+# In place of an id.
+STALE = "stale"
 # Every declaration, by its tool's name.
 CELL_TOOLS: dict[str, "Declaration"] = {}
 
@@ -122,9 +124,16 @@ DELETE = Declaration(
 )
 RUN = Declaration(
     "run_cell",
-    "Run a cell",
-    "Run a cell of the notebook, and get its output.",
-    {"id": _ID},
+    "Run cells",
+    "Run cells of the notebook in page order, and get their outputs. Any cell that they need runs "
+    "with them. It stops at the first failure.",
+    {
+        "id": Parameter(
+            str,
+            f"A cell's id, a range FIRST..LAST, or several of these with commas between. "
+            f'Or "{STALE}", for all the stale cells.',
+        )
+    },
     "python",
     capabilities=(RUNS_CELLS,),
 )

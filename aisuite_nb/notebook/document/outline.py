@@ -41,27 +41,21 @@ def outputs_text(cell: Cell, policy: Policy) -> str:
 
 
 def _heading(document: Document, cell: Cell) -> str:
-    state = "the running prompt" if cell.id == document.running else cell.type
-    if state == "code" and (caveat := _caveat(document, cell)):
-        state = f"code, {caveat}"
-    return f"Cell {document.labels[cell.id]} ({state})"
+    return f"Cell {document.labels[cell.id]} ({_state(document, cell)})"
 
 
-def _caveat(document: Document, cell: Cell) -> str:
-    """Empty for a code cell that this kernel has run as it now reads."""
+def _state(document: Document, cell: Cell) -> str:
+    if cell.id == document.running:
+        return "the running prompt"
+    if cell.type != "code":
+        return cell.type
     if cell.count is None:
-        return "not run"
-    if document.history is None:
-        return ""
-    id, source = document.history.at(cell.count)
-    # A kept cell has the count of the prompt whose reply ran its code.
-    if source == cell.source.strip() or id in document.kept_prompts:
-        return ""
-    if id == cell.id:
-        return "edited since it ran"
-    if document.saved and document.history.has_run(cell.source):
-        return "run again since this was saved"
-    return "not run in this kernel"
+        return "code, not run"
+    if not (reason := document.assessment.stale.get(cell.id)):
+        return "code"
+    if reason.kind != "not_run":
+        return f"code, stale: {reason.text.rstrip('.')}"
+    return "code, saved from an earlier run" if document.saved else "code, not run in this kernel"
 
 
 def _block(document: Document, cell: Cell, source: str, output: str) -> str:

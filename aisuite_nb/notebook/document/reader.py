@@ -43,7 +43,7 @@ class CellReader:
     def look(self) -> tuple[Document, list[Cell]]:
         """The notebook now, and the cells that the model may see."""
         page = self._document.page
-        document = replace(read_page(page) if page else self._document, history=self.state.history)
+        document = replace(read_page(page) if page else self._document, graph=self.state.graph)
         return document, self.visible(document.above if self._only_above else document.cells)
 
     def visible(self, cells: Sequence[Cell]) -> list[Cell]:
@@ -65,7 +65,7 @@ class CellReader:
         if len(ids) > MAX_IDS:
             raise ToolError(f"Read at most {MAX_IDS} cells at a time.")
         call, (document, cells) = current_call(), self.look()
-        spans = [[_index(document, cells, end) for end in id.split("..", 1)] for id in ids]
+        spans = [span_of(document, cells, id) for id in ids]
         parts = [cells[min(span) : max(span) + 1] for span in spans if len(span) == 2]
         if not outputs:
             document = replace(document, page=None)
@@ -95,6 +95,11 @@ class CellReader:
 
 def source_digests(cells: Sequence[Cell]) -> dict[str, str]:
     return {cell.id: digest(cell.source) for cell in cells}
+
+
+def span_of(document: Document, cells: Sequence[Cell], id: str) -> list[int]:
+    """The index among `cells` of one id, or those of both ends of FIRST..LAST."""
+    return [_index(document, cells, end) for end in id.split("..", 1)]
 
 
 def _index(document: Document, cells: Sequence[Cell], id: str) -> int:

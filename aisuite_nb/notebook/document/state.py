@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..graph import Tracker
 from ..kernel.execution import QueuedCells
 from ..kernel.page import NoPageError, Page, PageError
-from ..namespace.run_history import RunHistory
 from .cells import Document, read_page, read_without_page, saved_path
 
 
@@ -19,13 +19,15 @@ class _Look:
 class DocumentState:
     """What the kernel knows of its notebooks, of which there may be several."""
 
-    def __init__(self, shell: Any, folder: Path, history: RunHistory) -> None:
-        self.shell, self._folder, self.history = shell, folder, history
+    def __init__(self, shell: Any, folder: Path, graph: Tracker) -> None:
+        self.shell, self._folder, self.graph = shell, folder, graph
         self.queued = QueuedCells()
         # By notebook and cell id, the digest of the source as a model last saw it whole.
         self.seen: dict[tuple[str, str], str] = {}
         # The notebooks that the user has let a model read.
         self.readable: set[str] = set()
+        # By turn, the number of the graph's latest run when it began.
+        self.turns_begun: dict[str, int] = {}
         self._look: _Look | None = None
 
     def note_seen(self, notebook: str, digests: dict[str, str]) -> None:

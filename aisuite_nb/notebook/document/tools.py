@@ -1,11 +1,13 @@
 """The tools with which an agent changes and runs the notebook's cells."""
 
 import difflib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ...core.text import fenced, plain
-from ...data.outputs import WITHHELD, Bundle, Output, outputs_for_model
+from ...core.text import count, fenced, plain
+from ...data.outputs import WITHHELD, Bundle, CodeOutputs, Output, judge
+from ...privacy.boundary import admit
 from ...privacy.policy import Policy
 from ...privacy.secrets import restore
 from ...render.to_markdown import for_markdown_cell, sanitize_markdown
@@ -19,10 +21,15 @@ from ..kernel.shell import stopping_after_magics
 from ..namespace.run_python import as_agent_code
 from ..undo.turn import Undo
 from .cells import Cell, digest, is_prompt_source, read_page
-from .declarations import DELETE, EDIT, INSERT, RUN, code_to_run
+from .declarations import DELETE, EDIT, INSERT, RUN, STALE, code_to_run
 from .editor import CellEditor
-from .reader import CellReader
+from .reader import CellReader, span_of
+from .run_plan import RunPlan, code_of, stale_cells
 from .state import DocumentState
+
+# A call that runs several cells gives the outputs of the last ones, in this many characters.
+MAX_REPORTED, MAX_OUTPUTS = 30, 12_000
+MAX_IMAGES = 4
 
 
 def report_run(
@@ -32,22 +39,25 @@ def report_run(
     policy: Policy,
     *,
     whole: bool = True,
+    limit: int | None = None,
+    images: bool = True,
 ) -> None:
     """Tell the model what a cell put out. Raises ToolError for its `error`."""
     call = current_call()
-    read = outputs_for_model((o for o in outputs if o["output_type"] != "error"), policy, source)
+    read = judge(CodeOutputs([o for o in outputs if o["output_type"] != "error"], source), policy)
+    call.verdicts.append(read)
     if read.text:
-        call.write(f"Output:\n{fenced(read.text)}\n")
+        call.write(f"Output:\n{fenced(admit(read.text, policy, limit))}\n")
     if WITHHELD in read.text:
         call.write(f"{WHY_WITHHELD}\n")
-    for kind, data in read.images:
+    for kind, data in read.images if images else ():
         call.write(Media(kind, data))
     if error:
         raise ToolError(f"It failed:\n{fenced(failure_of(error, message=not policy.guarded))}")
     if not whole:
-        call.write("It ran, but its output could not all be read from the page.")
+        call.write("It ran, but its output could not all be read from the page.\n")
     elif not read.text:
-        call.write("It ran, with no output.")
+        call.write("It ran, with no output.\n")
 
 
 class CellTools:
@@ -68,6 +78,8 @@ class CellTools:
         )
         # The digest of the source that a card showed of a cell which the model has not read.
         self._shown: dict[str, str] = {}
+        # What the latest preview showed. The gate asks for it just before a call runs.
+        self._previewed: RunPlan | None = None
 
     @property
     def tools(self) -> list[Tool]:
@@ -86,8 +98,8 @@ class CellTools:
             ),
             RUN.tool(
                 self.run_cell,
-                preview=self._runnable_source,
-                code=self._runnable_source,
+                preview=self._preview_run_cell,
+                code=lambda id: code_of(self._plan_of_run(id).cells),
                 counts_as_code=lambda **_: True,
             ),
         ]
@@ -114,7 +126,18 @@ class CellTools:
     def _code_of_edit(self, id: str, source: str, run: bool = True) -> str | None:
         """A cell that Run All has yet to reach runs its new source, whatever `run` says."""
         cell = self._unchanged(id, read=True)
-        return code_to_run(source, cell.type, run or cell.queued)
+        if plan := self._plan_of_edit(id, source, run):
+            # The edited cell as the call has it, with no secret put back.
+            return code_of(
+                [replace(c, source=source) if c.id == cell.id else c for c in plan.cells]
+            )
+        return code_to_run(source, cell.type, cell.queued)
+
+    def _plan_of_edit(self, id: str, source: str, run: bool = True) -> RunPlan | None:
+        cell, source = self._edit_of(id, plain(source))
+        if not (run and cell.type == "code"):
+            return None
+        return RunPlan.of(*self.reader.look(), [replace(cell, source=source)])
 
     def _preview_insert_cell(
         self, source: str, after: str | None = None, type: str = "code", run: bool = True
@@ -148,7 +171,7 @@ class CellTools:
             _, error = self._execute(due)
             if error:
                 raise ToolError("It did not run, since a cell of the user's above it failed.")
-        self._run(cell)
+        self._report(cell, *self._run(cell))
 
     def _ran_above(self, cell: Cell) -> bool:
         """Whether it stands above the prompt, and has had its turn in this kernel."""
@@ -158,18 +181,21 @@ class CellTools:
         return [source.strip() for source in ran] == [cell.source.strip()]
 
     def _preview_edit_cell(self, id: str, source: str, run: bool = True) -> str:
+        self._previewed = plan = self._plan_of_edit(id, source, run)
         cell, source = self._edit_of(id, source)
-        return _diff(cell.source, source)
+        diff = _diff(cell.source, source)
+        return plan.around(diff) if plan else diff
 
     def edit_cell(self, id: str, source: str, run: bool = True) -> None:
         by_user = source != _proposed(source)
         cell, source = self._edit_of(id, plain(source))
+        plan = self._approved(self._plan_of_edit)
         self.editor.edit(cell, source, by_user=by_user)
-        self.reader.note_seen(cell := replace(cell, source=source))
+        self.reader.note_seen(replace(cell, source=source))
         current_call().notes["folded"] = "What the model was told"
         current_call().write(f"Changed cell {id}.\n")
-        if run and cell.type == "code":
-            self._run(cell)
+        if plan:
+            self._run_plan(plan)
 
     def _preview_delete_cell(self, id: str) -> str:
         return _diff(self._unchanged(id).source, "")
@@ -178,17 +204,81 @@ class CellTools:
         self.editor.delete(self._unchanged(id))
         current_call().write(f"Deleted cell {id}.")
 
-    def _runnable_source(self, id: str) -> str:
+    def _runnable(self, id: str) -> Cell:
         cell = self._unchanged(id)
         if cell.type != "code" or not cell.source.strip():
             raise ToolError(f"Cell {id} has no code to run.")
         _refuse_prompt(cell.source)
-        return cell.source
+        return cell
+
+    def _plan_of_run(self, id: str) -> RunPlan:
+        document, visible = self.reader.look()
+        wanted: list[Cell] = []
+        for part in filter(None, map(str.strip, id.split(","))):
+            if part == STALE and STALE not in document.positions:
+                stale = stale_cells(document)
+                wanted += [cell for cell in visible if cell.id in stale and cell.is_plain_code]
+            elif ".." in part:
+                first, last = sorted(span_of(document, visible, part))
+                wanted += [cell for cell in visible[first : last + 1] if cell.is_plain_code]
+            else:
+                wanted.append(self._runnable(part))
+        if not wanted:
+            raise ToolError(f"There is no cell that you can run for {id!r:.60}.")
+        return RunPlan.of(document, visible, wanted)
+
+    def _preview_run_cell(self, id: str) -> str:
+        self._previewed = self._plan_of_run(id)
+        return self._previewed.preview
 
     def run_cell(self, id: str) -> None:
-        cell = self._unchanged(id)
-        current_call().notes["folded"] = cell.first_line
-        self._run(cell)
+        plan = self._approved(self._plan_of_run)
+        assert plan
+        is_one = len(plan.cells) == 1
+        label = plan.cells[0].first_line if is_one else count(len(plan.cells), "cell")
+        current_call().notes["folded"] = label
+        self._run_plan(plan)
+
+    def _approved(self, plan_of: Callable[..., RunPlan | None]) -> RunPlan | None:
+        """What the running call's preview showed. If the user edited the call, their card showed
+        the model's version, and no cell runs that they have neither seen there nor named."""
+        plan, proposed = self._previewed, current_call().proposed
+        if plan and proposed is not None:
+            shown = plan_of(**proposed)
+            return plan.within(shown.cells if shown else [])
+        return plan
+
+    def _run_plan(self, plan: RunPlan) -> None:
+        """Stops at the first failure."""
+        call, policy, ran = current_call(), self.reader.policy, []
+        self.reader.state.graph.expect(plan.plan)
+        if plan.lacks_cells:
+            call.write(
+                "A cell that only the user can run should run too, so results may stay stale.\n"
+            )
+        if len(plan.cells) == 1:
+            self._report(plan.cells[0], *self._run(plan.cells[0]))
+            return
+        reported = [cell.id for cell in plan.cells if cell.id in plan.wanted][-MAX_REPORTED:]
+        call.write(f"Running {plan.names(plan.cells)}.\n")
+        if len(plan.wanted) > MAX_REPORTED:
+            call.write(
+                f"Here are the outputs of the last {MAX_REPORTED}. read_cells has the rest.\n"
+            )
+        limit = MAX_OUTPUTS // len(reported) if len(reported) > 1 else None
+        try:
+            for cell in plan.cells:
+                ran.append(cell)
+                descriptions, error = self._run(cell)
+                if error or cell.id in reported:
+                    call.write(f"Cell {plan.labels[cell.id]}:\n")
+                    images = cell.id in reported[-MAX_IMAGES:]
+                    self._report(cell, descriptions, error, limit=limit, images=images)
+        except (ToolError, PageError) as error:
+            left = plan.cells[len(ran) - isinstance(error, PageError) :]
+            raise ToolError(f"{error}\nNot run: {plan.names(left)}." if left else error) from None
+        finally:
+            call.notes["code"] = admit(code_of(ran), policy)
 
     def _unchanged(self, id: str, *, read: bool = False) -> Cell:
         document, cell = self.reader.find(id)
@@ -214,18 +304,19 @@ class CellTools:
         _refuse_prompt(source if cell.type == "code" else "")
         return cell, source
 
-    def _run(self, cell: Cell) -> None:
+    def _run(self, cell: Cell) -> tuple[list[Bundle], BaseException | None]:
         current_call().notes["ran"] = cell.id
         with self._undo.watching(self._shell, cell.source, current_call().notes):
-            descriptions, error = self._execute(cell)
-        self._report(cell, descriptions, error)
+            return self._execute(cell)
 
     def _execute(self, cell: Cell) -> tuple[list[Bundle], BaseException | None]:
         shell = self._shell
         with as_agent_code(), stopping_after_magics(shell), describing_displays(shell) as described:
             return described, self.editor.run(cell)
 
-    def _report(self, cell: Cell, descriptions: list[Bundle], error: BaseException | None) -> None:
+    def _report(
+        self, cell: Cell, descriptions: list[Bundle], error: BaseException | None, **bounds: Any
+    ) -> None:
         page = self.editor.page
         before = page.answered_by
         try:
@@ -234,7 +325,7 @@ class CellTools:
             ran = None
         outputs = with_descriptions(ran.outputs, descriptions) if ran else []
         whole = bool(ran) and page.answered_by == before
-        report_run(cell.source, outputs, error, self.reader.policy, whole=whole)
+        report_run(cell.source, outputs, error, self.reader.policy, whole=whole, **bounds)
 
 
 def _proposed(source: str) -> str:

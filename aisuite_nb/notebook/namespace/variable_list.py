@@ -42,6 +42,11 @@ def describe_variables(shell: Any, policy: Policy) -> str:
     return "\n".join(["Variables in the notebook:", *shown])
 
 
+def variable_names(shell: Any, policy: Policy) -> set[str]:
+    """The names that a model may be told."""
+    return {name for name, _ in _variables(shell, set(policy.hidden))}
+
+
 def sample_frames(shell: Any, prompt: str, policy: Policy) -> dict[str, ColumnSample]:
     """Some values of the frames that the prompt names, or else of the first that were defined."""
     words = set(re.findall(r"\w+", prompt))

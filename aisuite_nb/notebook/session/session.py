@@ -15,7 +15,6 @@ from ...privacy.secrets import remember, secret_values
 from ..graph import tracker_of
 from ..kernel.comms import MarksChannel
 from ..namespace.cell_log import CellLog
-from ..namespace.run_history import RunHistory
 from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS, Flags, budget_of
 from ..syntax.parser import MagicArgs, parse
@@ -185,7 +184,6 @@ class Session:
         self.runs = CellRuns(shell)
         self.graph = tracker_of(shell)
         self._marks = MarksChannel(shell, lambda page, asked: self._pages.answer(page, asked))
-        self._history = RunHistory(shell)
         self.replays: dict[Path, Replay] = {}
         self.comparison: Comparison | None = None
         self.shown_results: WeakSet[RunResult] = WeakSet()
@@ -231,7 +229,7 @@ class Session:
     def document(self) -> "DocumentState":
         from ..document.state import DocumentState
 
-        return DocumentState(self.shell, self.folder, self._history)
+        return DocumentState(self.shell, self.folder, self.graph)
 
     @cached_property
     def answers(self) -> "Answers":
@@ -300,7 +298,6 @@ class Session:
         return (self.folder / Path(name).expanduser()).resolve()
 
     def _cell_ended(self, result: Any) -> None:
-        self._history.add(result)
         if "due_steps" in vars(self):
             self.due_steps.cell_ended(result)
         while self.shown_results:  # a later cell that ends in the result wants to see it

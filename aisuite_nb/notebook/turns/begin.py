@@ -16,6 +16,7 @@ from ..session.turn_order import notes_on, select_turns
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags
 from ..ui.followup import remark
+from .briefing import brief
 from .cell_access import note_cells_shown
 from .prompt import prompt_of, with_variables
 from .resources import Resources
@@ -63,6 +64,7 @@ def begin_turn(resources: Resources) -> OpenTurn:
             f"The last reply still waits for an answer about {question.tool_calls[0].name}. "
             f"{resume} asks again, and {resume} --cancel ends it."
         )
+    notes += brief(session, resources.spec, thread, prompt)
     messages = [*cells.messages, *with_variables(resources, prompt, thread.state)]
     turn = OpenTurn(thread, new_id("turn"), messages, notes + cells.notes)
     if not flags.dry_run:
@@ -108,6 +110,8 @@ def _record_origin(resources: Resources, turn: OpenTurn, prompt: Message) -> Non
     run = session.runs.current()
     run.threads.add(turn.thread.id)
     run.turns.add(turn.id)
+    if spec.runs_python or spec.is_fix:
+        session.document.turns_begun[turn.id] = session.graph.number
     meta = prompt.setdefault("meta", {})
     meta.update(turn=turn.id, magic=remember_flags(spec.args))
     if chips := resources.system.chips:

@@ -68,7 +68,7 @@ def open_cells(
     known = state.best_known() if asked or flags.notebook else None
     policy, is_cut = spec.privacy, False
     if flags.notebook and known:
-        known = replace(known, history=state.history)
+        known = replace(known, graph=state.graph)
         is_cut = _attach_above(access, known, policy, SMALL_OUTLINE if small else MAX_OUTLINE)
     elif flags.notebook:
         _attach_recent(access, session, policy)

@@ -66,7 +66,10 @@ _CELLS = """\
 The notebook:
 - {probes}What the user will want to keep goes into cells, one step to a cell, which must run from \
 top to bottom in a fresh kernel without anything that only a probe defined.
-- Read a cell before you edit it. Mend a failed cell in place; do not add a corrected copy."""
+- Read a cell before you edit it. Mend a failed cell in place; do not add a corrected copy.
+- <notebook_state> tells you what is stale: what a run from the top would no longer give. Take no \
+figure from that. If your work made cells stale, finish by running them, all in one call, and \
+then correct any conclusion in markdown that no longer holds."""
 _ANSWER = """\
 Your answer, in markdown and in the user's language: the result first, then any assumption or \
 doubt about the data, and what you changed or made, by name. Be brief."""

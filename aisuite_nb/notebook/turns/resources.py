@@ -20,6 +20,7 @@ from ..syntax.flags import Flags
 from ..syntax.parser import model_settings
 from ..undo.turn import Undo
 from .address_consent import AddressConsent
+from .briefing import with_briefing
 from .cell_access import CellAccess, open_cells
 from .spec import TurnSpec
 from .system_prompt import SystemPrompt
@@ -137,7 +138,10 @@ def open_resources(
             cells = CellAccess()
         else:
             cells = open_cells(session, spec, undo, agent, replay, resumed)
-        tools = agent.tools = [*agent.tools, *cells.tools, *system.tools]
+        tools = [*agent.tools, *cells.tools, *system.tools]
+        if not flags.each:
+            tools = [with_briefing(tool, session, cells.editor) for tool in tools]
+        agent.tools = tools
     if not (tools or asks_for_notebook(args)):
         fix = "Add one with -T." if args.magic == "agent" else "Use %agent."
         why = f"is about tools, and this reply has none. {fix}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis import Facts, facts_of
-from ...core.text import count, listing
+from ...core.text import count, listing, shorten
 from ...privacy.secrets import redact
 from .account import CHANGED, Account, ChangedSinceError
 from .file_copies import TOO_LARGE, FileCopy, FileWatch, shown
@@ -79,7 +79,9 @@ class Undo:
         def note_changes() -> None:
             said = [variables.changes, self._add_written(files, facts.moves_files)]
             if any(said):
-                notes["changes"] = redact("; ".join(filter(None, said)))
+                # One call may run several cells.
+                changes = redact("; ".join(filter(None, [notes.get("changes"), *said])))
+                notes["changes"] = shorten(changes, 1000)
 
         with contextlib.ExitStack() as last, self._variables.watching(shell, facts) as variables:
             files = FileWatch([*facts.texts, *variables.used])

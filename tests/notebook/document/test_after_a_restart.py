@@ -71,7 +71,7 @@ def test_the_model_is_told_which_outputs_are_not_of_this_kernel(doc, flags, repl
     for heading in (
         "ran (code)",
         "old (code, not run in this kernel)",
-        "edited (code, edited since it ran)",
+        "edited (code, stale: Edited since it ran)",
         "new (code, not run)",
     ):
         assert f"Cell {heading}" in "\n".join(doc.said)

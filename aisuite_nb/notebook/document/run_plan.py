@@ -1,0 +1,103 @@
+"""Which cells an agent's call runs: those that it names, and those that they need."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+from ...core.text import listing
+from ..graph import Plan, Reason
+from .cells import Cell, Document
+
+
+def stale_cells(document: Document) -> dict[str, Reason]:
+    """By id, the stale cells that concern the running prompt.
+
+    Left out are those that Run All is about to run, and those below the prompt that this kernel
+    has yet to reach, as when the user steps through a saved notebook.
+    """
+    due = {document.running, *(cell.id for cell in document.cells if cell.queued)}
+    above = {cell.id for cell in document.above}
+    return {
+        id: reason
+        for id, reason in document.assessment.stale.items()
+        if id not in due and (id in above or reason.kind != "not_run")
+    }
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """`cells` run in this order. Those that are not `wanted` run only so that the wanted ones give
+    what a run from the top would. If one of those is a cell that no agent may run, the plan
+    `lacks_cells`, and has only the wanted ones: a part of it could leave variables half made."""
+
+    cells: list[Cell]
+    wanted: Collection[str]
+    labels: dict[str, str]
+    lacks_cells: bool
+    _plan: Plan
+
+    @classmethod
+    def of(cls, document: Document, visible: Sequence[Cell], wanted: Sequence[Cell]) -> Self:
+        """`wanted` are among the `visible` cells, and may have a source that is yet to be set."""
+        chosen = {cell.id: cell for cell in wanted}
+        document = replace(document, cells=[chosen.get(c.id, c) for c in document.cells])
+        plan = document.assessment.plan(list(chosen))
+        allowed = {cell.id: cell for cell in visible if cell.is_plain_code} | chosen
+        last = max(document.positions[id] for id in chosen)
+        # Run All comes to these by itself, and in their order.
+        later = {cell.id for cell in document.cells[last + 1 :] if cell.queued}
+        ids = [id for id in plan.cells if id not in later and id != document.running]
+        if lacks_cells := any(id not in allowed for id in ids):
+            ids, plan = [], Plan()
+        cells = [allowed[id] for id in sorted({*ids, *chosen}, key=document.positions.__getitem__)]
+        return cls(cells, set(chosen), document.labels, lacks_cells, plan)
+
+    @property
+    def plan(self) -> Plan:
+        """For the graph to expect."""
+        return replace(self._plan, cells=[cell.id for cell in self.cells], prompts=[])
+
+    def within(self, shown: Sequence[Cell]) -> Self:
+        """A copy that adds to the wanted cells only those that were `shown`."""
+        cells = [c for c in self.cells if c.id in self.wanted or c in shown]
+        return replace(self, cells=cells)
+
+    def names(self, cells: Sequence[Cell]) -> str:
+        return listing(self.labels[cell.id] for cell in cells)
+
+    @property
+    def preview(self) -> str:
+        """The code, for a card."""
+        if len(self.cells) == 1:
+            return self.cells[0].source
+        return "\n\n".join(
+            f"# Cell {number} of {len(self.cells)}{self._why(cell)}\n{cell.source}"
+            for number, cell in enumerate(self.cells, 1)
+        )
+
+    def around(self, diff: str) -> str:
+        """For the card of an edit: its `diff`, between the cells that run before and after it."""
+        lines, when = [], "before"
+        for cell in self.cells:
+            if cell.id in self.wanted:
+                lines.append(diff)
+                when = "after"
+            else:
+                lines.append(f"@@ This cell runs {when} it, unchanged @@")
+                lines += [f" {line}" for line in cell.source.splitlines()]
+        return "\n".join(lines)
+
+    def _why(self, cell: Cell) -> str:
+        return "" if cell.id in self.wanted else ", which must run with the others"
+
+
+def code_of(cells: Sequence[Cell]) -> str:
+    """The cells as one piece of code, for rules and policies."""
+    if len(cells) == 1:
+        return cells[0].source
+    # A cell magic holds only on a first line.
+    python = TransformerManager().transform_cell
+    sources = (cell.source.strip("\n") for cell in cells)
+    return "\n\n".join(python(each) if each.startswith("%%") else each for each in sources)
