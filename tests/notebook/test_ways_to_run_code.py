@@ -7,7 +7,7 @@ import pytest
 from tests.support.magics import calling, python
 from tests.support.page import cell, insert
 
-CELL_WAYS = ["insert_cell", "edit_cell", "run_cell"]
+CELL_WAYS = ["insert_cell", "edit_cell", "run_cell", "several cells"]
 IN_THE_KERNEL = ["run_python", *CELL_WAYS, "stand-in"]
 WAYS = [*IN_THE_KERNEL, "toolkits.python", "PythonProcess"]
 STAFF = """\
@@ -40,6 +40,9 @@ class Way:
             if self.name == "run_cell":
                 cells.append(cell(f"c{number}", code))
                 calls.append(calling("run_cell", id=f"c{number}"))
+            elif self.name == "several cells":
+                cells += [cell(f"b{number}", "pass"), cell(f"c{number}", code)]
+                calls.append(calling("run_cell", id=f"b{number},c{number}"))
             elif self.name == "edit_cell":
                 calls.append(insert(f"{number}", run=False))
                 calls.append(lambda request, code=code: _edit_of_last_cell(request, code))
@@ -67,6 +70,7 @@ def _edit_of_last_cell(request, code):
 
 def _without_frame(result):
     """A cell tool says what it did to the notebook, and puts the output in a fence."""
+    result = result.partition("\n<notebook_state>")[0]
     fences = re.findall(r"(?ms)^```\n(.*?)\n```$", result)
     return "\n".join(fences) if fences else result.rstrip("\n")
 

@@ -138,10 +138,10 @@ def open_resources(
             cells = CellAccess()
         else:
             cells = open_cells(session, spec, undo, agent, replay, resumed)
-        tools = [*agent.tools, *cells.tools, *system.tools]
+        agent.tools = [*agent.tools, *cells.tools, *system.tools]
         if not flags.each:
-            tools = [with_briefing(tool, session, cells.editor) for tool in tools]
-        agent.tools = tools
+            agent.tools = [with_briefing(tool, session, cells.editor) for tool in agent.tools]
+        tools = agent.tools
     if not (tools or asks_for_notebook(args)):
         fix = "Add one with -T." if args.magic == "agent" else "Use %agent."
         why = f"is about tools, and this reply has none. {fix}"
