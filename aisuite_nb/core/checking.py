@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from ..errors import SetupError
 
 VARIABLE = "AISUITE_NB_CHECK"
+ASKS_A_MODEL = "It asks a model."
 
 
 def is_checking() -> bool:
@@ -29,5 +30,5 @@ def pass_over(why: str, *, lost: Sequence[str] | None = None) -> None:
 def refuse_in_check(model: str) -> None:
     """Call this before anything is sent to `model`."""
     if is_checking() and not model.startswith("mock:"):
-        pass_over("It asks a model.", lost=())
+        pass_over(ASKS_A_MODEL, lost=())
         raise SetupError(f"{model} was not asked, since a check asks no model.")

@@ -8,6 +8,7 @@ from ...core.messages import ToolView
 from ...tools.context import ToolError
 from ...tools.tool import Arguments, Parameter, Tool, ToolMetadata, simple_tool
 from ..kernel.page import NoPageError, PageError
+from ..syntax.flags import TIME_LIMIT
 
 # Capabilities. A tool that runs cells runs code that is on the page, and not in its arguments.
 ADDS_CELLS, RUNS_CELLS = "adds_cells", "runs_cells"
@@ -136,4 +137,13 @@ RUN = Declaration(
     },
     "python",
     capabilities=(RUNS_CELLS,),
+)
+CHECK = Declaration(
+    "check_notebook",
+    "Check the notebook",
+    "Run the whole notebook from the top in a fresh kernel, and get the first failure, each output "
+    "that differs, and each figure in your prose that no output holds. The user's kernel and cells "
+    "stay as they are. It is slow and repeats side effects, so use it only to prove that the "
+    "notebook runs from the top.",
+    {"time_limit": Parameter(int, f"In seconds. {TIME_LIMIT} by default.", required=False)},
 )

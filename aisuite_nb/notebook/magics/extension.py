@@ -9,6 +9,7 @@ from typing import Any
 from IPython.core.magic import needs_local_scope, no_var_expand
 
 from ...core import kernel_settings
+from ...core.checking import is_checking
 from ...errors import SetupError
 from ...privacy import secrets
 from ..session.session import Session, read_dotenv
@@ -23,6 +24,7 @@ _MODULES = {
     "chat_fix": "chat",
     "chat_eval": "evaluate",
     "chat_keep": "keep",
+    "chat_check": "check",
     "chat_config": "config",
     "chat_threads": "threads",
     "chat_resume": "threads",
@@ -93,7 +95,12 @@ def _magic(session: Session, name: str) -> Callable[..., Any]:
     def magic(line: str, cell: str = "", local_ns: dict[str, Any] | None = None) -> Any:
         try:
             args = session.parse_call(name, line, cell, local_ns or {})
-            return getattr(import_module(f".{_MODULES[name]}", __package__), name)(session, args)
+            run = getattr(import_module(f".{_MODULES[name]}", __package__), name)
+            if is_checking():
+                from .in_check import run_magic
+
+                return run_magic(session, args, run)
+            return run(session, args)
         except Exception as error:
             explain(error)
             raise

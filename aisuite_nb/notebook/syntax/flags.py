@@ -25,6 +25,7 @@ MAGICS = {
     "chat_resume": ("[flags]", "Go on with a reply that was paused or cut short."),
     "chat_fix": ("[flags] [PROMPT]", "Explain the last error and correct its cell."),
     "chat_keep": ("[all]", "Turn the reply above into ordinary cells, which need no model."),
+    "chat_check": ("[flags]", "Run the notebook in a fresh kernel, and say what differs."),
     "chat_undo": ("[flags]", "Take back the last turn, with the variables and files it changed."),
     "chat_usage": ("[flags]", "Show the tokens and cost of a thread, and of the whole kernel."),
     "chat_inspect": ("[flags]", "Show the last reply's timeline, requests and context window."),
@@ -52,6 +53,7 @@ BUILT_IN_TOOLS = ("files", "edit", "git", "shell", "tasks", "ask", "notebook")
 MODES = ("default", "accept_edits", "explore", "plan", "dont_ask", "bypass")
 # Those that allow less than the default mode, the strictest first.
 LIMITING_MODES = ("explore", "plan", "dont_ask")
+TIME_LIMIT = 600  # seconds, for a check
 APIS = ("chat", "responses", "anthropic", "gemini", "bedrock")
 
 
@@ -186,6 +188,7 @@ def _flag(value: str, help: str, magics: tuple[str, ...], **more: Any) -> Any:
 
 _CONFIG = ("chat_config",)
 _EVAL = ("chat_eval",)
+_CHECK = ("chat_check",)
 _ASKING = (*PROMPTING, *_CONFIG)
 _RUNNING = (*_ASKING, "chat_resume")
 _TOOLS = ("chat", "agent", "chat_resume", *_CONFIG)
@@ -193,7 +196,7 @@ _AGENT = ("agent", "chat_resume", *_CONFIG)
 _THREADED = tuple(
     name
     for name in MAGICS
-    if name not in ("chat_keep", "chat_mcp", "chat_key", "chat_doctor", "chat_eval")
+    if name not in ("chat_keep", "chat_check", "chat_mcp", "chat_key", "chat_doctor", "chat_eval")
 )
 
 
@@ -259,7 +262,7 @@ class Flags:
     mode: str | None = _flag(
         "MODE",
         f"{', '.join(MODES)}.",
-        (*_TOOLS, *_EVAL),
+        (*_TOOLS, *_EVAL, *_CHECK),
         read=_mode,
         adds_up=_stricter_mode,
         completes=MODES,
@@ -268,7 +271,7 @@ class Flags:
     allow: Sequence[str] = _flag(
         "RULE",
         "Run tool or tool(pattern) without asking.",
-        (*_TOOLS, *_EVAL),
+        (*_TOOLS, *_EVAL, *_CHECK),
         read=_rule,
         repeats="adds",
         completes="rules",
@@ -424,6 +427,9 @@ class Flags:
     )
     force: bool = _flag(
         "", "Restore even what you have changed since, or replace a key.", ("chat_undo", "chat_key")
+    )
+    time_limit: int | None = _flag(
+        "SECONDS", f"How long the check may take. {TIME_LIMIT} by default.", _CHECK, read=_count(1)
     )
     cap: str | None = _flag(
         "N",

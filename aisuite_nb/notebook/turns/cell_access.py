@@ -13,6 +13,7 @@ from ...core.text import count
 from ...privacy.policy import Policy
 from ...providers.capabilities import is_small
 from ...tools.tool import Tool
+from ..check.tool import CheckTool
 from ..document.cells import HIDE_TAG, Cell, Document
 from ..document.declarations import CELL_TOOLS
 from ..document.editor import CellEditor
@@ -86,7 +87,8 @@ def open_cells(
         tools = CellTools(state, policy, undo)
         tools.reader.is_agreed = flags.notebook
         tools.editor.is_replayed = bool(replay)
-        access.editor, access.tools = tools.editor, tools.tools
+        check = CheckTool(tools.editor, session.folder)
+        access.editor, access.tools = tools.editor, [*tools.tools, check.tool]
         if fixes_in_place:
             access.tools = [tools.edit_tool]
         if failed and (document := state.on_screen):

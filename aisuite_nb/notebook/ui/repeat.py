@@ -19,13 +19,18 @@ class _Passing(Renderable):
         return {"passing": True}
 
 
+def code_preview(sources: Sequence[str]) -> Report:
+    """Code from a file, with its invisible characters named."""
+    shown = [labels.reveal(source) for source in sources]
+    blocks = (elements.div(elements.code(code, "python"), "margin:6px 0") for code in shown)
+    return Report(elements.highlight_revealed("".join(blocks)), "\n\n".join(shown))
+
+
 def ask_to_repeat(sources: Sequence[str], rules: str) -> Literal["once", "always", "deny"]:
     """`rules` are what "Always allow" would add. Raises Stopped."""
     once, deny = Action("Approve", "y", primary=True), Action("Deny", "n")
     form = Form(_TITLE, [once, deny], "Add --allow run_python to the prompt.")
-    shown = [labels.reveal(source) for source in sources]
-    blocks = (elements.div(elements.code(code, "python"), "margin:6px 0") for code in shown)
-    form.preview = Report(elements.highlight_revealed("".join(blocks)), "\n\n".join(shown))
+    form.preview = code_preview(sources)
     form.note = "No model is asked."
     if rules:
         form.actions = [once, Action("Always allow", "a", detail=rules), deny]

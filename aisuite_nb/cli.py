@@ -1,0 +1,92 @@
+"""The `aisuite-nb` command."""
+
+import argparse
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .notebook.check.report import as_text
+from .notebook.check.run import Check
+from .notebook.check.script import Script, script_of
+from .notebook.document.cells import read_file
+from .notebook.syntax.flags import FLAGS, TIME_LIMIT
+from .render.labels import clean, reveal
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("aisuite-nb")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    check = commands.add_parser(
+        "check",
+        help="Run a notebook in a fresh kernel, and say what differs from its saved outputs.",
+        description="Runs the notebook's cells, with no model. The file is not changed. Exits 0 "
+        "if the check passes, and otherwise 1.",
+    )
+    check.set_defaults(command=_check)
+    check.add_argument("file", type=Path, metavar="FILE.ipynb")
+    check.add_argument(
+        "--time-limit",
+        type=_seconds,
+        default=TIME_LIMIT,
+        metavar="N",
+        help=FLAGS["time-limit"].help,
+    )
+    check.add_argument(
+        "--yes", action="store_true", help="Also run code that is saved with answers, unasked."
+    )
+    options = parser.parse_args(arguments)
+    try:
+        return 0 if options.command(options) else 1
+    except (ValueError, OSError) as error:
+        _say(f"aisuite-nb: {error}")
+    except (KeyboardInterrupt, EOFError):
+        _say("Stopped.")
+    return 1
+
+
+def _seconds(text: str) -> int:
+    try:
+        return int(FLAGS["time-limit"].read(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _say(text: str, end: str = "\n") -> None:
+    print(clean(text), end=end, file=sys.stderr, flush=True)
+
+
+def _check(options: argparse.Namespace) -> bool:
+    path: Path = options.file.absolute()
+    script = script_of(read_file(path))
+    if script.outside:
+        _approve(script, unasked=options.yes)
+
+    def on_progress(done: int, total: int) -> None:
+        if sys.stderr.isatty():
+            print(f"Checking {done + 1} of {total}", end="\r", file=sys.stderr, flush=True)
+
+    environment = os.environ | {"JPY_SESSION_NAME": str(path)}  # as a Jupyter server sets it
+    work = Check(script, on_progress).run(path.parent, options.time_limit, environment)
+    findings = asyncio.run(work)
+    encoding = sys.stdout.encoding  # on Windows, that of a pipe lacks most characters
+    print(as_text(findings).encode(encoding, "backslashreplace").decode(encoding))
+    return findings.passed
+
+
+def _approve(script: Script, *, unasked: bool) -> None:
+    """To name the file is to approve its cells, which anyone can read. This code is in none."""
+    _say("The check also runs this code, which is saved with answers and is in no cell:\n")
+    _say(reveal("\n\n".join(script.outside)) + "\n")
+    if unasked:
+        return
+    if not sys.stdin.isatty():
+        raise ValueError("Nothing was run. Read that code, and add --yes to approve it.")
+    _say("Run it? [y/N] ", end="")
+    if input().strip().lower() not in ("y", "yes"):
+        raise ValueError("Nothing was run.")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,162 @@
+"""The check itself: run a script in a fresh kernel, and compare with what the cells show."""
+
+import asyncio
+import itertools
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ...analysis import facts_of, statements
+from ...analysis.flow import Definition, flow_of
+from ...core.checking import ASKS_A_MODEL
+from ...core.figures import Figure, without_source
+from ...core.messages import meta_of
+from ...core.text import count, listing, plain
+from ...data.outputs import outputs_for_model
+from ...privacy.policy import Policy
+from ..document.figures import ReadCell
+from .compare import compare, mark_of, shown_by
+from .findings import Findings
+from .fresh_kernel import FreshKernel, Ran, fresh_kernel
+from .script import Script, Step
+
+_INSTALLS = re.compile(r"(?m)^[ \t]*[%!](?:uv +)?(?:pip3?|conda|mamba|micromamba) +install\b")
+
+
+def starting_environment() -> dict[str, str]:
+    """What a restart would give this kernel, without what its cells have set since."""
+    import psutil
+
+    return psutil.Process().environ()
+
+
+class Check:
+    """One run of `script`. `on_progress` is given the steps done, and their total."""
+
+    def __init__(self, script: Script, on_progress: Callable[[int, int], object]) -> None:
+        self._script, self._on_progress = script, on_progress
+        self._findings = Findings(has_answers=any(cell.is_answered for cell in script.cells))
+        self._ran: list[tuple[Step, Ran]] = []
+        self._done = 0
+        # The variables that only a model could have given their right values.
+        self._lost: set[str] = set()
+
+    async def run(
+        self, folder: Path, seconds: float, environment: Mapping[str, str] = os.environ
+    ) -> Findings:
+        findings, steps = self._findings, self._script.steps
+        try:
+            async with asyncio.timeout(seconds), fresh_kernel(folder, environment) as kernel:
+                while self._done < len(steps) and not findings.cells("fails"):
+                    self._on_progress(self._done, len(steps))
+                    await self._take(kernel, steps[self._done])
+                    self._done += 1
+        except TimeoutError:
+            if self._done < len(steps) and not findings.cells("fails"):
+                limit = f"It had not ended at the time limit of {count(int(seconds), 'second')}."
+                findings.add(steps[self._done].cell, "unconfirmed", limit)
+                self._done += 1
+        findings.not_reached = [step.cell for step in steps[self._done :] if step.is_cell]
+        for step, ran in self._ran:
+            self._compare(step, ran)
+        self._look_for_figures()
+        findings.found.sort(key=lambda each: self._script.document.positions[each.cell.id])
+        return findings
+
+    async def _take(self, kernel: FreshKernel, step: Step) -> None:
+        if step.skipped:
+            self._findings.add(step.cell, "passed over", step.skipped)
+            return
+        # It is not run, since it might write a file from half the data.
+        if self._lost & facts_of(step.source).needs:
+            self._lose(step, "It depends on a cell that only a model can complete.")
+            return
+        if step.setup:
+            await kernel.run(step.setup, is_cell=False)
+        ran = await kernel.run(step.instead or step.source, is_cell=step.is_cell)
+        if losses := [note for note in ran.passed_over if note["lost"] is not None]:
+            self._lost.update(name for note in losses for name in note["lost"])
+            self._lose(step, losses[0]["why"])
+        elif ran.error and (kernel.is_busy or "raises-exception" not in step.cell.tags):
+            self._fail(step, ran.error["ename"], ran.error["evalue"])
+        else:
+            self._lost -= facts_of(step.source).binds
+            self._ran.append((step, ran))
+
+    def _lose(self, step: Step, why: str) -> None:
+        facts, cell = facts_of(step.source), step.cell
+        # To call a module's function does not change the module.
+        constants = (flow_of(each.source).constants for each, _ in self._ran)
+        fixed = {name for each in constants for name in each if isinstance(each[name], Definition)}
+        self._lost |= facts.binds | facts.assigns_into | (facts.may_change - fixed)
+        # A prompt that got as far as a model has missed its recording.
+        shows_result = cell.outputs and (why == ASKS_A_MODEL or not cell.is_prompt)
+        self._findings.add(cell, "unconfirmed" if shows_result else "passed over", why)
+
+    def _fail(self, step: Step, name: str, message: str) -> None:
+        if name == "StdinNotImplementedError":
+            self._findings.add(step.cell, "fails", "It waits for input, and a check can type none.")
+            return
+        what = "Code that its agent ran outside cells" if step.cell.is_prompt else "It"
+        finding = self._findings.add(step.cell, "fails", f"{what} fails in a fresh kernel.")
+        finding.detail = plain(f"{name}: {message}")
+        finding.fresh = [{"output_type": "error", "ename": name, "evalue": message}]
+
+    def _compare(self, step: Step, ran: Ran) -> None:
+        cell, findings = step.cell, self._findings
+        if not step.is_cell:
+            return
+        doubts = [note["why"] for note in ran.passed_over]
+        if _INSTALLS.search(cell.source):
+            doubts.append("It installs packages, so its output was not compared.")
+        elif cell.count is None and not cell.outputs and shown_by(ran.outputs).text:
+            doubts.append("It ran, and has no output here to compare with.")
+        is_only_prompt = cell.is_prompt and len(statements(cell.source)) <= 1
+        if not (doubts or is_only_prompt):
+            found = compare(cell.outputs, ran.outputs)
+            doubts = found.doubts
+            if found.diff or found.pictures:
+                what = "output" if found.diff else "picture"
+                finding = findings.add(cell, "differs", f"Its {what} differs in a fresh kernel.")
+                finding.detail, finding.pictures = found.diff, found.pictures
+                finding.fresh = list(ran.outputs)
+            elif not doubts:
+                findings.compared.append(cell)
+        if any("call" in mark_of(output) for output in cell.outputs):
+            doubts.append("What its agent displayed was not compared.")
+        if doubts:
+            findings.add(cell, "passed over", " ".join(dict.fromkeys(doubts)))
+
+    def _look_for_figures(self) -> None:
+        """A figure that only an unchecked output holds is not blamed: that cell is reported."""
+        script, findings = self._script, self._findings
+        fresh = {step: _text_of(ran) for step, ran in self._ran if script.figures}
+        in_full = {step for step, ran in self._ran if not ran.passed_over}
+        unchecked = [script.read[s.cell.id].shown for s in script.steps if s not in in_full]
+        for cell, figures in script.figures:
+            # A cell that prints the answer itself is no source for it.
+            answers = {record.out for record in script.read[cell.id].records if record.out}
+            own = (s for s in fresh if not (answers and answers & facts_of(s.source).reads))
+            texts = itertools.chain(script.given, unchecked, (fresh[step] for step in own))
+            if not (missing := without_source(figures, texts)):
+                continue
+            if self._may_rest_on_no_output(script.read[cell.id], missing):
+                finding = findings.add(cell, "passed over", "These figures come from no output.")
+            else:
+                finding = findings.add(cell, "no source", "No fresh output holds these figures.")
+            finding.detail = listing(figure.text for figure in missing)
+
+    def _may_rest_on_no_output(self, prose: ReadCell, figures: list[Figure]) -> bool:
+        """An answer may take figures from what was attached, or from what its model knows."""
+        ran_code = any("code" in meta_of(result) for result in prose.results)
+        if not prose.records or (ran_code and not any(each.attached for each in prose.records)):
+            return False
+        saved = (each.shown for each in self._script.read.values())
+        return without_source(figures, saved) == figures
+
+
+def _text_of(ran: Ran) -> str:
+    """Without transcripts, which hold the very figures that are looked for."""
+    outputs = [output for output in ran.outputs if "transcript" not in mark_of(output)]
+    return f"{shown_by(outputs).text}\n{outputs_for_model(outputs, Policy()).text}"
