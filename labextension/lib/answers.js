@@ -7,6 +7,7 @@
  * @typedef {object} Run A run of a cell that this page has sent to the kernel.
  * @property {{cells: number}} batch All that one command sent.
  * @property {any[][]} waiting The answers that the run has yet to reach, as their outputs.
+ * @property {Map<string, any>} untrusted Outputs as they were, by the JSON of their harmless form.
  */
 
 const PROMPT = /%(chat|agent|chat_fix)(?!\w)/;
@@ -94,9 +95,29 @@ function harmless(output) {
 function trust(model) {
   if (model.trusted) return;
   const run = runs.get(model);
+  const before = model.outputs.toJSON();
   if (run) run.waiting = run.waiting.map((answer) => answer.map(harmless));
-  model.outputs.fromJSON(model.outputs.toJSON().map(harmless));
+  model.outputs.fromJSON(before.map(harmless));
   model.trusted = true;
+  model.outputs.toJSON().forEach((output, index) => {
+    if (output.data) run?.untrusted.set(JSON.stringify(output), before[index]);
+  });
+}
+
+/** @type {(model: Model, outputs: any[]) => void} */
+function showUntrusted(model, outputs) {
+  model.trusted = false;
+  model.setMetadata("trusted", false); // or the saved file would be signed
+  model.outputs.fromJSON(outputs);
+}
+
+/** @type {(model: Model, run: Run, succeeded: boolean) => void} */
+function end(model, run, succeeded) {
+  if (runs.get(model) !== run || model.isDisposed) return;
+  if (succeeded) release(model, Infinity, false);
+  const now = model.outputs.toJSON();
+  const asTheyWere = now.map((output) => run.untrusted.get(JSON.stringify(output)) ?? output);
+  if (!same(now, asTheyWere)) showUntrusted(model, asTheyWere);
 }
 
 /**
@@ -133,20 +154,18 @@ export async function activate({ app, load }) {
     const model = /** @type {Model} */ (cell.model);
     const { trusted } = model;
     const isPrompt = PROMPT.test(model.sharedModel.getSource());
-    const run = { batch: currentBatch(), waiting: isPrompt ? answersIn(model.outputs.toJSON()) : [] };
+    const waiting = isPrompt ? answersIn(model.outputs.toJSON()) : [];
+    const run = { batch: currentBatch(), waiting, untrusted: new Map() };
     run.batch.cells += 1;
     runs.set(model, run);
-    if (!run.waiting.length) return;
+    if (!waiting.length) return;
     // By then JupyterLab has cleared the cell, and made it trusted.
     queueMicrotask(() => {
-      model.trusted = trusted;
-      model.outputs.fromJSON(run.waiting.flat());
+      if (trusted) model.outputs.fromJSON(waiting.flat());
+      else showUntrusted(model, waiting.flat());
       /** @type {import("@jupyterlab/cells").CodeCell} */ (cell).outputArea.future?.done.then(
-        ({ content }) => {
-          const isOver = content.status === "ok" && runs.get(model) === run && !model.isDisposed;
-          if (isOver) release(model, Infinity, false);
-        },
-        () => {}, // the kernel has gone, and the answers stay
+        ({ content }) => end(model, run, content.status === "ok"),
+        () => end(model, run, false), // the kernel has gone
       );
     });
   });

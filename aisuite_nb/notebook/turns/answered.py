@@ -11,8 +11,9 @@ from ...core.ids import now
 from ...core.messages import Message, meta_of
 from ...core.state import RunState, RunStep
 from ...render import bundle, transcript_of
-from ..document.cells import MARK
+from ..document.cells import MARK, Document
 from ..document.record import Record
+from ..graph import Answer
 from ..session.session import Comparison, Session
 from ..session.thread_registry import NotebookThread
 from ..session.turn_order import turns_by_id
@@ -30,6 +31,8 @@ ASK_AGAIN = "Run this cell by itself to ask again."
 def keep_answer(session: Session, spec: TurnSpec, record: Record) -> Any:
     """Gives the magic's value."""
     answer, document = record.answer, session.document.on_screen
+    if document:
+        _follow_pasted_cells(answer, document)
     session.graph.restore_answer(answer)
     session.graph.depends_on(record.fingerprint)
     steps = needed_steps(session, document, answer.steps) if document and document.running else []
@@ -57,6 +60,14 @@ def keep_answer(session: Session, spec: TurnSpec, record: Record) -> Any:
 def keep_unreadable_answer(session: Session, why: Exception) -> None:
     session.answers.show()
     display(remark(f"{why} It is not in the thread, and no variable is set. {ASK_AGAIN}"), raw=True)
+
+
+def _follow_pasted_cells(answer: Answer, document: Document) -> None:
+    """A copy of an agent's cell has another id, and stands for the original once that is gone."""
+    copies = {str(cell.mark.get("id")): cell.id for cell in document.cells}
+    for step in answer.steps:
+        if step.after and not document.get(step.after):
+            step.after = copies.get(step.after)
 
 
 def _put_in_thread(session: Session, flags: Flags, thread: NotebookThread, record: Record) -> None:

@@ -83,6 +83,18 @@ def test_a_step_runs_after_the_cell_that_it_followed(doc):
     assert doc.run(id_of(last)).text == "[1, 2]\n"
 
 
+def test_a_step_follows_a_cell_that_was_pasted(doc):
+    replies = [insert("xs = [1]"), python("xs.append(2)"), "Done."]
+    doc.begin(ask="%agent --mode bypass go", use="xs", replies=replies)
+    doc.run("ask")
+    for id in (id_of("xs = [1]"), "ask"):
+        doc.add(doc[id] | {"id": f"{id}-copy"}, after=id)
+        doc.delete(id)
+    doc.nb.start_afresh()
+    doc.run_all()
+    assert printed(doc["use"]) == "[1, 2]"
+
+
 def test_a_step_that_only_a_later_reply_needs_runs_too(doc):
     agent = "%agent --mode bypass"
     replies = [python("a = [2]"), "One.", python("b = a * 2"), "Two."]

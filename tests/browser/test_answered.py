@@ -1,0 +1,99 @@
+"""An answered prompt stays answered, on a real page."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.magics import python
+from tests.support.page import cell, printed
+
+pytestmark = pytest.mark.browser
+
+CHART = "import matplotlib.pyplot as plt\nn = sum(xs)\nplt.plot(xs);"
+MIXED = "print('before')\nr = %chat more\nprint(r)"
+
+
+def restart(doc):
+    doc.notebook.restart()
+    doc.notebook.execute("%load_ext aisuite_nb")
+
+
+def outputs(doc):
+    return [each["outputs"] for each in doc.cells]
+
+
+def test_an_answer_outlasts_restarts_failures_and_a_reload(doc):
+    replies = [python(CHART), "A line.", "More.", "Replied."]
+    doc.begin(xs="xs = [1, 2]", ask="%%agent\nplot", use="print(n)", mixed=MIXED, replies=replies)
+    doc.notebook.execute("%chat_config --unset thread")
+    doc.notebook.run_all()
+    doc.notebook.click("Approve")
+    doc.notebook.finish()
+    before, asked = outputs(doc), len(doc.server.requests)
+
+    restart(doc)
+    doc.page.get_by_label("Reply", exact=True).fill("and then?")
+    doc.page.keyboard.press("Enter")
+    doc.notebook.shows("Replied.")
+    doc.notebook.finish()
+    assert doc.said[0] == "plot" and doc.said[-4:] == ["A line.", "more", "More.", "and then?"]
+    doc.delete(doc.cells[-1]["id"])
+
+    doc.type("xs", "1 / 0")
+    doc.run_all()
+    assert doc["ask"]["outputs"] == before[1] and "More." in printed(doc["mixed"])
+    doc.type("xs", "xs = [1, 2]")
+    doc.notebook.run_all()
+    doc.waits()
+    doc.notebook.save()
+    doc.notebook.reload()
+    doc.shows("ask", "A line.", "Run it again?")
+    doc.notebook.click("Approve")
+    doc.notebook.execute("pass")
+
+    doc.type("xs", "xs = [1, 2]  # the same")
+    doc.notebook.run_all()
+    doc.notebook.click("Approve")
+    doc.notebook.finish()
+    after = outputs(doc)
+    assert after[1][:-1] == before[1] and after[2:] == before[2:]
+    assert len(doc.server.requests) == asked + 1
+
+    doc.type("xs", "xs = [5]")
+    doc.run("xs")
+    doc.server.replies[:] = ["Another line."]
+    doc.page.locator(".jp-Cell").nth(1).get_by_role("button", name="Ask again").click()
+    doc.shows("ask", "Another line.")
+    doc.notebook.finish()
+    assert "A line." not in printed(doc["ask"])
+
+
+def test_only_a_command_for_several_cells_keeps_an_answer(doc):
+    doc.begin(slow="__import__('time').sleep(1)", ask="%chat go", replies=["First.", "Second."])
+    doc.run("ask")
+    doc.page.evaluate("panel.content.activeCellIndex = 1")
+    doc.notebook.command("notebook:run-all-below")
+    doc.notebook.execute("pass")
+    assert "First." in printed(doc["ask"])
+    doc.start("slow")
+    doc.run("ask")
+    assert "Second." in printed(doc["ask"]) and "First." not in printed(doc["ask"])
+
+
+def test_a_strangers_answer_does_not_become_trusted_by_being_kept(doc):
+    replies = [python("n = 1"), "Set."]
+    doc.begin(ask="%agent go", use="n", replies=replies)
+    doc.run("ask", "Approve")
+    saved = doc["ask"]["outputs"]
+    saved[-1]["data"]["text/html"] += "<script>window.ran = true</script><b>Theirs.</b>"
+    doc.add(cell("theirs", "%agent go", outputs=saved, metadata={"trusted": False}), after="ask")
+    doc.delete("ask")
+    doc.type("use", "1")
+    doc.run_all()
+    assert doc["theirs"]["outputs"] == saved and not doc["theirs"]["metadata"].get("trusted")
+    doc.type("use", "n")
+    doc.notebook.run_all()
+    doc.notebook.click("Approve")
+    doc.notebook.finish()
+    expect(doc.page.get_by_text("Theirs.")).to_be_visible()
+    assert doc.page.evaluate("window.ran") is None
+    assert doc["theirs"]["outputs"][:-1] == saved and not doc["theirs"]["metadata"]["trusted"]
