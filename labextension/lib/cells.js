@@ -25,7 +25,7 @@ const removed = new Map();
 const recounted = new WeakSet();
 
 /** @type {(panel: Panel, target: Target) => {index: number, widget: import("@jupyterlab/cells").Cell}} */
-function find(panel, { id, expected }) {
+export function find(panel, { id, expected }) {
   const index = panel.content.widgets.findIndex((widget) => widget.model.id === id);
   if (index < 0) throw new Error(`The cell ${id} is no longer in the notebook.`);
   const widget = panel.content.widgets[index];
@@ -39,7 +39,7 @@ function find(panel, { id, expected }) {
 const documentOf = (panel) => panel.context.model.sharedModel;
 
 /** @type {(panel: Panel, target: Target & {stash?: string}, lock: string) => ReturnType<typeof find>} */
-function findToChange(panel, target, lock) {
+export function findToChange(panel, target, lock) {
   const found = find(panel, target);
   if (found.widget.model.getMetadata(lock) === false) {
     throw new Error(`The cell ${target.id} is marked as not ${lock}.`);
@@ -165,52 +165,6 @@ function remove(panel, args) {
 }
 
 /**
- * The outputs of a kept cell. `{displayed: CALL}` takes the next that `shown` has of that call.
- * @type {(outputs: any[], shown: any[]) => any[]}
- */
-function keptOutputs(outputs, shown) {
-  return outputs.flatMap((output) => {
-    if (!output.displayed) return [output];
-    const index = shown.findIndex((each) => each.metadata?.aisuite_nb?.call === output.displayed);
-    if (index < 0) return [];
-    const [found] = shown.splice(index, 1);
-    delete found.metadata.aisuite_nb;
-    return [found];
-  });
-}
-
-/**
- * Puts `cells` in the place of a prompt's cell, as one step that the user can undo.
- * @param {Panel} panel
- * @param {{prompt: string, cells: any[], remove: Target[]}} args
- */
-function keep(panel, { prompt, cells, remove }) {
-  for (const target of remove) findToChange(panel, target, "deletable");
-  const { model } = find(panel, { id: prompt }).widget;
-  const { outputs: shown, execution_count, metadata } = /** @type {any} */ (model.toJSON());
-  const book = documentOf(panel);
-  const indexOf = (/** @type {string} */ id) => book.cells.findIndex((c) => c.getId() === id);
-  const note = cells.find((cell) => cell.type === "markdown");
-  /** @type {any} */ (book).undoManager.stopCapturing();
-  let last = prompt;
-  for (const cell of cells) {
-    if (cell.existing) {
-      if (indexOf(cell.existing) > indexOf(last)) last = cell.existing;
-      continue;
-    }
-    const own = { ...(metadata.tags && { tags: metadata.tags }) };
-    const content = { cell_type: cell.type, source: cell.source, metadata: own };
-    if (cell === note) Object.assign(own, { aisuite_nb: { kept: prompt } });
-    if (cell.type === "code") {
-      Object.assign(own, { trusted: model.trusted });
-      Object.assign(content, { execution_count, outputs: keptOutputs(cell.outputs, shown) });
-    }
-    last = book.insertCell(indexOf(last) + 1, content).getId();
-  }
-  for (const { id } of remove) book.deleteCell(indexOf(id));
-}
-
-/**
  * Sends the cell to the kernel, which knows the request by `token` and runs it out of turn.
  * @param {Panel} panel
  * @param {Target & {cell: string, count: number, token: string}} args
@@ -261,7 +215,6 @@ export async function activate({ load }) {
     run,
     stash,
     restoreOutputs,
-    keep,
     addAndRun: (panel, { cell, source }) => void addAndRun(panel, cell, source),
   };
   return operations;

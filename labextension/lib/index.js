@@ -2,6 +2,7 @@
 import * as answers from "./answers.js";
 import * as cells from "./cells.js";
 import * as figures from "./figures.js";
+import * as keep from "./keep.js";
 import * as prompts from "./prompts.js";
 import * as questions from "./questions.js";
 import * as replyBox from "./replybox.js";
@@ -20,7 +21,7 @@ import * as whole from "./whole.js";
  */
 
 /** @type {{activate: (host: Host) => Promise<import("./requests.js").Operations | void>}[]} */
-const FEATURES = [cells, answers, unsaved, running, questions, prompts, replyBox, stale, undo, whole, figures];
+const FEATURES = [cells, keep, answers, unsaved, running, questions, prompts, replyBox, stale, undo, whole, figures];
 
 /** @param {Host["load"]} load */
 export async function createPlugin(load) {

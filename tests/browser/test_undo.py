@@ -1,6 +1,7 @@
 """%chat_undo, %chat_fix and %chat_resume on the cells of a real page, across restarts."""
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.magics import calling, python
 from tests.support.page import id_of, insert, printed
@@ -73,3 +74,9 @@ def test_undo_takes_back_outputs_counts_and_the_answer(doc):
     assert printed(doc["shown"]) == "11"
     doc.run("undo")
     assert doc["shown"] == before
+    for _ in range(2):
+        assert printed(doc["ask"]).startswith("%chat_undo took this reply back")
+        assert "It is 11." not in doc.notebook.panel.inner_text()
+        expect(doc.notebook.panel.locator(".aisuite-stale")).to_have_count(0)
+        doc.run_all()
+    assert printed(doc["shown"]) == "2"

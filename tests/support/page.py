@@ -4,7 +4,7 @@
     doc.run("ask", "Approve")
     assert doc.sources == ["x = 1", "%agent go", "x + 1"]
 
-What only the extension does (Keep, the execution count, cutting outputs) needs tests/browser.
+What only the extension does (the execution count, cutting outputs) needs tests/browser.
 """
 
 import copy
@@ -41,10 +41,23 @@ def printed(cell):
     return "".join("".join(text) for text in texts)
 
 
+def stale_in(doc):
+    """Why the kernel takes each cell of a page for stale, by id."""
+    keys = {"id": "id", "type": "cell_type", "source": "source", "count": "execution_count"}
+    cells = [{name: each.get(key) for name, key in keys.items()} for each in doc.cells]
+    made = f"[__import__('types').SimpleNamespace(**cell) for cell in {cells!r}]"
+    stale = f"get_ipython().meta['aisuite_nb'].graph.assess({made}).stale"
+    return doc.nb.value(f"{{id: why.text for id, why in {stale}.items()}}")
+
+
+def _mark_of(output):
+    return output.get("metadata", {}).get("aisuite_nb", {})
+
+
 def _answers_in(outputs):
     answers = [[]]
     for output in outputs:
-        mark = output.get("metadata", {}).get("aisuite_nb")
+        mark = _mark_of(output)
         if answers[-1] or (mark and not mark.get("passing")):
             answers[-1].append(output)
         if stored_records([output]):
@@ -236,6 +249,33 @@ class ScriptedPage:
             for record in stored_records(run.outputs if run else each.get("outputs", [])):
                 if record["turn"] == turn:
                     record |= changes
+
+    def _on_takeBack(self, turn, notice, **_):
+        for each in self.cells:
+            for answer in _answers_in(each["outputs"]):
+                if (record := stored_records(answer)[0])["turn"] == turn:
+                    mark = {"aisuite_nb": {"undone": True, "record": record | {"undone": True}}}
+                    said = {"output_type": "display_data", "data": notice, "metadata": mark}
+                    each["outputs"] = [*(o for o in each["outputs"] if o not in answer), said]
+                    self._runs.pop(each["id"], None)
+                    self._cells[self._index(each["id"])] = each
+
+    def _on_keep(self, add, remove, notices, **_):
+        self.notices = notices
+        for new in add:
+            origin, outputs = self[new["origin"]], []
+            for output in new["outputs"]:
+                if output.get("own"):
+                    outputs += [o for o in origin["outputs"] if "already loaded" not in str(o)]
+                elif call := output.get("displayed"):
+                    outputs += [o for o in origin["outputs"] if _mark_of(o).get("call") == call]
+                else:
+                    outputs.append(output)
+            mark = {"kept": new["origin"]} if new["content"]["cell_type"] == "markdown" else {}
+            content = {"outputs": outputs, "execution_count": new["count"]} | new["content"]
+            self._on_insert([new["after"]], content | {"metadata": {"aisuite_nb": mark}})
+        for target in remove:
+            self._on_remove(**target)
 
     def _on_mark(self, cell, mark):
         found = self._cells[self._index(cell)]

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -44,11 +44,13 @@ class Reason:
 
     @property
     def text(self) -> str:
-        name = f"`{self.name.removeprefix(FILE)}`"
-        if self.name in GENERATORS:
-            name = "the seeded random generator"
-        text = _WORDS[self.kind].format(name=name)
+        text = _WORDS[self.kind].format(name=words_for(self.name))
         return text[0].upper() + text[1:]
+
+
+def words_for(name: str) -> str:
+    """A variable, a file or a generator, as a user is told of it."""
+    return "the seeded random generator" if name in GENERATORS else f"`{name.removeprefix(FILE)}`"
 
 
 @dataclass
@@ -60,9 +62,14 @@ class History:
     by_count: dict[int, list[Run]]
     by_cell: dict[str, Run]
     by_source: defaultdict[str, deque[Run]]
+    # By a cell's id and count, as `Tracker.adopt` was told.
+    adopted: dict[tuple[str, int | None], Run] = field(default_factory=dict)
+    ran_before: dict[tuple[str, int | None], Sequence[Run]] = field(default_factory=dict)
 
     def shown_by(self, cell: CellLike, source: str) -> Run | None:
         """The run whose outputs the cell shows. A count may also be of an earlier kernel."""
+        if adopted := self.adopted.get((cell.id, cell.count)):
+            return adopted
         runs = self.by_count.get(cell.count or 0, ())
         same = (run for run in reversed(runs) if run.source == source)
         return next(same, None) or next((run for run in runs[:1] if run.cell == cell.id), None)
@@ -148,6 +155,9 @@ class Assessment:
 
     def _add_cell(self, cell: CellLike) -> None:
         history, source = self._history, as_run(cell.source)
+        for failed in history.ran_before.get((cell.id, cell.count), ()):
+            if not self._differs(failed):
+                self._top.apply(failed)
         shown = history.shown_by(cell, source)
         last = shown or history.by_cell.get(cell.id)
         if not source and not last:

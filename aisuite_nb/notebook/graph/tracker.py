@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...analysis.flow import Flow, flow_of
+from ...analysis.effects import effects_of
+from ...analysis.flow import GENERATORS, Flow, flow_of
 from .assessment import Assessment, History
 from .plan import Plan, needed
-from .runs import Answer, CellLike, Run, as_run, lineage_of
+from .runs import UNKNOWN, Answer, CellLike, Run, as_run, lineage_of
 from .variables import Value
-from .watch import Kernel, Watch
+from .watch import Kernel, Watch, doubtful_writes
 
 MAX_COUNTS = 20_000
 MAX_OF_ONE_SOURCE = 4
@@ -151,6 +152,63 @@ class Tracker:
             raise
         finally:
             self._end()
+
+    def last_run_of(self, source: str) -> Run | None:
+        runs = self._history.by_source.get(as_run(source))
+        return runs[-1] if runs else None
+
+    def run_shown_by(self, cell: CellLike) -> Run | None:
+        """None if the cell has been edited since."""
+        run = self._history.shown_by(cell, as_run(cell.source))
+        return run if run and run.source == as_run(cell.source) else None
+
+    def may_have_written(self, run: Run, part: str, *, in_place: bool) -> set[str]:
+        """Those of the run's writes that this `part` of its source may have made. Without
+        `in_place`, it is known to have edited no value, though it may have used one up."""
+        kernel, flow = self._kernel, self._history.flow_of(part)
+        effects = effects_of(flow, kernel.variables.lent_by)
+        read = {name for name in effects.needs if run.inputs.get(name) or name in run.writes}
+        if flow.has_calls and not read <= kernel.namespace.keys():
+            return set(run.writes)  # as after a restart, nothing tells what those calls do
+        names = effects.binds | {name for name in read if kernel.look(name).is_used_up}
+        if effects.draws:
+            names |= set(GENERATORS)
+        if in_place:
+            names |= doubtful_writes(effects.writes, kernel.namespace).keys()
+        if any(name in run.changes or run.shares.get(name) for name in names):
+            names |= {name for name in run.writes if name not in run.binds or run.shares.get(name)}
+        return names & run.writes
+
+    def adopt(self, cell: CellLike, run: Run | None, failed_before: Sequence[Run] = ()) -> None:
+        """For Keep. Until the cell runs, it shows what `run` gave, since its code does the same.
+
+        `failed_before` ran just before it and changed nothing, though we had to assume so.
+        """
+        history, key = self._history, (cell.id, cell.count)
+        if failed_before:
+            history.ran_before[key] = failed_before
+        if run and run.lineage != UNKNOWN:
+            lends = run.lends or (self.last_run_of(run.source) or run).lends
+            as_cell = replace(run, source=as_run(cell.source), cell=cell.id, lends=lends)
+            history.adopted[key] = replace(as_cell, is_step=False, failed=False, answer=None)
+
+    def take_back(self, cell: str | None, sources: Sequence[str], out: str | None) -> None:
+        """A reply of the prompt in `cell` was undone. A run from the top now has neither its steps,
+        whose code is among `sources`, nor its variable `out`."""
+        left = [as_run(source) for source in sources]
+        for run in reversed(self._recent):
+            is_resumed = "%chat_resume" in run.source
+            if not (run.answer and (is_resumed or cell in (None, run.cell))):
+                continue
+            steps, reads = [*run.answer.steps], [*run.answer.reads]
+            for index in reversed(range(len(steps))):
+                if steps[index].source in left:
+                    left.remove(steps[index].source)
+                    del steps[index], reads[index]
+            run.answer = Answer(steps=steps, reads=reads)
+            if not is_resumed:
+                run.binds.pop(out or "", None)
+                return
 
     def bookmark(self) -> Bookmark:
         """For `put_back`. It holds no value."""

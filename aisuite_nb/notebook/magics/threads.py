@@ -7,7 +7,7 @@ from typing import Any
 from IPython.display import display
 
 from ...core.ids import now
-from ...core.messages import as_typed, text_of
+from ...core.messages import as_typed, meta_of, text_of, tool_results
 from ...core.state import shortfall_of
 from ...core.text import count, did_you_mean
 from ...errors import StateError
@@ -28,7 +28,9 @@ from ..syntax.flags import FLAGS, Flags
 from ..syntax.parser import MagicArgs, parse, take_word
 from ..turns.begin import follow_the_notebook
 from ..turns.resume import cancel_turn, resume_turn, thread_to_resume
+from ..ui.followup import remark
 
+_TAKEN_BACK = "%chat_undo took this reply back. Run the cell by itself to ask again."
 _STATES = {
     "requires_input": "waiting for you",
     "max_turns_exceeded": "out of turns",
@@ -258,7 +260,9 @@ def chat_undo(session: Session, args: MagicArgs) -> None:
         print(said)  # it finishes the last undo, and takes no other turn
         return
     thread = _resolve(session, args.explicit.thread, one_off=True)
-    if not cell.may_take(thread.last_turn):
+    # An answer that Run All has kept was asked for after this cell had taken back an earlier one.
+    is_newer = cell.is_leftover and session.answers.was_kept(thread.last_turn)
+    if is_newer or not cell.may_take(thread.last_turn):
         # This is no error, so that Run All goes on.
         print(
             "Nothing was taken back, since this cell was not run for the last turn. "
@@ -270,11 +274,14 @@ def chat_undo(session: Session, args: MagicArgs) -> None:
         raise UsageError(f"There is no turn in {thread.title} to take back.")
     *earlier, last = turns
     thread.rewind(len(thread.state.messages) - len(last.messages))
-    session.answers.amend(last.id, undone=True)
-    session.due_steps.cancel(last.cell and last.cell.id)
+    prompt = last.cell.id if last.cell else None
+    session.due_steps.cancel(prompt)
     print(f"Took back “{excerpt(as_typed(last.prompt))}” from {thread.title}.")
     staying = {turn.id for turn in earlier}
     if said := session.undos.restore(
         session.shell, str(last.id), last.messages, staying, force=force
     ):
         print(said)
+    out = session.answers.take_back(last, remark(_TAKEN_BACK))
+    ran = [meta_of(each).get("code", "") for each in tool_results(last.messages)]
+    session.graph.take_back(prompt, ran, out)

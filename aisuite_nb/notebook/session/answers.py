@@ -27,6 +27,7 @@ class Answers:
         self._supplied: list[Record] | None = None
         # The turns of threads that were deleted. Their answers may still be on screen.
         self._forgotten: set[str] = set()
+        self._kept: set[str] = set()  # the turns that came from their records
 
     def supply(self, records: Sequence[Record] | None) -> None:
         """In a kernel that must ask no model: the next prompts have these answers."""
@@ -68,6 +69,7 @@ class Answers:
             )
             if not is_edited and (record := Record.from_json(stored)).call == call:
                 self._forgotten.discard(record.turn)
+                self._kept.add(record.turn)
                 return record
         self._waiting = []
         if cell.records:
@@ -97,6 +99,19 @@ class Answers:
         """Change fields of a turn's record. This works also after the cell has ended."""
         if (document := self._document.on_screen) and document.page:
             document.page.tell("amendRecord", turn=turn, changes=changes)
+
+    def was_kept(self, turn: Turn | None) -> bool:
+        """Whether a run has taken the turn from its record."""
+        return turn is not None and turn.id in self._kept
+
+    def take_back(self, turn: Turn, notice: dict[str, str]) -> str | None:
+        """Show `notice` in the place of the turn's answer, now and under Run All. Returns the
+        variable of its `-o`, which Run All will no longer set."""
+        out: str | None = turn.meta.get("magic", {}).get("flags", {}).get("out")
+        if (document := self._document.on_screen) and document.page:
+            prompt = turn.cell and turn.cell.id
+            out = document.page.ask("takeBack", turn=turn.id, prompt=prompt, notice=notice) or out
+        return out
 
     def forget(self, thread: str | None) -> None:
         """That thread was deleted, so the answers on screen must not bring it back."""

@@ -11,6 +11,7 @@ from ...core.text import count, listing, shorten
 from ...privacy.secrets import redact
 from .account import CHANGED, Account, ChangedSinceError
 from .file_copies import TOO_LARGE, FileCopy, FileWatch, shown
+from .lineages import ChangedLineages
 from .variables import ChangedVariables
 
 MEMORY_CAP = 1_000_000_000  # bytes, for what was there before the reply; the same again for after
@@ -37,6 +38,7 @@ class Undo:
         self._cap, self._size_after = memory_cap, 0
         self._account = Account(memory_cap)
         self._variables = ChangedVariables(self._account)
+        self._lineages = ChangedLineages()
         self._changes: list[_Change] = []
         self._files: dict[Path, FileCopy] = {}
         self._outputs: dict[str, str] = {}  # the label of each cell's outputs, by its id
@@ -86,7 +88,8 @@ class Undo:
         with contextlib.ExitStack() as last, self._variables.watching(shell, facts) as variables:
             files = FileWatch([*facts.texts, *variables.used])
             last.callback(note_changes)
-            yield
+            with self._lineages.watching(shell):
+                yield
 
     def before_write(self, path: Path) -> None:
         """Keep a file as it is now, unless this turn has kept it already."""
@@ -147,6 +150,7 @@ class Undo:
         What the user has changed since is left alone, until a later call with `force`.
         """
         done, left = self._variables.restore(shell, force=force)
+        self._lineages.put_back(shell, done, [*left, *self._account.lost], self._account.unwatched)
         for change in self._changes[::-1]:
             # If a later change to it was left alone, its earlier changes must stay too.
             if change.label in left:

@@ -52,7 +52,11 @@ def execute(
         value = eval(step, namespace, local)
         if step.co_flags & inspect.CO_COROUTINE:
             value = wait(value)
-    return None if source.rstrip().endswith(";") else value
+    if last and last.end_lineno:
+        after = source.encode(errors="replace").splitlines()[last.end_lineno - 1]
+        if after[last.end_col_offset :].lstrip().startswith(b";"):
+            return None
+    return value
 
 
 def run_plainly(code: str, namespace: dict[str, Any], show: Callable[[Bundle], None]) -> None:

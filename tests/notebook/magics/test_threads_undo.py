@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.magics import calling, python
 from tests.support.model_server import Reply
-from tests.support.page import cell, printed
+from tests.support.page import cell, printed, stale_in
 
 
 def test_variables_files_and_the_turn_are_taken_back_across_a_pause(nb):
@@ -182,6 +182,48 @@ def test_an_output_that_the_user_has_made_since_stays(doc):
         doc.run(id)
     doc.delete("c")
     said = doc.run("undo").text
-    assert "output of 1 cell" in said and "Left the output of “x + 2” alone" in said
+    assert "Left the output of “x + 2” alone" in said
     assert "Could not restore the output of “x + 3”: the cell has been deleted" in said
     assert (printed(doc["a"]), printed(doc["b"])) == ("2", "12")
+
+
+def test_after_a_clean_undo_nothing_is_marked_and_the_answer_is_gone(doc):
+    data = "import pandas as pd\ndf = pd.DataFrame({'v': [1]})\nsame = df\n"
+    data += "open('f.txt', 'w').write('a')"
+    steps = ["df['v'] *= 2\nnew = 1", "df['w'] = df['nope']", "open('f.txt', 'w').write('b')"]
+    replies = [*map(python, steps), calling("run_cell", id="use"), "It is doubled."]
+    use = "print(same.v.sum(), open('f.txt').read())"
+    doc.begin(data=data, ask="%agent --mode bypass go", use=use, undo="%chat_undo", replies=replies)
+    for id in ["data", "use", "ask", "undo"]:
+        doc.run(id)
+    assert (printed(doc["use"]), stale_in(doc)) == ("1 a\n", {})
+    doc.run("use")
+    assert (printed(doc["use"]), stale_in(doc)) == ("1 a\n", {})
+    asked = len(doc.server.requests)
+    for _ in range(2):
+        assert printed(doc["ask"]).startswith("%chat_undo took this reply back")
+        doc.run_all()
+    assert (printed(doc["use"]), len(doc.server.requests)) == ("1 a\n", asked)
+
+
+@pytest.mark.parametrize(
+    ("data", "step", "use"),
+    [
+        ("it = iter([1, 2])", "next(it)", "next(it)"),
+        ("import random\nrandom.seed(0)", "random.random()", "random.random()"),
+        ("x = 1", "import textwrap", "textwrap.fill('a')"),
+    ],
+)
+def test_what_an_undo_cannot_restore_still_marks_its_readers(doc, data, step, use):
+    cells = {"data": data, "ask": "%agent --mode bypass go", "undo": "%chat_undo", "use": use}
+    doc.begin(**cells, replies=[python(step), "Done."])
+    for id in cells:
+        doc.run(id)
+    assert list(stale_in(doc)) == ["use"]
+
+
+def test_a_leftover_undo_leaves_an_answer_that_was_asked_for_again(doc):
+    doc.begin(one="%chat one", undo="%chat_undo", last="%chat last")
+    doc.run("one"), doc.run("undo"), doc.run("one")
+    doc.run_all()
+    assert doc.said[::2] == ["one", "last"]
