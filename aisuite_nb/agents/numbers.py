@@ -73,7 +73,7 @@ def _did_work(result: Message) -> bool:
 
 def _once_stated(messages: Sequence[Message]) -> Iterator[str]:
     for message in messages:
-        yield from meta_of(message).get("unsupported_numbers", ())
+        yield from map(str, meta_of(message).get("unsupported_numbers", ()))
         if "ran" in meta_of(message):
             yield text_of(message)
 
@@ -87,7 +87,7 @@ def _is_reading(message: Message) -> bool:
 
 def _sources(messages: Sequence[Message]) -> Iterator[str]:
     """The latest first, since it mostly holds them all."""
-    replaced: set[str | None] = set()
+    replaced: set[str] = set()
     worked: set[str] = set()  # the calls whose arguments are code, a query or the like
     for message in reversed(messages):
         meta = meta_of(message)
@@ -98,9 +98,10 @@ def _sources(messages: Sequence[Message]) -> Iterator[str]:
         if meta.get("toolkit") not in ("notebook", *ECHOING) and "subagent" not in meta:
             worked.add(message.get("tool_call_id", ""))
         yield meta.get("code", "")
-        cell = None if meta.get("no_page") else meta.get("ran")
+        cells = set(map(str, meta.get("touched", ())))
+        is_replaced = cells and cells <= replaced
         if "subagent" in meta:
             yield from map(text_of, tool_results([message]))
-        elif not (cell in replaced or _is_reading(message) or meta.get("toolkit") in ECHOING):
+        elif not (is_replaced or _is_reading(message) or meta.get("toolkit") in ECHOING):
             yield text_of(message)
-        replaced |= {cell, meta.get("replaced")} - {None}
+        replaced |= cells

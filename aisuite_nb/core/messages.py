@@ -156,11 +156,11 @@ class ResultMeta(TypedDict, total=False):
     # The structured output that the call handed in, and the checklist as the call left it.
     output: dict[str, Any]
     tasks: list[dict[str, Any]]
-    # The ids of the notebook cells that the call added, ran, and edited or deleted, and its
-    # code's outputs.
+    # The ids of the notebook cells that the call added and ran last, of all that it ran, edited or
+    # deleted, and its code's outputs.
     added: str
     ran: str
-    replaced: str
+    touched: list[str]
     outputs: list[dict[str, Any]]
     # A stand-in answered for a cell tool.
     no_page: bool

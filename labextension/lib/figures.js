@@ -103,7 +103,8 @@ async function goTo({ content: notebook }, source) {
   await new Promise(requestAnimationFrame);
   const outputs = cell.outputArea?.node ?? cell.node;
   const places = placesOf(outputs, String(source.shown), (node) => !isIn(node, ANSWER));
-  // A card's text is in a <pre> or a table. The notes and the footer around it are not.
+  // A card's text is in a <pre> or a table, unlike its heading. A later card may only quote it.
+  places.reverse();
   const place = places.find((each) => isIn(each.startContainer, "pre, table")) ?? places[0];
   const holder = place?.startContainer.parentElement ?? outputs;
   for (const fold of outputs.querySelectorAll("details")) fold.open ||= fold.contains(place?.startContainer ?? null);

@@ -16,6 +16,7 @@ from ...core.messages import Message, answer_text, meta_of, text_of, tool_result
 from ...core.text import listing
 from ...data.outputs import outputs_for_model
 from ...privacy.policy import Policy
+from ..graph import Assessment
 from .cells import Cell
 from .record import Record, RecordError, records_of
 
@@ -25,7 +26,7 @@ _SENTENCES = {
     "changed": ("The source of {} no longer shows it.", "The source of {} no longer shows them."),
     "gone": ("The output that held {} is gone.",) * 2,
     "unsourced": ("No output holds {}.",) * 2,
-    "stale": ("{} comes from a stale cell.", "{} come from stale cells."),
+    "stale": ("{} comes from a stale output.", "{} come from stale outputs."),
 }
 
 
@@ -123,6 +124,12 @@ class ReadCell:
         return "kept" in self.cell.mark and self.cell.source.startswith(">")
 
 
+def stale_sources(assessment: Assessment) -> set[str]:
+    """Without the cells that are yet to run after a restart, which is said once for them all, and
+    the prompts that are stale only through another cell, since their own cards still hold."""
+    return {id for id, reason in assessment.stale.items() if reason.kind not in ("not_run", "cell")}
+
+
 def trace_figures(cells: Sequence[ReadCell], stale: Collection[str]) -> dict[str, Trace]:
     """By id, for each cell that states a figure or did so. `stale` are the stale cells' ids."""
     tracer = _Tracer(cells, stale)
@@ -164,7 +171,7 @@ class _Tracer:
         if not (number := number_in(source.shown, figure)):
             return "changed"
         sources[figure.text] = {"cell": source.cell.id, "shown": number.text}
-        return "stale" if source.cell.id in self._stale and source is not prose else None
+        return "stale" if source.cell.id in self._stale else None
 
     def _find(self, figure: Figure, prose: ReadCell, is_new: bool) -> ReadCell | None:
         prompt = self._cells.get(str(prose.cell.mark.get("prompt")), prose)

@@ -33,7 +33,8 @@ _META: dict[str, dict[str, type]] = {
     "user": {"hint": str},
     "assistant": {"model": str, "unsupported_numbers": list},
     "tool": {
-        **dict.fromkeys(("state", "toolkit", "code", "added", "ran", "changes", "replaced"), str),
+        **dict.fromkeys(("state", "toolkit", "code", "added", "ran", "changes"), str),
+        "touched": list,
         "quoted": bool,
         "undoable": bool,
         "output": dict,

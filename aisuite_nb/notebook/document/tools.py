@@ -23,6 +23,7 @@ from ..undo.turn import Undo
 from .cells import Cell, digest, is_prompt_source, read_page
 from .declarations import DELETE, EDIT, INSERT, RUN, STALE, code_to_run
 from .editor import CellEditor
+from .figure_check import check_markdown
 from .reader import CellReader, span_of
 from .run_plan import RunPlan, code_of, stale_cells
 from .state import DocumentState
@@ -158,6 +159,8 @@ class CellTools:
         if cell.source == source:
             current_call().write(f"Added cell {cell.id}.\n")
             self.reader.note_seen(cell)
+            if cell.type == "markdown":
+                check_markdown(self.reader.state, self.editor.page, cell.id)
         else:
             current_call().write(
                 f"The user's edited version of it is cell {cell.id}, which stays.\n"
@@ -194,6 +197,9 @@ class CellTools:
         self.reader.note_seen(replace(cell, source=source))
         current_call().notes["folded"] = "What the model was told"
         current_call().write(f"Changed cell {id}.\n")
+        _note_touched(cell)
+        if cell.type == "markdown":
+            check_markdown(self.reader.state, self.editor.page, cell.id, before=cell)
         if plan:
             self._run_plan(plan)
 
@@ -201,7 +207,8 @@ class CellTools:
         return _diff(self._unchanged(id).source, "")
 
     def delete_cell(self, id: str) -> None:
-        self.editor.delete(self._unchanged(id))
+        self.editor.delete(cell := self._unchanged(id))
+        _note_touched(cell)
         current_call().write(f"Deleted cell {id}.")
 
     def _runnable(self, id: str) -> Cell:
@@ -306,6 +313,7 @@ class CellTools:
 
     def _run(self, cell: Cell) -> tuple[list[Bundle], BaseException | None]:
         current_call().notes["ran"] = cell.id
+        _note_touched(cell)
         with self._undo.watching(self._shell, cell.source, current_call().notes):
             return self._execute(cell)
 
@@ -326,6 +334,12 @@ class CellTools:
         outputs = with_descriptions(ran.outputs, descriptions) if ran else []
         whole = bool(ran) and page.answered_by == before
         report_run(cell.source, outputs, error, self.reader.policy, whole=whole, **bounds)
+
+
+def _note_touched(cell: Cell) -> None:
+    """What the cell showed before the running call is no longer a source of figures."""
+    if cell.id not in (touched := current_call().notes.setdefault("touched", [])):
+        touched.append(cell.id)
 
 
 def _proposed(source: str) -> str:

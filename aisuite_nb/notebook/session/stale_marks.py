@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..document.cells import Cell
-from ..document.figures import ReadCell, Trace, has_prose, trace_figures
+from ..document.figures import ReadCell, Trace, has_prose, stale_sources, trace_figures
 from ..graph import Assessment, Plan, Tracker
 
 # A reload makes a new page, and a closed one says no goodbye.
@@ -107,10 +107,8 @@ class PageCells:
             return {}
         if unread := [cell.id for cell in cells if cell.id not in read]:
             return {"unread": unread}
-        # After a restart all cells are yet to run, which is said once for the notebook.
-        stale = {id for id, reason in assessment.stale.items() if reason.kind != "not_run"}
         figures = {}
-        for id, trace in trace_figures([*read.values()], stale).items():
+        for id, trace in trace_figures([*read.values()], stale_sources(assessment)).items():
             cell = read[id].cell
             if trace.problems:
                 marks[id] = with_figures(marks.get(id), cell, trace)

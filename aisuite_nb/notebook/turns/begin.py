@@ -10,6 +10,7 @@ from ...core.messages import Message
 from ...core.text import listing
 from ...data.mentions import unknown_mentions
 from ..document.cells import MARK
+from ..document.figure_check import note_last_answer
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread
 from ..session.turn_order import notes_on, select_turns
@@ -65,6 +66,7 @@ def begin_turn(resources: Resources) -> OpenTurn:
             f"{resume} asks again, and {resume} --cancel ends it."
         )
     notes += brief(session, resources.spec, thread, prompt)
+    note_last_answer(thread.state.messages, prompt)
     messages = [*cells.messages, *with_variables(resources, prompt, thread.state)]
     turn = OpenTurn(thread, new_id("turn"), messages, notes + cells.notes)
     if not flags.dry_run:

@@ -84,7 +84,7 @@ def test_a_wrong_correction_is_flagged(book):
 
 
 def test_a_stale_source_marks_the_prose_but_is_not_saved(book):
-    assert book.look(stale={"vol", "ask"})["note"] == "76.6% comes from a stale cell."
+    assert book.look(stale={"vol"})["note"] == "76.6% comes from a stale output."
     assert book.traces["ask"].flagged() == ["76.6%"]
     assert book.cells["note"].mark["figures"]["warning"] == ""
     assert book.look() == {}
