@@ -11,7 +11,6 @@ from ..core.figures import Figure, figures_of, without_source
 from ..core.messages import (
     NOTEBOOK_HINT,
     Message,
-    answer_text,
     is_prompt,
     meta_of,
     text_of,
@@ -53,13 +52,6 @@ def unsourced(figures: Iterable[Figure], messages: Sequence[Message]) -> list[Fi
             read = _held_by(unsaid, [text_of(message)])
             left = [figure for figure in left if figure not in read]
     return left
-
-
-def superseded_figures(turn: Sequence[Message], outputs: Iterable[str]) -> list[Figure]:
-    """The figures of a turn's answer that its results held, and that none of `outputs` holds."""
-    figures = _held_by(figures_of(answer_text(turn)), map(text_of, tool_results(turn)))
-    given = (text_of(message) for message in turn if is_prompt(message))
-    return without_source(figures, [*outputs, *given])
 
 
 def _held_by(figures: list[Figure], texts: Iterable[str]) -> list[Figure]:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aisuite_nb as ai
-from aisuite_nb.agents.numbers import superseded_figures, unsupported_numbers
+from aisuite_nb.agents.numbers import unsupported_numbers
 from aisuite_nb.core.messages import function_call
 from aisuite_nb.render import Transcript
 from aisuite_nb.render.from_state import thread_of
@@ -94,11 +94,6 @@ def test_an_output_that_was_replaced_is_no_source():
 def test_a_flagged_figure_is_flagged_when_it_is_said_again():
     earlier = [GO, said("41.5%", unsupported_numbers=["41.5%"]), GO]
     assert unsupported_numbers(earlier, said("As I said, 41.5%.")) == ["41.5%"]
-
-
-def test_superseded_figures_are_those_that_the_outputs_no_longer_hold():
-    turn = [GO, *cell_call("1", "0.750 of 1461", ran="a"), said("75.0% of 1,461, and 9.9")]
-    assert [each.text for each in superseded_figures(turn, ["0.766 of 1461"])] == ["75.0%"]
 
 
 @given(st.floats(-1e12, 1e12), st.integers(0, 6), st.sampled_from(["f", "e"]), st.booleans())

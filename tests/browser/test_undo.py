@@ -65,7 +65,8 @@ def test_the_model_is_told_of_an_earlier_kernel_and_that_nobody_can_type(doc):
 
 
 def test_undo_takes_back_outputs_counts_and_the_answer(doc):
-    replies = [python("x = 10"), calling("run_cell", id="shown"), "It is 11."]
+    replies = [calling("read_cells", ids=["x"]), calling("edit_cell", id="x", source="x = 10")]
+    replies += [python("y = x"), calling("run_cell", id="shown"), "It is 11."]
     cells = {"x": "x = 1", "shown": "x + 1", "ask": "%agent --mode bypass go", "undo": "%chat_undo"}
     doc.begin(**cells, replies=replies)
     doc.run("x"), doc.run("shown")
