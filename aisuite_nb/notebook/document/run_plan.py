@@ -26,6 +26,16 @@ def stale_cells(document: Document) -> dict[str, Reason]:
     }
 
 
+def as_reached(document: Document, position: int) -> Document:
+    """Without the cells after `position` that have yet to get their turn, from the user or from
+    Run All. What they will do to a variable is no reason to doubt it now."""
+    unrun = set(document.assessment.not_run)
+    later = (cell for cell in document.cells[position + 1 :] if cell.id != document.running)
+    due = {cell.id for cell in later if cell.queued or cell.id in unrun}
+    cells = [cell for cell in document.cells if cell.id not in due]
+    return replace(document, cells=cells) if due else document
+
+
 @dataclass(frozen=True)
 class RunPlan:
     """`cells` run in this order. Those that are not `wanted` run only so that the wanted ones give
@@ -43,12 +53,10 @@ class RunPlan:
         """`wanted` are among the `visible` cells, and may have a source that is yet to be set."""
         chosen = {cell.id: cell for cell in wanted}
         document = replace(document, cells=[chosen.get(c.id, c) for c in document.cells])
-        plan = document.assessment.plan(list(chosen))
-        allowed = {cell.id: cell for cell in visible if cell.is_plain_code} | chosen
         last = max(document.positions[id] for id in chosen)
-        # Run All comes to these by itself, and in their order.
-        later = {cell.id for cell in document.cells[last + 1 :] if cell.queued}
-        ids = [id for id in plan.cells if id not in later and id != document.running]
+        plan = as_reached(document, last).assessment.plan(list(chosen))
+        allowed = {cell.id: cell for cell in visible if cell.is_plain_code} | chosen
+        ids = [id for id in plan.cells if id != document.running]
         if lacks_cells := any(id not in allowed for id in ids):
             ids, plan = [], Plan()
         cells = [allowed[id] for id in sorted({*ids, *chosen}, key=document.positions.__getitem__)]

@@ -8,6 +8,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from inspect import ismodule
 from typing import Any
 
@@ -22,7 +23,7 @@ from ...tools.context import current_call
 from ...tools.tool import Tool
 from ..document.cells import Cell, Document, digest, is_prompt_source, read_page
 from ..document.editor import CellEditor
-from ..document.run_plan import stale_cells
+from ..document.run_plan import as_reached, stale_cells
 from ..graph import Assessment, Reason, Run
 from ..kernel.page import PageError
 from ..namespace.variable_list import MAX_NAME, variable_names
@@ -46,14 +47,15 @@ def brief(session: Session, spec: TurnSpec, thread: NotebookThread, prompt: Mess
     own = [c for c in document.cells if _is_from_prompt(c, document)] if document else []
     view = _View(session, spec.privacy, document, own)
     asides = {}
-    if stale := view.names(name for name in attached if name in view.assessment.stale_variables):
+    if stale := view.names(name for name in attached if name in view.stale_variables):
         asides["attached"] = (
             f"Attached, but stale: {stale}. A run from the top would give something else, so say "
             "that if your answer rests on it."
         )
     if works_here:
         asides["changes"] = view.done_by_user(thread)
-        standing = {"stale": view.stale, "unrun": view.not_run, "variables": view.orphans}
+        standing = {"edits": view.rewritten, "stale": view.stale}
+        standing |= {"unrun": view.not_run, "variables": view.orphans}
         asides |= _news(standing, thread.state)
     if asides := view.admitted(asides):
         prompt.setdefault("meta", {})["asides"] = asides
@@ -159,12 +161,9 @@ class _View:
         return self.names(name for name, each in values if not (callable(each) or ismodule(each)))
 
     def done_by_user(self, thread: NotebookThread) -> str:
-        """Since the last turn of the thread that this kernel saw begin."""
-        state, graph = self._session.document, self._session.graph
-        begun = (state.turns_begun.get(turn.id or "") for turn in reversed(thread.turns))
-        if (since := next((number for number in begun if number is not None), None)) is None:
+        if (since := self._last_told(thread)) is None:
             return ""
-        runs = [run for run in graph.runs_since(since) if _is_users(run)]
+        runs = [run for run in self._session.graph.runs_since(since) if _is_users(run)]
         if document := self._document:
             hidden = {cell.id for cell in document.cells if cell.hidden}
             runs = [run for run in runs if run.cell not in hidden]
@@ -177,18 +176,37 @@ class _View:
             done.append(f"set or changed {written}")
         return f"Since your last turn the user {'; '.join(done)}." if done else ""
 
+    def _last_told(self, thread: NotebookThread) -> int | None:
+        """The graph's number at the last turn that was told all this. For a turn that came back
+        from its record, that of its cell's run."""
+        begun, turns = self._session.document.turns_begun, thread.turns
+        if numbers := [begun[turn.id] for turn in turns if turn.id in begun]:
+            return numbers[-1]
+        ids = {turn.cell.id for turn in turns if turn.cell and turn.cell.id}
+        runs = self._session.graph.runs_since(0) if ids else []
+        return max((run.number for run in runs if run.cell in ids), default=None)
+
     def _edited(self, since: int, runs: Sequence[Run]) -> list[str]:
-        """The cells that ran with a new source, or that no longer read as the model saw them."""
+        """The cells of `runs` that ran with a new source."""
         earlier = (run for run in self._session.graph.runs_since(0) if not run.is_step)
-        sources = {
-            _id_of(run): run.source for run in earlier if run.number <= since or run.by_agent
-        }
-        ids = [_id_of(r) for r in runs if sources.get(_id_of(r), r.source) != r.source]
-        if document := self._document:
-            seen = self._session.document.seen
-            digests = ((cell, seen.get((document.name, cell.id))) for cell in document.cells)
-            ids += [cell.id for cell, old in digests if old and old != digest(cell.source)]
-        return ids
+        sources = {_id_of(r): r.source for r in earlier if r.number <= since or r.by_agent}
+        return [_id_of(r) for r in runs if sources.get(_id_of(r), r.source) != r.source]
+
+    @property
+    def rewritten(self) -> str:
+        """The cells that no longer read as a model saw them, markdown too."""
+        if not (document := self._document):
+            return ""
+        seen = self._session.document.seen
+        digests = ((cell, seen.get((document.name, cell.id))) for cell in document.cells)
+        cells = self._cells(cell.id for cell, old in digests if old and old != digest(cell.source))
+        return cells and f"Edited by the user, so read again before use: {cells}."
+
+    @cached_property
+    def stale_variables(self) -> list[str]:
+        document = self._document
+        reached = as_reached(document, len(document.above)) if document else None
+        return sorted((reached.assessment if reached else self.assessment).stale_variables)
 
     @property
     def stale(self) -> str:
@@ -201,7 +219,13 @@ class _View:
         lines = [f"Stale: {self._cells(ids)}. {why}" for why, ids in groups[:MAX_REASONS]]
         if more := self._cells(id for _, ids in groups[MAX_REASONS:] for id in ids):
             lines.append(f"Also stale: {more}.")
-        if variables := self.names(sorted(self.assessment.stale_variables)):
+        above = self._document.above if self._document else []
+        answers = (found.get(cell.id) for cell in above if cell.is_answered and not cell.hidden)
+        if any(reason and reason.kind != "not_run" for reason in answers):
+            lines.append(
+                "An earlier answer is stale, so work its figures out again if you need them."
+            )
+        if variables := self.names(self.stale_variables):
             lines.append(f"Stale variables, which a run from the top would change: {variables}.")
         return "\n".join(lines)
 

@@ -157,6 +157,20 @@ def test_an_earlier_cell_leaves_later_ones_as_they_were(doc):
     assert printed(doc["first"]) == "1\n" and doc.nb.value("x") == 2
 
 
+def test_cells_that_the_user_has_not_reached_do_not_run(doc):
+    begin(doc, run("first"), run("stale"), first="x = 1")
+    doc.add(cell("saved", "x = x + 1", execution_count=900), after="ask")
+    doc.run("ask")
+    assert doc.nb.value("x") == 1 and "no cell that you can run" in doc.said[-1]
+
+
+def test_in_run_all_a_cell_that_the_call_ran_does_not_run_again(doc):
+    doc.begin(xs="xs = []", ask=ALLOWED, a="xs.append(1)", b="xs.append(2)", c="xs")
+    doc.server.replies[:] = [run("a..b"), "Done."]
+    doc.run_all()
+    assert printed(doc["c"]) == "[1, 2]"
+
+
 def test_a_recording_of_it_replays_with_no_page(doc):
     ask = "%agent --no-history --replay stale.jsonl --mode bypass go"
     replies = [*edit("rate", "rate = 3"), run("stale"), python("rate")]

@@ -3,7 +3,7 @@
 import re
 
 from tests.support.magics import calling, python, text_of
-from tests.support.page import cell
+from tests.support.page import cell, id_of, insert
 
 ASK = "%agent --mode bypass go"
 YEARS = {"start": "START = 2014", "vol": "vol = START / 10", "show": "print(vol)"}
@@ -81,6 +81,36 @@ def test_what_the_user_did_is_told_once_and_earlier_messages_stay(doc):
     doc.run("show")
     ask_below(doc, "fourth", "third")
     assert told(doc.nb)[-1].endswith("set or changed `vol`.\nNothing is stale now.")
+
+
+def test_an_edit_of_the_agents_note_is_told_once(doc):
+    begin(doc, insert("It rose.", type="markdown"), "Done.")
+    doc.run("ask")
+    doc.type(id_of("It rose."), "It fell.")
+    ask_below(doc, "second", id_of("It rose."))
+    ask_below(doc, "third", "second")
+    [said] = told(doc.nb)
+    assert said.startswith("Edited by the user") and id_of("It rose.") in said
+
+
+def test_cells_that_have_yet_to_get_their_turn_put_nothing_in_doubt(doc):
+    doc.begin(data="xs = [1]", ask=f"{ASK} @xs", later="xs = xs + [2]", replies=["One.", "Two."])
+    doc.run_all()
+    assert told(doc.nb) == []
+    doc.clear_outputs("ask")
+    doc.run_all()
+    assert told(doc.nb) == [] and len(doc.server.replies) == 0
+
+
+def test_after_a_restart_and_run_all_a_change_is_told_and_so_is_the_stale_answer(doc):
+    begin(doc, python("print(vol)"), "It is 201.4.", **YEARS)
+    doc.run("ask")
+    doc.nb.start_afresh()
+    doc.run_all()
+    change_start(doc)
+    ask_below(doc, "second", "ask")
+    said = told(doc.nb)[-1]
+    assert "the user edited cell start" in said and "An earlier answer is stale" in said
 
 
 def test_cells_that_have_not_run_and_variables_of_no_cell(doc):
