@@ -16,20 +16,13 @@ def test_an_edit_in_run_all_and_then_what_is_stale_and_keep(doc):
     doc.begin(**cells, show="print(two)", ask=ask, below="round(price)", replies=replies)
     doc.notebook.run_all()
     doc.shows("ask", "This cell runs before it", "price = 100")
-    SHOT(doc, "edit")
     doc.notebook.button("Approve").click()
     doc.shows("ask", "# Cell 2 of 2", "print(two)")
-    doc.notebook.theme("JupyterLab Dark"); SHOT(doc, "run")
     assert "Stale: cell two." in doc.said[-1]
     doc.notebook.button("Approve").click()
     doc.notebook.finish()
     assert (printed(doc["show"]), printed(doc["below"])) == ("240\n", "120")
-    SHOT(doc, "done")
     doc.add(cell("keep", "%chat_keep"), after="ask")
     doc.run("keep")
     doc.shows("show", "240")
-    print(doc.sources)
     assert "".join(doc.sources).count("price * 2") == 1 and ask not in doc.sources
-
-def SHOT(doc, name):
-    doc.notebook.screenshot(f"/tmp/tell_work/{name}.png")
