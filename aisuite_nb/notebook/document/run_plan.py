@@ -50,7 +50,7 @@ class RunPlan:
 
     @classmethod
     def of(cls, document: Document, visible: Sequence[Cell], wanted: Sequence[Cell]) -> Self:
-        """`wanted` are among the `visible` cells, and may have a source that is yet to be set."""
+        """`wanted` may have sources that are yet to be set. Only `visible` cells join them."""
         chosen = {cell.id: cell for cell in wanted}
         document = replace(document, cells=[chosen.get(c.id, c) for c in document.cells])
         last = max(document.positions[id] for id in chosen)

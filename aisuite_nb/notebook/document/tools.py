@@ -79,6 +79,8 @@ class CellTools:
         )
         # The digest of the source that a card showed of a cell which the model has not read.
         self._shown: dict[str, str] = {}
+        # Whether an edit may run other cells with it. A rule against run_cell forbids that too.
+        self.edits_run_others = True
         # What the latest preview showed. The gate asks for it just before a call runs.
         self._previewed: RunPlan | None = None
 
@@ -138,7 +140,9 @@ class CellTools:
         cell, source = self._edit_of(id, plain(source))
         if not (run and cell.type == "code"):
             return None
-        return RunPlan.of(*self.reader.look(), [replace(cell, source=source)])
+        document, visible = self.reader.look()
+        others = visible if self.edits_run_others else []
+        return RunPlan.of(document, others, [replace(cell, source=source)])
 
     def _preview_insert_cell(
         self, source: str, after: str | None = None, type: str = "code", run: bool = True

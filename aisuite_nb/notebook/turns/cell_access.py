@@ -10,12 +10,13 @@ from IPython.display import display
 from ...agents.agent import Agent
 from ...core.messages import NOTEBOOK_HINT, Message, meta_of
 from ...core.text import count
+from ...events import PermissionRule
 from ...privacy.policy import Policy
 from ...providers.capabilities import is_small
 from ...tools.tool import Tool
 from ..check.tool import CheckTool
 from ..document.cells import HIDE_TAG, Cell, Document
-from ..document.declarations import CELL_TOOLS
+from ..document.declarations import CELL_TOOLS, RUN
 from ..document.editor import CellEditor
 from ..document.outline import MAX_OUTLINE, outline, seen_digests
 from ..document.reader import CellReader, source_digests
@@ -86,6 +87,8 @@ def open_cells(
     elif may_edit and (fixes_in_place or not spec.is_fix):
         tools = CellTools(state, policy, undo)
         tools.reader.is_agreed = flags.notebook
+        denied = (PermissionRule.parse(rule).tool_name for rule in flags.deny)
+        tools.edits_run_others = RUN.name not in denied
         tools.editor.is_replayed = bool(replay)
         check = CheckTool(tools.editor, session.folder)
         access.editor, access.tools = tools.editor, [*tools.tools, check.tool]

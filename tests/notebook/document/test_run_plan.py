@@ -151,6 +151,15 @@ def test_the_card_of_an_edit_shows_what_runs_with_it(doc, factor):
     assert printed(doc["up"]) == str(round(100 * float(factor)))
 
 
+def test_a_rule_against_run_cell_holds_for_an_edit_which_is_then_marked(doc):
+    ask = "%agent --mode bypass --deny run_cell go"
+    begin(doc, *edit("up", "price *= 1.2\nround(price)"), ask=ask, **PRICES)
+    count = doc["price"]["execution_count"]
+    doc.run("ask")
+    assert doc["price"]["execution_count"] == count
+    assert "Stale: cell up. It ran on its own earlier result" in doc.said[-1]
+
+
 def test_an_earlier_cell_leaves_later_ones_as_they_were(doc):
     begin(doc, run("first"), a="x = 1", first="print(x)", b="x = 2", second="print(x)")
     doc.run("ask")
