@@ -47,16 +47,16 @@ FILL = """count => {
     const cell = (_, n) => ({cell_type: "code", source: `x${n} = f(${n})`, outputs: outputs(n)});
     panel.model.sharedModel.insertCells(1, Array.from({length: count}, cell));
 }"""
-# A run of the first cell makes every other stale, and the next makes them current again. The time
-# is from the end of that run until the page has changed its marks.
-CHANGE = """async rate => {
+# A new value makes its readers stale, and 1 makes them current again. The time is from the end of
+# that run until the page has changed its marks.
+CHANGE = """async ([index, name, value]) => {
     const text = () => panel.node.querySelector(".aisuite-stale-summary").textContent;
-    const isMarked = () => /^\\d+ stale/.test(text()) == (rate != 1);
-    const cell = panel.content.widgets[1];
-    cell.model.sharedModel.setSource(`rate = ${rate}`);
+    const isMarked = () => /^\\d+ stale/.test(text()) == (value != 1);
+    const cell = panel.content.widgets[index];
+    cell.model.sharedModel.setSource(`${name} = ${value}`);
     await cell.constructor.execute(cell, panel.sessionContext);
     const start = performance.now();
-    await new Promise(done => new MutationObserver((_, observer) => {
+    if (!isMarked()) await new Promise(done => new MutationObserver((_, observer) => {
         if (isMarked()) done(observer.disconnect());
     }).observe(panel.node, {subtree: true, childList: true}));
     return performance.now() - start;
@@ -90,24 +90,27 @@ def outlines(notebook, rounds):
 
 
 def marking(lab, rounds):
+    def settled(script, argument=None):
+        time.sleep(0.5)  # so that the page has drawn
+        return notebook.page.evaluate(script, argument)
+
     took = {}
     for size in (100, 1000):
-        readers = [f"x{n} = rate * {n}" for n in range(size - 2)]
-        notebook = lab.open(["%load_ext aisuite_nb", "rate = 1", *readers])
+        readers = [f"x{n} = every * {'few' if n < 10 else n}" for n in range(size - 3)]
+        notebook = lab.open(["%load_ext aisuite_nb", "few = 1", "every = 1", *readers])
         notebook.run_all()
         notebook.finish()
-        times, trips = [], []
-        for rate in (2, 1) * 2 * rounds:
-            for script, found in ((ROUND_TRIP, trips), (CHANGE, times)):
-                time.sleep(0.5)  # so that the page has drawn
-                found.append(notebook.page.evaluate(script, rate))
-        took[size] = median(times[::2])
+        for index, name in enumerate(("few", "every"), 1):
+            times = [settled(CHANGE, [index, name, value]) for value in (2, 1) * 2 * rounds]
+            took[name, size] = median(times[::2])
+        trip = median(settled(ROUND_TRIP) for _ in range(4 * rounds))
         notebook.close()
-    small, large = took.values()
-    print(
-        f"To mark a change among 1,000 cells: {large:.0f} ms, {large / median(trips):.1f}× an "
-        f"empty cell's round trip, {large / small:.1f}× that among 100"
-    )
+    for name, readers in (("few", "10"), ("every", "all")):
+        small, large = took[name, 100], took[name, 1000]
+        print(
+            f"To mark a change that {readers} of 1,000 cells read: {large:.0f} ms, "
+            f"{large / trip:.1f}× an empty cell's round trip, {large / small:.1f}× that among 100"
+        )
 
 
 def report(rounds):

@@ -14,7 +14,7 @@
 
 const BUTTONS = {
   run: ["Run", "Run this cell, and the cells that it needs"],
-  ask: ["Ask again", "Send this prompt to the model again"],
+  ask: ["Ask again", "Run the cells that this prompt needs, and send it to the model again"],
   dismiss: ["Dismiss", "These figures need no source"],
   stale: ["Run stale cells", "Run them from the top down, with the cells that they need. No model is asked."],
   all: ["Run all", "Run all cells"],

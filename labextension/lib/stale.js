@@ -10,6 +10,7 @@ import { watchCells } from "./watch.js";
  * @typedef {import("./requests.js").Panel} Panel
  * @typedef {import("./requests.js").Connection} Connection
  * @typedef {import("./marks.js").Mark} Mark
+ * @typedef {{panel: Panel, id?: string, asks: boolean}} Click
  * @typedef {object} Reply
  * @property {Record<string, Mark>} [marks]
  * @property {string[]} [plan]
@@ -85,10 +86,11 @@ class StaleCells {
   /** The kernel is busy, so the request waits. */
   #isSlow = false;
   #isShown = false;
-  /** @type {{panel: Panel, id?: string} | undefined} A click that waits for its plan. */
+  /** @type {Click | undefined} A click that waits for its plan. */
   #click;
   #isRunning = false;
   #timer = 0;
+  #drawTimer = 0;
 
   /**
    * @param {Panel["context"]} context
@@ -107,7 +109,9 @@ class StaleCells {
       if (cell && change.executionCountChange) this.#earlier.delete(cell.getId());
       // What the kernel said of a cell does not hold for its next run.
       if (cell && change.executionStateChange) delete this.#marks[cell.getId()];
-      this.refresh(change?.sourceChange ? TYPING : 0);
+      if (change?.sourceChange) this.refresh(TYPING);
+      else if (cell && isQueued(cell)) this.#drawSoon(); // the kernel is asked when it has run
+      else this.refresh();
     });
     context.sessionContext.kernelChanged.connect(() => this.#connect());
     this.#connect();
@@ -115,6 +119,10 @@ class StaleCells {
 
   get #kernel() {
     return this.context.sessionContext.session?.kernel;
+  }
+
+  get #isBusy() {
+    return !this.context.isDisposed && this.context.model.sharedModel.cells.some(isQueued);
   }
 
   #connect() {
@@ -126,8 +134,9 @@ class StaleCells {
       const reply = data?.[TARGET];
       if (reply && !this.#comm) this.#found(comm_id);
       if (reply?.to && reply.to === this.#request?.id) this.#request?.settle(reply);
-      // Also for code that a console or another tab has run.
-      if (execution_state === "idle" && parent_header.msg_type === "execute_request") this.refresh();
+      // For code that a console or another tab has run. A cell of ours tells of its own end.
+      const hasRun = execution_state === "idle" && parent_header.msg_type === "execute_request";
+      if (hasRun && this.#comm && !this.#isBusy) this.refresh();
     });
     kernel.statusChanged.connect((_, status) => GONE.includes(status) && this.#forgetKernel());
     // A reply may have been lost while the connection was down.
@@ -190,7 +199,7 @@ class StaleCells {
       this.#marks = reply.marks ?? {};
       this.#failed = Boolean(reply.failed);
       this.#takeFigures(reply);
-      if (click && reply.plan) void this.#runPlan(click.panel, reply.plan);
+      if (click && reply.plan) void this.#runPlan(click, reply.plan);
     }
     this.#draw();
     if (this.#again || reply.resend) this.refresh();
@@ -228,10 +237,16 @@ class StaleCells {
     return reply;
   };
 
+  #drawSoon() {
+    clearTimeout(this.#drawTimer);
+    if (this.#isShown) this.#drawTimer = setTimeout(() => this.#draw());
+  }
+
   #draw() {
+    if (this.context.isDisposed) return;
     /** @type {Map<string, Mark>} */
     const marks = new Map();
-    let busy = this.#isRunning || this.#isSlow;
+    let busy = this.#isRunning;
     for (const model of isOn() ? this.context.model.cells : []) {
       const { executionState, executionCount, isDirty } = /** @type {any} */ (model);
       let mark = this.#earlier.has(model.id) ? EARLIER : this.#marks[model.id];
@@ -254,16 +269,12 @@ class StaleCells {
    */
   run(panel, id) {
     const { widgets } = panel.content;
-    const isBusy = widgets.some((cell) => isQueued(cell.model.sharedModel));
-    if (isBusy || this.#isRunning || this.#click) return;
+    if (this.#isBusy || this.#isRunning || this.#click) return;
     const model = widgets.find((cell) => cell.model.id === id)?.model;
     if (model && (!this.#comm || this.#marks[model.id]?.action === "dismiss")) {
       dismissWarning(model);
-    } else if (id && this.#marks[id]?.action === "ask") {
-      const prompt = widgets.filter((cell) => cell.model.id === id);
-      void this.lab.actions.runCells(panel.content, prompt, panel.sessionContext);
     } else if (this.#comm) {
-      this.#click = { panel, id };
+      this.#click = { panel, id, asks: this.#marks[id ?? ""]?.action === "ask" };
       this.refresh();
     } else if (this.#earlier.size) {
       runTogether();
@@ -271,15 +282,21 @@ class StaleCells {
     }
   }
 
-  /** @type {(panel: Panel, plan: string[]) => Promise<void>} */
-  #runPlan = async (panel, plan) => {
-    const ids = new Set(plan);
-    const cells = panel.content.widgets.filter((cell) => ids.has(cell.model.id));
+  /** @type {(click: Click, plan: string[]) => Promise<void>} */
+  #runPlan = async ({ panel, id, asks }, plan) => {
+    /** @param {Set<string | undefined>} ids */
+    const run = (ids) => {
+      const cells = panel.content.widgets.filter((cell) => ids.has(cell.model.id));
+      return this.lab.actions.runCells(panel.content, cells, panel.sessionContext);
+    };
     this.#isRunning = true;
     this.#click = undefined; // a second click, made while the first waited for its plan
     try {
-      runTogether(); // so that a prompt, even by itself, asks no model
-      await this.lab.actions.runCells(panel.content, cells, panel.sessionContext);
+      if (plan.length) {
+        runTogether(); // so that a prompt, even by itself, asks no model
+        if (!(await run(new Set(plan)))) return;
+      }
+      if (asks) await run(new Set([id]));
     } finally {
       this.#isRunning = false;
       this.refresh();

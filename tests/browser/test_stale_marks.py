@@ -137,22 +137,25 @@ def test_notebook_7_through_a_stale_answer_and_a_restart(lab, server):
     notebook = lab.notebook_7(lab.write([""], "6.30"))
     doc, noise = Document(notebook, server), []
     doc.page.on("pageerror", lambda error: noise.append(error))
-    cells = {"load": "%load_ext aisuite_nb", "n": "n = 1", "ask": "%chat -o word Spell @n"}
-    doc.begin(**cells, use="str(word).upper()", replies=["one", "two"])
+    cells = {"load": "%load_ext aisuite_nb", "n": "n = 1", "m": "m = n * 1111"}
+    doc.begin(
+        **cells, ask="%chat -o word Spell @m", use="str(word).upper()", replies=["one", "two"]
+    )
     doc.run_all()
     doc.type("n", "n = 2")
     doc.run("n")
     mark_of(doc, "ask").get_by_text("Ask again").click()
     doc.shows("ask", "two")
     marked(doc, "use")
+    assert "2222" in doc.said[-1]
     mark_of(doc, "use").get_by_text("Run").click()
     doc.shows("use", "TWO")
     asked = len(server.requests)
 
     notebook.restart()
-    expect(summary(doc)).to_contain_text("4 cells not run in this kernelRun all")
+    expect(summary(doc)).to_contain_text("5 cells not run in this kernelRun all")
     doc.run("load")
-    expect(summary(doc)).to_contain_text("3 cells not run in this kernelRun stale cells")
+    expect(summary(doc)).to_contain_text("4 cells not run in this kernelRun stale cells")
     summary(doc).get_by_text("Run stale cells").click()
     expect(summary(doc)).not_to_contain_text("not run")
     assert notebook.value("str(word)") == "two"

@@ -141,6 +141,14 @@ class Assessment:
         self._kernel.notice(self._kernel.variables.values.keys())
         return plan_for(self._places, wanted, self._kernel.variables, self._held)
 
+    def plan_before(self, prompt: str) -> Plan:
+        """What to run so that the prompt, asked again, finds what a run from the top gives it."""
+        wanted = [place for place in self._places if place.cell == prompt]
+        self._kernel.notice(self._kernel.variables.values.keys())
+        plan = plan_for(self._places, wanted, self._kernel.variables, self._held)
+        del plan.cells[plan.cells.index(prompt) if wanted else 0 :]
+        return plan
+
     def _held(self, name: str) -> str:
         if not name.startswith(FILE):
             return self._kernel.variables.lineage(name)

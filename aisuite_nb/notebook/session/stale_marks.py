@@ -47,8 +47,12 @@ def with_figures(mark: StaleMark | None, cell: Cell, trace: Trace) -> StaleMark:
 
 
 def _plan(cells: Sequence[Cell], assessment: Assessment, id: str | None) -> Plan:
-    """What makes that cell current, or with no `id` all of them. It asks no model."""
-    plan = assessment.plan([id] if id else None)
+    """What makes that cell current, or with no `id` all of them. It asks no model: for a prompt, it
+    has only what must run first."""
+    if id and any(cell.id == id and cell.is_prompt for cell in cells):
+        plan = assessment.plan_before(id)
+    else:
+        plan = assessment.plan([id] if id else None)
     wanted = set(plan.cells)
     if not id:  # an answer of an earlier kernel goes back into its thread, even if no cell needs it
         wanted |= {each for each, reason in assessment.stale.items() if reason.kind == "not_run"}
