@@ -7,10 +7,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from .notebook.check.compare import shown_by
 from .notebook.check.report import as_text
 from .notebook.check.run import Check
 from .notebook.check.script import Script, script_of
-from .notebook.document.cells import read_file
+from .notebook.document.cells import Document, read_file
 from .notebook.syntax.flags import FLAGS, TIME_LIMIT
 from .render.labels import clean, reveal
 
@@ -59,7 +60,7 @@ def _say(text: str, end: str = "\n") -> None:
 
 def _check(options: argparse.Namespace) -> bool:
     path: Path = options.file.absolute()
-    script = script_of(read_file(path))
+    script = script_of(_read(path))
     if script.outside:
         _approve(script, unasked=options.yes)
 
@@ -73,6 +74,23 @@ def _check(options: argparse.Namespace) -> bool:
     encoding = sys.stdout.encoding  # on Windows, that of a pipe lacks most characters
     print(as_text(findings).encode(encoding, "backslashreplace").decode(encoding))
     return findings.passed
+
+
+def _read(path: Path) -> Document:
+    """What cannot be compared is refused before anything runs."""
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}. Name one notebook.")
+    document = read_file(path)
+    if not document.language.lower().startswith("python"):
+        raise ValueError(f"{path.name} is a notebook of {document.language}, and not of Python.")
+    for cell in document.cells:
+        try:
+            shown_by(cell.outputs)
+        except (ValueError, TypeError, LookupError, AttributeError):
+            raise ValueError(
+                f"The saved output of “{cell.first_line}” is damaged. Run that cell, and save."
+            ) from None
+    return document
 
 
 def _approve(script: Script, *, unasked: bool) -> None:

@@ -78,15 +78,15 @@ def test_it_reports_differences_figures_and_the_first_failure(check):
         "    NameError: name 'deleted' is not defined",
         "differs: rate = 75.0",
         "  Its output differs in a fresh kernel.",
-        "    -76.6",
-        "    +75.0",
+        "    - 76.6",
+        "    + 75.0",
         "no source: It is 76.6%, or 41.5 a day.",
         "  No fresh output holds these figures.",
         "    76.6%",
         "not checked: print('never run')",
         "  It ran, and has no output here to compare with.",
         "The run did not reach 1 later cell.",
-        "- is what the notebook shows, and + what the fresh kernel gave.",
+        "Lines with - are the notebook's, and those with + the fresh kernel's.",
         "The notebook did not run from the top. 1 cell gave another output. No output holds some "
         "figures of 1 cell. 2 cells could not be checked in full.",
     ]
@@ -176,3 +176,13 @@ def test_a_bad_file_is_named(tmp_path, capsys, content):
     assert main(["check", str(path)]) == main(["check", str(tmp_path / "gone.ipynb")]) == 1
     said = capsys.readouterr().err
     assert "bad.ipynb cannot be read as a notebook" in said and "gone.ipynb" in said
+
+
+def test_a_damaged_output_or_another_language_is_refused_before_anything_runs(save, capsys):
+    broken = {"output_type": "display_data", "data": {"image/png": "a"}}
+    path = save(ran("open('ran', 'w')"), ran("plot()", outputs=[broken]))
+    assert main(["check", str(path)]) == 1 and not (path.parent / "ran").exists()
+    path.write_text(json.dumps({"cells": [], "metadata": {"kernelspec": {"language": "R"}}}))
+    assert main(["check", str(path)]) == 1
+    said = capsys.readouterr().err
+    assert "output of “plot()” is damaged" in said and "a notebook of R" in said

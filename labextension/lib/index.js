@@ -1,6 +1,7 @@
 // The one plugin. Each feature is a module whose `activate` may return operations for the kernel.
 import * as answers from "./answers.js";
 import * as cells from "./cells.js";
+import * as check from "./check.js";
 import * as figures from "./figures.js";
 import * as keep from "./keep.js";
 import * as prompts from "./prompts.js";
@@ -11,7 +12,6 @@ import * as running from "./running.js";
 import * as stale from "./stale.js";
 import * as undo from "./undo.js";
 import * as unsaved from "./unsaved.js";
-import * as whole from "./whole.js";
 
 /**
  * @typedef {object} Host
@@ -21,7 +21,7 @@ import * as whole from "./whole.js";
  */
 
 /** @type {{activate: (host: Host) => Promise<import("./requests.js").Operations | void>}[]} */
-const FEATURES = [cells, keep, answers, unsaved, running, questions, prompts, replyBox, stale, undo, whole, figures];
+const FEATURES = [cells, keep, answers, unsaved, running, questions, prompts, replyBox, stale, undo, check, figures];
 
 /** @param {Host["load"]} load */
 export async function createPlugin(load) {

@@ -8,6 +8,7 @@ What only the extension does (the execution count, cutting outputs) needs tests/
 """
 
 import copy
+import json
 import secrets
 
 from aisuite_nb.notebook.document.cells import digest, stored_records
@@ -188,6 +189,13 @@ class ScriptedPage:
             if not limit:
                 each["outputs"] = []
         return {"path": "notebook.ipynb", "cells": cells}
+
+    def _on_fingerprint(self, **_):
+        return 0
+
+    def _on_readWhole(self, start, **_):
+        whole = json.dumps({"path": "notebook.ipynb", "cells": self.cells})
+        return {"part": whole[start:], "size": len(whole)}
 
     def _on_insert(self, after, content, stash="", **_):
         ids = [None, *(each["id"] for each in self._cells)]

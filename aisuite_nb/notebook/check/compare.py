@@ -38,6 +38,7 @@ class Shown:
 
     texts: list[str] = field(default_factory=list)
     pictures: list[bytes] = field(default_factory=list)
+    charts: list[str] = field(default_factory=list)
     # Markup that draws more than its text. Where only that differs, it may or may not matter.
     drawings: list[str] = field(default_factory=list)
     messages: str = ""  # on stderr
@@ -54,12 +55,20 @@ class Comparison:
 
     diff: str = ""
     pictures: list[bytes] = field(default_factory=list)
+    chart_differs: bool = False
     doubts: list[str] = field(default_factory=list)
+
+    @property
+    def what_differs(self) -> str:
+        """Empty if nothing is known to."""
+        kinds = {"output": self.diff, "picture": self.pictures, "chart": self.chart_differs}
+        return next((kind for kind, differs in kinds.items() if differs), "")
 
 
 def compare(saved: Sequence[Output], fresh: Sequence[Output]) -> Comparison:
     old, new = shown_by(saved), shown_by(fresh)
     found = Comparison(diff(old.text, new.text))
+    found.chart_differs = old.charts != new.charts
     for before, after in zip(old.pictures, new.pictures, strict=False):
         if _pixels(before) == _pixels(after):
             continue
@@ -110,7 +119,9 @@ def _display(data: Bundle, shown: Shown) -> str:
         shown.has_widget |= not _PROGRESS_BAR.match(text)
         return ""
     if chart := data.get(PLOTLY):  # the page writes its own size and ranges into the layout
-        return _as_lines([chart.get("layout", {}).get("title"), chart.get("data")])
+        drawn = _as_lines([chart.get("layout", {}).get("title"), chart.get("data")])
+        shown.charts.append(printed_without_noise(drawn))
+        return "[A chart]"
     if kind := next((kind for kind in data if kind.endswith(("+json", "/json"))), None):
         return _as_lines(data[kind])
     if markup := joined(data.get("text/html") or data.get("image/svg+xml")):
@@ -143,12 +154,13 @@ def diff(old: str, new: str) -> str:
     # difflib takes quadratic time, and only the start is shown.
     part = slice(max(first - 1, 0), first + 10 * MAX_LINES)
     lines = list(difflib.unified_diff(before[part], after[part], lineterm="", n=1))[3:]
-    lines = ["…" if line.startswith("@@") else line for line in lines]
+    # The space keeps a mark from reading as a number's sign.
+    lines = ["…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines]
     if len(lines) > MAX_LINES:
         lines[MAX_LINES:] = [f"… and at least {count(len(lines) - MAX_LINES, 'more line')}"]
     # A long line is shown from near the place where the first pair parts.
     both = zip("".join(before[first : first + 1]), "".join(after[first : first + 1]), strict=False)
     same = next((at for at, (one, other) in enumerate(both) if one != other), 0)
     if same > MAX_WIDTH - 40:
-        lines = [f"{line[0]}…{line[same - 40 :]}" if line[same:] else line for line in lines]
+        lines = [f"{line[:2]}…{line[same - 40 :]}" if line[same:] else line for line in lines]
     return "\n".join(shorten(line, MAX_WIDTH) for line in lines)

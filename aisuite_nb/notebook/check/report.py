@@ -17,7 +17,7 @@ from .compare import diff
 from .findings import Finding, Findings, Kind
 
 MAX_SHOWN = 30
-_LEGEND = "- is what the notebook shows, and + what the fresh kernel gave."
+_LEGEND = "Lines with - are the notebook's, and those with + the fresh kernel's."
 _LABELS: dict[Kind, tuple[str, Tone]] = {
     "fails": ("✕ fails", "bad"),
     "differs": ("✕ differs", "bad"),

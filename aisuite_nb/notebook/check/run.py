@@ -116,8 +116,7 @@ class Check:
         if not (doubts or is_only_prompt):
             found = compare(cell.outputs, ran.outputs)
             doubts = found.doubts
-            if found.diff or found.pictures:
-                what = "output" if found.diff else "picture"
+            if what := found.what_differs:
                 finding = findings.add(cell, "differs", f"Its {what} differs in a fresh kernel.")
                 finding.detail, finding.pictures = found.diff, found.pictures
                 finding.fresh = list(ran.outputs)

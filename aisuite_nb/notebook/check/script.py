@@ -12,8 +12,8 @@ from ...agents.numbers import ECHOING
 from ...analysis.flow import Lent, flow_of
 from ...core.figures import Figure, without_source
 from ...core.messages import Message, meta_of, text_of
-from ..document.cells import Cell, Document, digest
-from ..document.figures import ReadCell, is_agent_markdown, saved_sources
+from ..document.cells import Cell, Document
+from ..document.figures import ReadCell, saved_sources
 from ..document.record import records_of
 from ..graph import Run, needed
 from ..graph.runs import as_run
@@ -77,19 +77,10 @@ def as_python(sources: Sequence[str]) -> str:
     return "\n".join(map(statement, sources))
 
 
-def is_check(cell: Cell) -> bool:
-    return cell.type == "code" and bool(_ONLY_CHECKS.fullmatch(cell.source))
-
-
-def fingerprint(cells: Sequence[Cell]) -> str:
-    """Of all that a check reads but outputs, so that its report can be marked once that changes."""
-    read = (cell for cell in cells if cell.type == "code" or is_agent_markdown(cell))
-    return digest(json.dumps([c.source for c in read if c.source.strip() and not is_check(c)]))
-
-
 def script_of(document: Document) -> Script:
     script = Script(document)
-    cells = [c for c in document.cells if c.type == "code" and c.source.strip() and not is_check(c)]
+    cells = [cell for cell in document.cells if cell.type == "code" and cell.source.strip()]
+    cells = [cell for cell in cells if not _ONLY_CHECKS.fullmatch(cell.source)]
     # By a prompt's id, the code that each of its answers ran outside cells.
     runs: dict[str, list[list[Run]]] = {}
     for cell in cells:

@@ -18,7 +18,7 @@ def warning(script: Script) -> str:
     """What a person must know before they approve."""
     text = (
         f"This runs {count(len(script.cells), 'cell')} again in a fresh kernel, with no model. "
-        "What they write or send, they write or send again."
+        "Their side effects, such as writing a file, happen again."
     )
     if script.outside:
         text += " It also runs this code, which is saved with answers and is in no cell:"

@@ -129,6 +129,7 @@ class Document:
     running: str | None = None
     page: "Page | None" = None
     saved: bool = False
+    language: str = "python"
     graph: "Tracker | None" = None
 
     @cached_property
@@ -217,6 +218,14 @@ def read_file(path: Path) -> Document:
     except (ValueError, RecursionError):
         data = None
     document = _parse(path.name, data)
+    match data:
+        case {"metadata": {"kernelspec": {"language": str(name)}}}:
+            document.language = name
+    # After a merge, two cells may have one id.
+    ids: set[str] = set()
+    for index, cell in enumerate(document.cells):
+        cell.id = f"{cell.id}-{index}" if str(cell.id) in ids else str(cell.id)
+        ids.add(cell.id)
     document.saved = True
     return document
 

@@ -10,7 +10,7 @@ from ...gate.context import GateContext
 from ...gate.decide import decide
 from ..check.report import as_html
 from ..check.run import Check, starting_environment
-from ..check.script import Script, as_python, fingerprint, script_of
+from ..check.script import Script, as_python, script_of
 from ..check.tool import warning
 from ..document.cells import MARK, read_whole
 from ..document.declarations import CHECK
@@ -38,8 +38,10 @@ def chat_check(session: Session, args: MagicArgs) -> None:
             f"This kernel cannot find its notebook, since {session.document.why_no_page}. Save it, "
             "and run `aisuite-nb check FILE.ipynb` in a terminal."
         )
+    mark: dict[str, object] = {}
     if page := document.page:
-        document = read_whole(page)
+        # By this the page tells when the report is out of date.
+        mark["cells"], document = page.ask("fingerprint"), read_whole(page)
     script = script_of(document)
     if refusal := _refusal(session, args, script):
         display(remark(refusal), raw=True)
@@ -55,10 +57,8 @@ def chat_check(session: Session, args: MagicArgs) -> None:
     subject = f"the saved {document.name}" if document.saved else "the cells on screen"
     # A model that reads this cell gets the plain text. The rest quotes cells that may be hidden.
     report = {"text/html": as_html(findings, subject), "text/plain": findings.verdict}
-    outcome = "passed" if findings.passed else "failed"
-    display(report, raw=True, metadata={MARK: {"check": outcome}})
-    if page and (this := document.get(page.cell)):
-        page.tell("mark", mark=this.mark | {"checked": fingerprint(document.cells)})
+    mark["check"] = "passed" if findings.passed else "failed"
+    display(report, raw=True, metadata={MARK: mark})
 
 
 def _refusal(session: Session, args: MagicArgs, script: Script) -> str:

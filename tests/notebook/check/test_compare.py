@@ -89,12 +89,12 @@ DOUBTFUL = {
 )
 def test_noise_is_overlooked_and_nothing_else_passes_for_the_same(pair, differs, doubtful):
     found = compare(*pair)
-    assert (bool(found.diff or found.pictures), bool(found.doubts)) == (differs, doubtful), found
+    assert (bool(found.what_differs), bool(found.doubts)) == (differs, doubtful), found
 
 
 def test_a_difference_is_shown_wherever_it_lies_and_is_short():
     many = [f"row {n}" for n in range(200_000)]
-    assert diff("\n".join([*many, "1"]), "\n".join([*many, "2"])) == " row 199999\n-1\n+2"
+    assert diff("\n".join([*many, "1"]), "\n".join([*many, "2"])) == "  row 199999\n- 1\n+ 2"
     assert len(diff("\n".join(many), "\n".join(many[::-1])).splitlines()) == MAX_LINES + 1
     old, new = diff("x" * 5_000 + "one", "x" * 5_000 + "two").splitlines()
     assert (old[-3:], new[-3:]) == ("one", "two")

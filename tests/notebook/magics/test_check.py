@@ -1,0 +1,131 @@
+"""`%chat_check` and the agent's tool, on a scripted page. tests/test_cli.py has the engine."""
+
+import json
+
+import psutil
+import pytest
+
+from aisuite_nb.cli import main
+from tests.support.magics import calling, python
+from tests.support.page import cell, printed
+
+CHECK = calling("check_notebook")
+COUNT = "open('runs.txt', 'a').write('x');"
+
+
+def report(doc, id="check"):
+    return doc[id]["outputs"][-1]["data"]["text/html"]
+
+
+def runs(doc):
+    return (doc.nb.folder / "runs.txt").read_text()
+
+
+def test_it_asks_checks_what_is_on_screen_and_leaves_the_kernel_alone(doc):
+    doc.begin(
+        rate="rate = 2",
+        use="print(rate * 10)  # <b>",
+        env="import os; print(os.environ.get('SET_BY_HAND'))",
+        count=COUNT,
+        check="%chat_check",
+    )
+    doc.nb.run("%env SET_BY_HAND=1")
+    doc.run("rate"), doc.run("use"), doc.run("env"), doc.run("count")
+    doc.type("rate", "rate = 3")
+    doc.run("check", "Cancel")
+    assert (printed(doc["check"]), runs(doc)) == ("Not checked.", "x")
+    doc.run("check", "Check")
+    assert (printed(doc["check"]), runs(doc)) == ("2 cells gave another output.", "xx")
+    assert all(
+        text in report(doc) for text in ("- 20", "+ 30", "+ None", "print(rate * 10)  # &lt;b")
+    )
+    assert doc["check"]["outputs"][-1]["metadata"]["aisuite_nb"]["check"] == "failed"
+    assert doc.nb.value("rate") == 2
+
+
+def test_stop_ends_the_fresh_kernel(doc):
+    slow = "import os, time; print(os.getpid(), file=open('pid', 'w'), flush=True); time.sleep(999)"
+    doc.begin(slow=slow, check="%chat_check --allow check_notebook")
+    doc.start("check")
+    doc.shows("check", "Checking 1 of 1: import os")
+    pid = doc.nb.folder / "pid"
+    while not (pid.exists() and pid.read_text().endswith("\n")):
+        pass
+    doc.kernel.click("Stop")
+    assert "Stopped" in doc.finish().error
+    assert not psutil.pid_exists(int(pid.read_text()))
+
+
+def test_an_answer_comes_from_its_record_whose_code_is_shown_first(doc, capsys):
+    steps = ["total = sum(prices)", "print(max(prices) * 1.5)", f"probe = 1; {COUNT}"]
+    doc.begin(
+        load="%load_ext aisuite_nb\nprices = [100.5, 200.5]",
+        ask="%agent --allow run_python -o said What is the most with tax?",
+        use="print(total, said)",
+        check="%chat_check",
+        replies=[*map(python, steps), "It is 300.75."],
+    )
+    doc.run("load"), doc.run("ask"), doc.run("use")
+    asked = len(doc.server.requests)
+    doc.start("check")
+    doc.shows("check", "is in no cell", "sum", "max")
+    assert "probe" not in doc.kernel.screen
+    doc.kernel.click("Check")
+    doc.finish()
+    assert printed(doc["check"]).startswith("All agreed: 2 cells"), report(doc)
+
+    doc.nb.run("%chat_config --deny run_python")
+    doc.run("check")
+    assert printed(doc["check"]) == "Not checked. The rule run_python forbids this call."
+
+    doc.type("load", "%load_ext aisuite_nb\nprices = [200.5, 100.5, 201, -201]")
+    (file := doc.nb.folder / "saved.ipynb").write_text(json.dumps({"cells": doc.cells}))
+    assert main(["check", str(file)]) == 1
+    refused = capsys.readouterr()
+    assert refused.out == "" and steps[0] in refused.err and "--yes" in refused.err
+    assert main(["check", str(file), "--yes"]) == 1
+    said = capsys.readouterr().out
+    assert "no source: %agent" in said and "300.75" in said and "differs" not in said
+    assert (len(doc.server.requests), runs(doc)) == (asked, "x")
+
+
+def test_the_tool_asks_and_tells_a_model_only_what_it_may_know(doc):
+    hidden = cell("h", "print('top' + word)  # my diary", metadata={"tags": ["hide-from-model"]})
+    frame = "import pandas as pd\npd.DataFrame({'email': [word], 'n': [n]})"
+    doc.begin(
+        cell("set", "word, n = 'ann' + 'ie', 41"),
+        hidden,
+        frame=frame,
+        text="print(word)",
+        ask="%agent --allow run_python --hide email Check it",
+        replies=[CHECK, "Done."],
+    )
+    doc.run("set"), doc.run("h"), doc.run("frame"), doc.run("text")
+    doc.type("set", "word, n = 'bob' + 'by', 42")
+    doc.run("ask", "Approve")
+    told = doc.said[-1]
+    assert told.startswith("2 cells gave another output.")
+    assert "Cell frame (import pandas as pd)" in told and "41" in told and "42" in told
+    everything = json.dumps([doc.nb.request, doc["ask"]])
+    assert not any(word in everything for word in ("annie", "bobby", "diary"))
+
+
+def test_a_hidden_cell_that_fails_is_not_named_and_is_no_pass(doc):
+    hidden = cell("h", "diary", metadata={"tags": ["hide-from-model"]})
+    doc.begin(
+        cell("x", "x = 1"), hidden, ask="%agent --allow check_notebook go", replies=[CHECK, "."]
+    )
+    doc.run("ask")
+    assert doc.said[-1].startswith("The check did not pass.") and "diary" not in doc.said[-1]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--mode bypass --deny run_python", "--mode dont_ask --deny read_file(diary.txt)"]
+)
+def test_the_tool_obeys_deny_rules_on_the_code_of_every_cell(doc, flags):
+    hidden = cell("h", "%%time\nopen('diary.txt')", metadata={"tags": ["hide-from-model"]})
+    ask = f"%agent --allow check_notebook {flags} go"
+    doc.begin(cell("count", COUNT), hidden, bad="def (", ask=ask, replies=[CHECK, "."])
+    doc.run("ask")
+    assert "denied" in doc.said[-1] and "diary" not in doc.said[-1]
+    assert not (doc.nb.folder / "runs.txt").exists()
