@@ -123,9 +123,12 @@ class Keeping:
             notebook.cells.insert(last, notebook.steps.setdefault(step, kept))
         last = max([last, *(notebook.index(cell.id) for cell in added)])
         note.source, answer = notes_of(reply.turn, with_answer=not is_superseded)
-        if not any(cell.source for cell in notebook.cells[top + 1 : last + 1]):
+        # A note that opens with a quote is taken for the user's, and its figures are not traced.
+        is_flagged = "unsupported_numbers" in meta_of(reply.turn[-1])
+        if not (is_flagged or any(cell.source for cell in notebook.cells[top + 1 : last + 1])):
             note.source = f"{note.source}\n\n{answer}".rstrip()
         elif answer:
+            answer = f"\n{answer}" if answer.startswith(">") else answer
             notebook.cells.insert(last + 1, Kept("markdown", answer, origin=prompt.id))
         code = (cell.source for cell in notebook.cells[top:] if cell.type == "code")
         if reply.out in undefined_names(code):

@@ -96,7 +96,7 @@ def _after_call(session: Session, editor: CellEditor | None, before: int) -> Non
         elif changed := view.taken_from_cells(runs):
             asides["changes"] = f"This call changed what cells had set: {changed}."
         if asides:
-            call.notes["asides"] = view.admitted(asides)
+            call.notes.setdefault("asides", {}).update(view.admitted(asides))
 
 
 def _news(standing: dict[str, str], state: RunState) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """What a model is told of its figures, on a scripted page."""
 
+from aisuite_nb.notebook.document.cells import Cell
+from aisuite_nb.notebook.document.figures import ReadCell, trace_figures
 from tests.support.magics import calling
 from tests.support.page import id_of, insert, markdown, printed
 
@@ -58,3 +60,13 @@ def test_in_the_users_cell_only_the_models_figures_need_a_source(doc):
     doc.run("ask")
     assert told(doc)[-1] == "9.9%"
     assert sources(doc["mine"]) == {"1.25%": None, "76.6%": "ask"}
+
+
+def test_a_flagged_answer_is_kept_as_a_note_that_is_traced(doc):
+    replies = [calling("run_python", code="pass"), "> It costs $7.50."]
+    doc.begin(ask=FREE, keep="%chat_keep", replies=replies)
+    doc.run("ask"), doc.run("keep")
+    cells = [ReadCell(Cell.from_json(each, 0)) for each in doc.cells]
+    assert [trace.warning() for trace in trace_figures(cells, ()).values()] == [
+        "No output holds $7.50."
+    ]

@@ -1,4 +1,6 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -148,3 +150,11 @@ def test_kept_notes_are_traced_and_the_users_markdown_is_not():
 def test_damaged_sources_are_found_again(saved):
     book = Book(code("a", "0.5"), note("0.5", figures=saved))
     assert book.sources("note") == {"0.5": "a"}
+
+
+def test_sources_that_version_1_saved():
+    saved = json.loads((Path(__file__).parents[2] / "formats/figures-v1.ipynb").read_text())
+    book = Book(*(Cell.from_json(cell, 0) for cell in saved["cells"]))
+    assert book.sources("note") == {"76.6%": "vol", "0.25%": None}
+    warning = "The source of 76.6% no longer shows it. No output holds 1.37."
+    assert book.look(code("vol", "0.827")) == {"note": warning}
