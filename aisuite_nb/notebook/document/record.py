@@ -104,10 +104,12 @@ class Record:
             } if chosen in (None, *range(len(replies))):
                 try:
                     Answer.from_json(data["rests_on"])
-                    read = {"replies": [*map(_reply, replies)], "attached": [*map(str, attached)]}
+                    fields = {name: data[name] for name in cls.__dataclass_fields__}
+                    fields["replies"] = [_reply(each) for each in replies]
+                    fields["attached"] = [str(each) for each in attached]
                 except (ValueError, TypeError, LookupError, AttributeError):
                     raise RecordError(_DAMAGED) from None
-                return cls(**{name: data[name] for name in cls.__dataclass_fields__} | read)
+                return cls(**fields)
         raise RecordError(_DAMAGED)
 
     @property
@@ -152,7 +154,10 @@ def _reply(data: Any) -> list[Message]:
         raise ValueError
     for index, message in enumerate([*reply, {"role": "user"}]):
         waiting = [call["id"] for call in unanswered_calls(reply[:index])]
-        if message["tool_call_id"] not in waiting if message["role"] == "tool" else waiting:
+        is_in_place = (
+            message["tool_call_id"] in waiting if message["role"] == "tool" else not waiting
+        )
+        if not is_in_place:
             raise ValueError
     return reply
 
@@ -162,8 +167,7 @@ def _saved(message: Message) -> Message:
     role, meta, text = message["role"], message.get("meta") or {}, text_of(message)
     kept = {key: meta[key] for key, kind in _META[role].items() if isinstance(meta.get(key), kind)}
     saved: Message = {"role": role, "content": text, "meta": kept}
-    if "unsupported_numbers" in kept:
-        kept["unsupported_numbers"] = [*map(str, kept["unsupported_numbers"])]
+    kept |= {key: [*map(str, value)] for key, value in kept.items() if isinstance(value, list)}
     if role == "tool":
         saved |= {"tool_call_id": str(message["tool_call_id"]), "name": str(message.get("name"))}
         if len(text) > MAX_RESULT:

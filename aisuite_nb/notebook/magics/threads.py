@@ -127,8 +127,6 @@ def _fork(session: Session, name: str | None, new: str) -> None:
 def _undo(session: Session, name: str | None) -> None:
     thread = _resolve(session, name)
     thread.restore_dropped()
-    for turn in thread.turns:
-        session.answers.amend(turn.id, undone=False)
     size = count(count_turns(thread.state.messages), "turn")
     print(f"Brought back what was last dropped from {thread.title}, which now has {size}.")
 
@@ -161,7 +159,6 @@ def _restore(session: Session, name: str | None, number: str) -> None:
     same = (n for n, each in enumerate(turns) if each.is_from(turn.cell))
     at = next(same, len(turns))
     thread.arrange([*turns[:at], turn, *turns[at + 1 :]])
-    session.answers.amend(turn.id, undone=False)
     print(f"Brought back “{excerpt(as_typed(turn.prompt))}” as turn {at + 1} of {thread.title}.")
 
 

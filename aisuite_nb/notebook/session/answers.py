@@ -25,6 +25,8 @@ class Answers:
         self._request: str | None = None
         self._waiting: list[Any] = []
         self._supplied: list[Record] | None = None
+        # By cell id: its short records, and what `read` then found. Each prompt reads all above it.
+        self._read: dict[str, tuple[list[Any], list[Record]]] = {}
         # The turns of threads that were deleted. Their answers may still be on screen.
         self._forgotten: set[str] = set()
         self._kept: set[str] = set()  # the turns that came from their records
@@ -97,6 +99,7 @@ class Answers:
 
     def amend(self, turn: str | None, **changes: Any) -> None:
         """Change fields of a turn's record. This works also after the cell has ended."""
+        self._read.clear()
         if (document := self._document.on_screen) and document.page:
             document.page.tell("amendRecord", turn=turn, changes=changes)
 
@@ -126,9 +129,15 @@ class Answers:
         if not (document and document.page):
             return found
         for cell in (cell for cell in cells if cell.records):
-            for stored in self._stored(document.page, cell):
-                with contextlib.suppress(RecordError):
-                    found.setdefault(cell.id, []).append(Record.from_json(stored))
+            short, records = self._read.get(cell.id, ([], []))
+            if short != cell.records or len(records) != len(short):
+                records = []
+                for stored in self._stored(document.page, cell):
+                    with contextlib.suppress(RecordError):
+                        records.append(Record.from_json(stored))
+                self._read[cell.id] = cell.records, records
+            if records:
+                found[cell.id] = records
         return found
 
     def ahead(self, below: Sequence[Cell]) -> Iterator[tuple[str | None, Answer]]:
