@@ -84,6 +84,8 @@ def _read(path: Path) -> Document:
     if not document.language.lower().startswith("python"):
         raise ValueError(f"{path.name} is a notebook of {document.language}, and not of Python.")
     for cell in document.cells:
+        if cell.type not in ("code", "markdown", "raw"):
+            raise ValueError(f"The cell “{cell.first_line}” has the unknown type {cell.type!r}.")
         try:
             shown_by(cell.outputs)
         except (ValueError, TypeError, LookupError, AttributeError):

@@ -131,6 +131,20 @@ def test_a_cell_that_cannot_end_fails_cleanly(check, source, words):
     assert code == 1 and words in said and "ZeroDivisionError" not in said
 
 
+def test_what_an_agent_did_not_get_to_do_is_not_blamed_on_later_cells(check, tmp_path):
+    script = "ai.mock.script('m', [ai.mock.call('run_python', code='x = 2'), 'Done.']);"
+    load = ran(f"%load_ext aisuite_nb\nimport aisuite_nb as ai\nx = 1\n{script}")
+    code, said = check(
+        load,
+        ran("%agent -m openai:test Set it", "An answer with no record"),
+        ran("print(x)", "2\n"),
+        ran("%agent -m mock:m Set it", "Done."),
+        ran("open('x.txt', 'w').write(str(x))"),
+    )
+    assert code == 1 and "fails" not in said and not (tmp_path / "x.txt").exists()
+    assert "A prompt above was passed over" in said and "It waits for a click" in said
+
+
 def gone(folder):
     try:
         psutil.Process(int((folder / "pid").read_text())).wait(20)
@@ -184,5 +198,7 @@ def test_a_damaged_output_or_another_language_is_refused_before_anything_runs(sa
     assert main(["check", str(path)]) == 1 and not (path.parent / "ran").exists()
     path.write_text(json.dumps({"cells": [], "metadata": {"kernelspec": {"language": "R"}}}))
     assert main(["check", str(path)]) == 1
+    assert main(["check", str(save(ran("1 / 0", cell_type="Code")))]) == 1
     said = capsys.readouterr().err
+    assert "the unknown type 'Code'" in said
     assert "output of “plot()” is damaged" in said and "a notebook of R" in said

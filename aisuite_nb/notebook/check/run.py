@@ -15,6 +15,7 @@ from ...core.messages import meta_of
 from ...core.text import count, listing, plain
 from ...data.outputs import outputs_for_model
 from ...privacy.policy import Policy
+from ..document.cells import Cell
 from ..document.figures import ReadCell
 from .compare import compare, mark_of, shown_by
 from .findings import Findings
@@ -38,7 +39,8 @@ class Check:
         self._script, self._on_progress = script, on_progress
         self._findings = Findings(has_answers=any(cell.is_answered for cell in script.cells))
         self._ran: list[tuple[Step, Ran]] = []
-        self._done = 0
+        self._done, self._has_ended = 0, False
+        self._left_out: set[str] = set()  # the ids of cells that were not run, or only in part
         # The variables that only a model could have given their right values.
         self._lost: set[str] = set()
 
@@ -48,12 +50,12 @@ class Check:
         findings, steps = self._findings, self._script.steps
         try:
             async with asyncio.timeout(seconds), fresh_kernel(folder, environment) as kernel:
-                while self._done < len(steps) and not findings.cells("fails"):
+                while self._done < len(steps) and not self._has_ended:
                     self._on_progress(self._done, len(steps))
                     await self._take(kernel, steps[self._done])
                     self._done += 1
         except TimeoutError:
-            if self._done < len(steps) and not findings.cells("fails"):
+            if self._done < len(steps) and not self._has_ended:
                 limit = f"It had not ended at the time limit of {count(int(seconds), 'second')}."
                 findings.add(steps[self._done].cell, "unconfirmed", limit)
                 self._done += 1
@@ -67,6 +69,7 @@ class Check:
     async def _take(self, kernel: FreshKernel, step: Step) -> None:
         if step.skipped:
             self._findings.add(step.cell, "passed over", step.skipped)
+            self._left_out.add(step.cell.id)
             return
         # It is not run, since it might write a file from half the data.
         if self._lost & facts_of(step.source).needs:
@@ -86,6 +89,7 @@ class Check:
 
     def _lose(self, step: Step, why: str) -> None:
         facts, cell = facts_of(step.source), step.cell
+        self._left_out.add(cell.id)
         # To call a module's function does not change the module.
         constants = (flow_of(each.source).constants for each, _ in self._ran)
         fixed = {name for each in constants for name in each if isinstance(each[name], Definition)}
@@ -95,13 +99,25 @@ class Check:
         self._findings.add(cell, "unconfirmed" if shows_result else "passed over", why)
 
     def _fail(self, step: Step, name: str, message: str) -> None:
+        findings, cell = self._findings, step.cell
+        self._has_ended = True
         if name == "StdinNotImplementedError":
-            self._findings.add(step.cell, "fails", "It waits for input, and a check can type none.")
-            return
-        what = "Code that its agent ran outside cells" if step.cell.is_prompt else "It"
-        finding = self._findings.add(step.cell, "fails", f"{what} fails in a fresh kernel.")
-        finding.detail = plain(f"{name}: {message}")
-        finding.fresh = [{"output_type": "error", "ename": name, "evalue": message}]
+            findings.add(cell, "fails", "It waits for input, and a check can type none.")
+        elif name == "NobodyToAskError":  # what its agent would go on to change is unknown
+            findings.add(cell, "unconfirmed", "It waits for a click, and a check can give none.")
+        else:
+            what = "It, or code that its agent ran," if cell.is_answered else "It"
+            text = f"{what} fails in a fresh kernel.{self._excuse(cell)}"
+            finding = findings.add(cell, "fails", text)
+            finding.detail = plain(f"{name}: {message}")
+            finding.fresh = [{"output_type": "error", "ename": name, "evalue": message}]
+
+    def _excuse(self, cell: Cell) -> str:
+        """An agent that was passed over might have set any variable."""
+        above = self._script.document.cells[: self._script.document.positions[cell.id]]
+        if any(each.is_prompt and each.id in self._left_out and not each.hidden for each in above):
+            return " A prompt above was passed over, which may be why."
+        return ""
 
     def _compare(self, step: Step, ran: Ran) -> None:
         cell, findings = step.cell, self._findings
@@ -117,7 +133,8 @@ class Check:
             found = compare(cell.outputs, ran.outputs)
             doubts = found.doubts
             if what := found.what_differs:
-                finding = findings.add(cell, "differs", f"Its {what} differs in a fresh kernel.")
+                text = f"Its {what} differs in a fresh kernel.{self._excuse(cell)}"
+                finding = findings.add(cell, "differs", text)
                 finding.detail, finding.pictures = found.diff, found.pictures
                 finding.fresh = list(ran.outputs)
             elif not doubts:

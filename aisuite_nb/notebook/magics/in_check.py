@@ -17,7 +17,6 @@ from ..syntax.errors import UsageError
 from ..syntax.flags import PROMPTING
 from ..syntax.parser import MagicArgs
 from ..turns.saving import is_recorded
-from ..ui import NobodyToAskError
 
 
 @dataclass
@@ -61,13 +60,9 @@ def run_magic(session: Session, args: MagicArgs, magic: Callable[..., Any]) -> A
         session.answers.supply([_expected.records.pop(0)])
         return magic(session, args)
     session.answers.supply(None)
-    why = "It asks a model, and has no saved answer to the prompt as it now reads."
-    if args.magic == "chat_eval" or _expected.was_asked:
-        try:
-            if _may_need_no_model(session, args):
-                return magic(session, args)
-        except NobodyToAskError:
-            why = "Its agent needs an approval, and a check can give none."
+    if (args.magic == "chat_eval" or _expected.was_asked) and _may_need_no_model(session, args):
+        return magic(session, args)
+    why = "It has no saved answer to its prompt as that now reads."
     pass_over(why, lost=[args.flags.out] if args.flags.out else [])
     raise UsageError(why)
 
