@@ -272,10 +272,8 @@ class CellTools:
             return
         reported = [cell.id for cell in plan.cells if cell.id in plan.wanted][-MAX_REPORTED:]
         call.write(f"Running {plan.names(plan.cells)}.\n")
-        if len(plan.wanted) > MAX_REPORTED:
-            call.write(
-                f"Here are the outputs of the last {MAX_REPORTED}. read_cells has the rest.\n"
-            )
+        if len(reported) < len(plan.cells):
+            call.write("Their outputs are all new. read_cells has those that are not given here.\n")
         limit = MAX_OUTPUTS // len(reported) if len(reported) > 1 else None
         try:
             for cell in plan.cells:

@@ -167,6 +167,8 @@ class _View:
         if document := self._document:
             hidden = {cell.id for cell in document.cells if cell.hidden}
             runs = [run for run in runs if run.cell not in hidden]
+        else:  # a count alone tells a model nothing
+            runs = [run for run in runs if run.writes]
         done = []
         if edited := self._cells(self._edited(since, runs)):
             done.append(f"edited {edited}")

@@ -166,6 +166,13 @@ def test_an_earlier_cell_leaves_later_ones_as_they_were(doc):
     assert printed(doc["first"]) == "1\n" and doc.nb.value("x") == 2
 
 
+def test_a_cell_above_runs_without_what_a_probe_changed_and_the_model_is_told(doc):
+    begin(doc, python("x = 10"), run("show"), x="x = 1", show="print(x)")
+    doc.run("ask")
+    assert printed(doc["show"]) == "1\n" and "read_cells has those" in doc.said[-1]
+    assert "set or changed `x`" in doc.said[-1]
+
+
 def test_cells_that_the_user_has_not_reached_do_not_run(doc):
     begin(doc, run("first"), run("stale"), first="x = 1")
     doc.add(cell("saved", "x = x + 1", execution_count=900), after="ask")

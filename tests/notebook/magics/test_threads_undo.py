@@ -177,7 +177,8 @@ def test_the_outputs_of_the_cells_that_a_turn_ran_go_back(doc):
 def test_an_output_that_the_user_has_made_since_stays(doc):
     runs = Reply(calls=[("run_cell", {"id": id}) for id in "abc"])
     cells = {"x": "x = 1", "a": "x + 1", "b": "x + 2", "c": "x + 3", "undo": "%chat_undo"}
-    doc.begin(**cells, ask="%agent --mode bypass go", replies=[python("x = 10"), runs, "Done."])
+    edit = [calling("read_cells"), calling("edit_cell", id="x", source="x = 10")]
+    doc.begin(**cells, ask="%agent --mode bypass go", replies=[*edit, runs, "Done."])
     for id in ["x", "a", "b", "c", "ask", "b"]:
         doc.run(id)
     doc.delete("c")
