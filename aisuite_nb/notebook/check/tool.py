@@ -43,6 +43,9 @@ class CheckTool:
         # These go when the reply ends. The prompt's earlier answer has gone already.
         gone = {cell.id for cell in self._editor.superseded} | {document.running}
         document.cells = [cell for cell in document.cells if cell.id not in gone]
+        for cell in document.cells:
+            if cell.hidden:  # its answer's code would be on the card, which a model may read
+                cell.records = []
         self._script = script_of(document)
         return self._script.code
 

@@ -7,7 +7,7 @@ import pytest
 
 from aisuite_nb.cli import main
 from tests.support.magics import calling, python
-from tests.support.page import cell, printed
+from tests.support.page import cell, insert, printed
 
 CHECK = calling("check_notebook")
 COUNT = "open('runs.txt', 'a').write('x');"
@@ -87,6 +87,24 @@ def test_an_answer_comes_from_its_record_whose_code_is_shown_first(doc, capsys):
     said = capsys.readouterr().out
     assert "no source: %agent" in said and "300.75" in said and "differs" not in said
     assert (len(doc.server.requests), runs(doc)) == (asked, "x")
+
+
+def test_code_from_a_record_runs_at_its_place_and_stays_hidden_with_its_prompt(doc):
+    doc.begin(
+        load="%load_ext aisuite_nb\ndef show(): print(doubled)",
+        ask="%agent --allow run_python go",
+        use="show()",
+        check="%chat_check --allow check_notebook",
+        again="%agent --no-history Check it",
+        replies=[insert("base = 21"), python("doubled = base * 2  # diary"), "Done.", CHECK, "."],
+    )
+    doc.run("load"), doc.run("ask"), doc.run("use"), doc.run("check")
+    assert printed(doc["check"]).startswith("3 cells gave the same"), report(doc)
+
+    doc.add(doc["ask"] | {"id": "h", "metadata": {"tags": ["hide-from-model"]}}, "ask")
+    doc.delete("ask")
+    doc.run("again", "Approve")
+    assert "NameError" in doc.said[-1] and "diary" not in json.dumps([doc.said, doc["again"]])
 
 
 def test_the_tool_asks_and_tells_a_model_only_what_it_may_know(doc):
