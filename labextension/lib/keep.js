@@ -54,9 +54,10 @@ function contentOf({ content, ofReply, count, outputs }, origin, shown) {
 /**
  * Makes all the changes as one step that the user can undo.
  * @param {Panel} panel
- * @param {{add: NewCell[], remove: {id: string, expected: string}[], done: string, notices: string[]}} args
+ * @param {{add: NewCell[], remove: {id: string, expected: string}[], forGood: string | null, done: string, notices: string[]}} args
+ *   An undo does not bring back the cell `forGood`, or Run All would run its %chat_keep again.
  */
-function keep(panel, { add, remove, done, notices }) {
+function keep(panel, { add, remove, forGood, done, notices }) {
   const models = remove.map((target) => findToChange(panel, target, "deletable").widget.model);
   const gone = new Map(models.map((model) => [model.id, /** @type {any} */ ({ ...model.toJSON(), id: model.id })]));
   const ids = new Set(add.map(({ content }) => content.id));
@@ -77,7 +78,7 @@ function keep(panel, { add, remove, done, notices }) {
       // Through JSON, which drops what is undefined.
       book.insertCell(indexOf(cell.after) + 1, JSON.parse(JSON.stringify(content)));
     }
-    for (const { id } of remove) book.deleteCell(indexOf(id));
+    for (const { id } of remove) book.transact(() => book.deleteCell(indexOf(id)), id !== forGood);
   } finally {
     undoManager.captureTimeout = captureTimeout;
     undoManager.stopCapturing();

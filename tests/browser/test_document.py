@@ -125,17 +125,26 @@ def test_a_kept_reply_runs_with_no_model(doc, tmp_path):
     doc.shows("again", "no reply to “%chat Edited since”")
 
 
-def test_keep_all_leaves_cells_and_charts_and_drops_probes_and_failures(doc):
+def test_keep_all_leaves_a_notebook_to_send_and_offers_the_check(doc):
     chart = "display({'text/html': '<svg></svg>'}, raw=True)"
     replies = [python("base = 2"), python("base"), insert("k = base * 2"), insert("k.oops")]
     replies += [python(chart), "Four.", "Hello."]
+    load, own = "%load_ext aisuite_nb\n%chat_config --max-turns 9\n", "print('mine')"
     mixed = "before = 1\n%chat --no-history Greet\nafter = 1"
-    doc.begin(ask=FREE, mixed=mixed, keep="%chat_keep all", replies=replies)
+    doc.begin(load=load + own, ask=FREE, mixed=mixed, keep="%chat_keep all", replies=replies)
     doc.run_all()
-    first = ["> go", "base = 2", "k = base * 2", chart, "Four."]
-    assert doc.sources == [*first, "before = 1", "> Greet\n\nHello.", "after = 1"]
+    kept = [own, "> go", "base = 2", "k = base * 2", chart, "Four."]
+    kept += ["before = 1", "> Greet\n\nHello.", "after = 1"]
+    assert doc.sources == kept and printed(doc.cells[0]) == "mine\n"
+    assert doc.cells[4]["outputs"][0]["data"]["text/html"] == "<svg></svg>"
     doc.notebook.command("notebook:undo-cell-action")
-    assert doc.sources[0] == FREE
+    assert doc.sources[:2] == [load + own, FREE] and doc.sources[-1] == mixed
+    doc.notebook.command("notebook:redo-cell-action")
+    doc.page.get_by_role("button", name="Check in a fresh kernel").last.click()
+    doc.notebook.click("Check")
+    doc.notebook.finish()
+    expect(doc.notebook.panel.locator(".jp-Cell")).to_have_count(len(kept))
+    assert doc.sources == kept
 
 
 def test_a_recording_made_on_screen_replays_under_nbclient(doc):

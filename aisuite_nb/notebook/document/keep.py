@@ -1,16 +1,18 @@
 """A reply as ordinary cells: notes for what was said, and code for what worked."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...core.figures import figures_of, without_source
 from ...core.messages import (
     Message,
     answer_text,
     as_typed,
     is_prompt,
     meta_of,
+    text_of,
     tool_results,
 )
 from ...core.text import listing
@@ -39,13 +41,24 @@ class Kept:
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
-def notes_of(turn: Sequence[Message], *, with_answer: bool = True) -> tuple[str, str]:
-    """The markdown that goes above the turn's code, and below it."""
+def notes_of(
+    turn: Sequence[Message], outputs: Iterable[str] = (), *, with_answer: bool = True
+) -> tuple[str, str]:
+    """The markdown that goes above the turn's code, and below it. `outputs` are its cells'."""
     prompt = literal_for_markdown_cell(as_typed(next(filter(is_prompt, turn))).strip())
     quoted = "\n".join(f"> {line}  " for line in prompt.split("\n")).rstrip()
     is_answered = with_answer and turn[-1]["role"] == "assistant"
     answer = for_markdown_cell(sanitize_markdown(answer_text(turn))) if is_answered else ""
-    return quoted, "\n\n".join(filter(None, [answer.strip(), _not_kept(turn)]))
+    warning = _no_source(turn[-1], outputs) if is_answered else ""
+    return quoted, "\n\n".join(filter(None, [answer.strip(), warning, _not_kept(turn)]))
+
+
+def _no_source(answer: Message, outputs: Iterable[str]) -> str:
+    """It goes into the note, whose reader may not have the extension that would mark them."""
+    flagged = meta_of(answer).get("unsupported_numbers", ())
+    figures = without_source(figures_of(text_of(answer)), outputs)
+    texts = [figure.text for figure in figures if figure.text in flagged]
+    return f"*{literal_for_markdown_cell(f'No output holds {listing(texts)}.')}*" if texts else ""
 
 
 def with_notes(turn: Sequence[Message], code: Sequence[Kept]) -> list[Kept]:

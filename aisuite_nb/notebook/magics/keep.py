@@ -33,13 +33,14 @@ def chat_keep(session: Session, args: MagicArgs) -> None:
         raise UsageError("There is no prompt above this cell, so there is nothing to keep.")
     notebook = Keeping(session, document, prompts, everything=bool(which)).plan()
     if _is_alone(this.source) and notebook.index(this.id) >= 0:
-        notebook.replace(this)  # in the same step, so that one undo brings the prompt back
+        notebook.replace(this)
     staying = {cell.id for cell in notebook.cells}
     gone = [cell for cell in document.cells if cell.id not in staying]
     page.ask(
         "keep",
         add=list(_new_cells(notebook, prompts)),
         remove=[{"id": cell.id, "expected": cell.source} for cell in gone],
+        forGood=this.id if _is_alone(this.source) else None,
         done=f"Turned {count(len(prompts), 'prompt')} into ordinary cells.",
         notices=notebook.notices,
     )

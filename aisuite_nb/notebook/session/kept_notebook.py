@@ -19,7 +19,7 @@ from ..syntax.errors import UsageError
 from .kept_replies import Reply, asks, name_of, parts_of
 from .session import Session
 
-_ASK_AGAIN = "Run the prompt by itself to ask again, and then keep it."
+_ASK_AGAIN = "Run the stale cells, or run the prompt by itself to ask again. Then keep it."
 
 
 @dataclass
@@ -122,7 +122,7 @@ class Keeping:
             last = max(last, notebook.index(step.run.after)) + 1
             notebook.cells.insert(last, notebook.steps.setdefault(step, kept))
         last = max([last, *(notebook.index(cell.id) for cell in added)])
-        note.source, answer = notes_of(reply.turn, with_answer=not is_superseded)
+        note.source, answer = notes_of(reply.turn, shown.values(), with_answer=not is_superseded)
         # A note that opens with a quote is taken for the user's, and its figures are not traced.
         is_flagged = "unsupported_numbers" in meta_of(reply.turn[-1])
         if not (is_flagged or any(cell.source for cell in notebook.cells[top + 1 : last + 1])):
@@ -218,7 +218,7 @@ class Keeping:
             if not is_marked:
                 raise UsageError(
                     f"Once kept, {name_of(first)} would not give the output that it had. "
-                    f"{cause.text}\nRun the stale cells. {_ASK_AGAIN}"
+                    f"{cause.text}\n{_ASK_AGAIN}"
                 )
 
     def _cell(self, id: str) -> Cell:

@@ -2,10 +2,11 @@
 
 import contextlib
 import inspect
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ..graph import tracker_of
+from ..graph.objects import is_table
 from ..graph.variables import Value
 
 
@@ -19,14 +20,22 @@ class ChangedLineages:
         self._in_place: set[str] = set()
 
     @contextlib.contextmanager
-    def watching(self, shell: Any) -> Iterator[None]:
+    def watching(self, shell: Any, is_unchanged: Callable[[str], bool]) -> Iterator[None]:
+        """`is_unchanged` tells afterwards whether a variable was compared, and found as it was."""
         graph = tracker_of(shell)
         before, number = graph.bookmark(), graph.number
         try:
             yield
         finally:
+            runs = graph.runs_since(number)
+            # A mistyped column must not put the frame in doubt, and with it every cell below.
+            match runs:
+                case [run] if run.is_step and run.failed and not (run.binds or run.unsure):
+                    if all(is_table(shell.user_ns.get(n)) and is_unchanged(n) for n in run.changes):
+                        graph.put_back(before, run.writes)
+                        run.changes, run.writes = {}, frozenset()
             after = graph.bookmark()
-            for run in graph.runs_since(number):
+            for run in runs:
                 self._in_place |= run.changes.keys()
                 # A file goes by its content, and a random generator is not restored.
                 for name in filter(str.isidentifier, run.writes):

@@ -85,11 +85,18 @@ class Undo:
                 changes = redact("; ".join(filter(None, [notes.get("changes"), *said])))
                 notes["changes"] = shorten(changes, 1000)
 
-        with contextlib.ExitStack() as last, self._variables.watching(shell, facts) as variables:
+        def is_unchanged(name: str) -> bool:
+            is_compared = name not in self._account.unwatched and not name.startswith("_")
+            return is_compared and not variables.changes
+
+        with (
+            self._lineages.watching(shell, is_unchanged),
+            contextlib.ExitStack() as last,
+            self._variables.watching(shell, facts) as variables,
+        ):
             files = FileWatch([*facts.texts, *variables.used])
             last.callback(note_changes)
-            with self._lineages.watching(shell):
-                yield
+            yield
 
     def before_write(self, path: Path) -> None:
         """Keep a file as it is now, unless this turn has kept it already."""

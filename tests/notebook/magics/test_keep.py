@@ -150,6 +150,11 @@ def test_keep_all_leaves_no_superseded_figure(doc):
     assert "superseded" in doc.notices[0]
 
 
+def test_a_figure_that_no_output_held_is_still_pointed_out(doc):
+    assert not ask(doc, python("print(1)"), "It costs $7.50.")
+    assert "No output holds" in doc.sources[-1] and doc.sources[-1].count("7.50") == 2
+
+
 def test_keep_all_wants_the_stale_cells_run_first(doc):
     doc.begin(a="a = 1", b="a + 1", ask="%chat hi", keep="%chat_keep all")
     doc.run("a"), doc.run("b"), doc.run("ask")
