@@ -15,10 +15,10 @@ const markOf = (output) => output.metadata?.aisuite_nb;
  * Puts `notice` in the place of a turn's answer. It inherits the record, as undone.
  * Gives the variable of its `-o`.
  * @param {import("./requests.js").Panel} panel
- * @param {{turn: string, prompt: string | null, notice: object}} args
- *   An answer with no record, such as an unfinished one, is the last in the cell `prompt`.
+ * @param {{turn: string, ids: (string | null)[], notice: object}} args
+ *   An answer with no record, such as an unfinished one, is the last in each of the cells `ids`.
  */
-function takeBack(panel, { turn, prompt, notice }) {
+function takeBack(panel, { turn, ids, notice }) {
   /** @type {string | undefined} */
   let out;
   for (const { model } of panel.content.widgets.filter((each) => each.model.type === "code")) {
@@ -28,7 +28,7 @@ function takeBack(panel, { turn, prompt, notice }) {
     const lastBefore = (/** @type {number} */ end, /** @type {(mark: any) => unknown} */ test) =>
       marks.slice(0, end).map(test).map(Boolean).lastIndexOf(true);
     let last = marks.findIndex((mark) => mark?.record?.turn === turn);
-    if (last < 0 && model.id === prompt) last = lastBefore(Infinity, (mark) => mark?.transcript);
+    if (last < 0 && ids.includes(model.id)) last = lastBefore(Infinity, (mark) => mark?.transcript);
     const record = marks[last]?.record;
     if (last < 0 || (record && record.turn !== turn)) continue;
     const earlier = lastBefore(last, (mark) => mark?.reply || mark?.record || mark?.undone);

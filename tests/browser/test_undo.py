@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.magics import calling, python
-from tests.support.page import id_of, insert, printed
+from tests.support.page import cell, id_of, insert, printed
 
 pytestmark = pytest.mark.browser
 
@@ -66,15 +66,18 @@ def test_the_model_is_told_of_an_earlier_kernel_and_that_nobody_can_type(doc):
 
 def test_undo_takes_back_outputs_counts_and_the_answer(doc):
     replies = [calling("read_cells", ids=["x"]), calling("edit_cell", id="x", source="x = 10")]
-    replies += [python("y = x"), calling("run_cell", id="shown"), "It is 11."]
-    cells = {"x": "x = 1", "shown": "x + 1", "ask": "%agent --mode bypass go", "undo": "%chat_undo"}
-    doc.begin(**cells, replies=replies)
+    replies += [python("y = x"), calling("run_cell", id="old,shown"), "It is 11."]
+    cells = {"x": "x = 1", "shown": "x + 1", "ask": "%agent --mode bypass --max-turns 3 go"}
+    html = {"output_type": "display_data", "data": {"text/html": "<b>theirs</b>"}, "metadata": {}}
+    old = cell("old", "6 * 7", metadata={"trusted": False}, outputs=[html], execution_count=None)
+    doc.begin(old, **cells, resume="%chat_resume", undo="%chat_undo", replies=replies)
     doc.run("x"), doc.run("shown")
     before = doc["shown"]
-    doc.run("ask")
+    doc.run("ask"), doc.run("resume")
     assert printed(doc["shown"]) == "11"
     doc.run("undo")
     assert doc["shown"] == before
+    assert (doc["old"]["outputs"], doc["old"]["metadata"]["trusted"]) == ([html], False)
     for _ in range(2):
         assert printed(doc["ask"]).startswith("%chat_undo took this reply back")
         assert "It is 11." not in doc.notebook.panel.inner_text()

@@ -2,12 +2,15 @@
 
 import ast
 import re
+from itertools import takewhile
 
 from ...analysis import statements
 from ...analysis.magics import Magic
 from ..syntax.flags import MAGICS
+from .cells import Cell, Document
 
 _LOADING = ("load_ext", "reload_ext", "unload_ext")
+_THREAD = re.compile(r"\s(?:-t|--thread)[ =]*(\S+)")
 
 
 def our_magics(source: str) -> list[tuple[Magic, ast.stmt]]:
@@ -22,6 +25,21 @@ def our_magics(source: str) -> list[tuple[Magic, ast.stmt]]:
 def _is_ours(magic: Magic) -> bool:
     is_loading = magic.name in _LOADING and magic.text.split()[:1] == ["aisuite_nb"]
     return is_loading or magic.name in MAGICS
+
+
+def resuming(document: Document, prompt: str | None) -> list[Cell]:
+    """The `%chat_resume` cells between the prompt with that id and the next, less those that name
+    another thread."""
+    if not (asked := document.get(prompt or "")):
+        return []
+    below = document.cells[document.positions[asked.id] + 1 :]
+    code = (cell for cell in below if cell.type == "code")
+    return [
+        cell
+        for cell in takewhile(lambda cell: not cell.is_prompt, code)
+        if any(magic.name == "chat_resume" for magic, _ in our_magics(cell.source))
+        and set(_THREAD.findall(cell.source)) <= set(_THREAD.findall(asked.source))
+    ]
 
 
 def is_silent(magic: Magic) -> bool:

@@ -36,12 +36,13 @@ def chat_keep(session: Session, args: MagicArgs) -> None:
         notebook.replace(this)
     staying = {cell.id for cell in notebook.cells}
     gone = [cell for cell in document.cells if cell.id not in staying]
+    done = f"Turned {count(len(prompts), 'prompt')} into ordinary cells."
     page.ask(
         "keep",
         add=list(_new_cells(notebook, prompts)),
         remove=[{"id": cell.id, "expected": cell.source} for cell in gone],
         forGood=this.id if _is_alone(this.source) else None,
-        done=f"Turned {count(len(prompts), 'prompt')} into ordinary cells.",
+        done=done if prompts else "There was no prompt to keep.",
         notices=notebook.notices,
     )
     for cell in gone:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..document.cells import Cell, Document, read_page
+from ..document.our_magics import resuming
 from ..document.record import Record, RecordError
 from ..document.state import DocumentState
 from ..graph import Answer
@@ -112,8 +113,9 @@ class Answers:
         variable of its `-o`, which Run All will no longer set."""
         out: str | None = turn.meta.get("magic", {}).get("flags", {}).get("out")
         if (document := self._document.on_screen) and document.page:
-            prompt = turn.cell and turn.cell.id
-            out = document.page.ask("takeBack", turn=turn.id, prompt=prompt, notice=notice) or out
+            prompt = turn.cell.id if turn.cell else None
+            ids = [prompt, *(cell.id for cell in resuming(document, prompt))]
+            out = document.page.ask("takeBack", turn=turn.id, ids=ids, notice=notice) or out
         return out
 
     def forget(self, thread: str | None) -> None:

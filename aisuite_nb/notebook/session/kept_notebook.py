@@ -13,7 +13,7 @@ from ...toolkits.code.report import STREAM_EDGE
 from ..document.cells import Cell, Document, read_page
 from ..document.keep import Kept, notes_of
 from ..document.kept_steps import Step, figures_read, needed_steps, results_among
-from ..document.our_magics import is_silent, our_magics, without_our_magics
+from ..document.our_magics import is_silent, our_magics, resuming, without_our_magics
 from ..graph import Assessment, Reason, Run
 from ..syntax.errors import UsageError
 from .kept_replies import Reply, asks, name_of, parts_of
@@ -84,8 +84,14 @@ class Keeping:
         # From the bottom, since what a reply must keep depends on what those below it keep.
         for reply in reversed(self._replies):
             self._add_reply(notebook, reply, notes[reply], reply in superseded, untrue)
+        resumed = {cell.id for id in self._parts for cell in resuming(self._document, id)}
+        self._remove_magics(notebook, [cell for cell in notebook.cells if cell.id in resumed])
         if self._everything:
-            self._remove_magics(notebook)
+            code = [cell for cell in notebook.cells if cell.type == "code"]
+            if why := self._why_magics_stay(code):
+                notebook.notices.append(f"Our other magics stay, since {why}.")
+            else:
+                self._remove_magics(notebook, code)
         # What is left of a failed step with no line to keep is its doubt about what it changed.
         before: list[Run] = []
         for cell in [cell for cell in notebook.cells if cell.type == "code"]:
@@ -168,12 +174,8 @@ class Keeping:
         own = (cell for cell in prose if cell.as_added and cell.id not in calls)
         return [cell for cell in own if self._lost(reply, cell.source)]
 
-    def _remove_magics(self, notebook: KeptNotebook) -> None:
-        code = [cell for cell in notebook.cells if cell.type == "code"]
-        if why := self._why_magics_stay(code):
-            notebook.notices.append(f"Our other magics stay, since {why}.")
-            return
-        for cell in code:
+    def _remove_magics(self, notebook: KeptNotebook, cells: list[Cell | Kept]) -> None:
+        for cell in cells:
             if not (magics := our_magics(cell.source)):
                 continue
             rest = Kept("code", without_our_magics(cell.source), origin=cell.id)
@@ -183,10 +185,9 @@ class Keeping:
             if rest.source:
                 rest.run = self._graph.run_shown_by(cell)
             if all(is_silent(magic) for magic, _ in magics):
-                rest.count, rest.outputs = (
-                    cell.count,
-                    [{"own": True, "printed": "(" in rest.source}],
-                )
+                # Code with no call prints nothing, so any text there was our notes.
+                rest.outputs = [{"own": True, "printed": "(" in rest.source}]
+                rest.count = cell.count
             notebook.replace(cell, rest)
 
     def _why_magics_stay(self, code: list[Cell | Kept]) -> str:

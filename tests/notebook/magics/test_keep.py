@@ -206,6 +206,19 @@ def test_after_a_restart_the_record_is_enough(doc, runs):
     assert not fresh_outputs_differ(doc)
 
 
+@pytest.mark.parametrize("keep", ["%chat_keep", "%chat_keep all"])
+def test_a_reply_that_was_resumed_is_kept_whole(doc, keep):
+    steps = ["xs.append(100)", "xs.append(200)", "print(sum(xs))"]
+    cells = {"data": "xs = []", "ask": "%agent --mode bypass --max-turns 1 go"}
+    cells |= {"resume": "%chat_resume --max-turns 9", "below": "len(xs)"}
+    doc.begin(**cells, keep=keep, replies=[*map(python, steps), "It is 300."])
+    for id in cells:
+        doc.run(id)
+    assert not run_keep(doc)
+    assert doc.sources == ["xs = []", "> go", *steps, "It is 300.", "len(xs)"]
+    assert not stale_in(doc)
+
+
 def statement(dice):
     a, b, n = dice.choice("abc"), dice.choice("abc"), dice.randrange(100, 999)
     return dice.choice(
