@@ -61,7 +61,10 @@ function stash(panel, args) {
 function setOutputs(model, before) {
   model.outputs.clear();
   // Running the cell made it trusted, which the outputs of a stranger's notebook must not inherit.
-  if (before) model.trusted = Boolean(before.metadata.trusted);
+  if (before && !before.metadata.trusted) {
+    model.trusted = false;
+    model.setMetadata("trusted", false); // which is what gets saved, and JupyterLab only ever sets
+  }
   model.outputs.fromJSON(before?.outputs ?? []);
   model.executionCount = before?.execution_count ?? null;
 }
