@@ -158,9 +158,8 @@ class _Reader:
         if defined:
             flow.functions[defined] = tuple(_lent_by(node))
         else:
-            lazy = (e for e in ast.walk(node) if isinstance(e, ast.Lambda | ast.GeneratorExp))
-            if names := [Use("read", name) for each in lazy for name in _names_in(each)]:
-                flow.functions[""] = (*flow.functions.get("", ()), *names)
+            if lazy := tuple(_lent_by_expressions(node)):
+                flow.functions[""] = (*flow.functions.get("", ()), *lazy)
             if not any(_constants(node)):  # to hold a file's name is not to read it
                 flow.uses += [use._replace(known=known) for use in self._besides_names(node)]
         for name, action, where, deferred in global_uses([node]):
@@ -270,6 +269,14 @@ def _defined_by(node: ast.AST) -> str | None:
         case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda()):
             return name
     return node.name if isinstance(node, _DEFINITIONS) else None
+
+
+def _lent_by_expressions(statement: ast.AST) -> Iterator[Use]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Lambda):
+            yield from _lent_by(node)
+        elif isinstance(node, ast.GeneratorExp):
+            yield from (Use("read", name) for name in _names_in(node))
 
 
 def _lent_by(node: Any, *, is_method: bool = False) -> Iterator[Use]:

@@ -10,6 +10,7 @@ _SQL_WRITE = re.compile(r"""(?i)[frb]*['"]+(?:\s|\\n)*(insert|update|delete|crea
 # Of a frame, what depends on columns that are not named.
 _WHOLE_FRAME = {"loc", "iloc", "at", "iat", "columns", "shape", "size", "T", "values", "dtypes"}
 _COPYING = {"copy", "deepcopy", "astype", "tolist", "flatten", "clone"}
+_VIEWING = {"asarray", "asanyarray", "ravel", "reshape", "squeeze", "transpose"}
 
 
 class Write(NamedTuple):
@@ -86,6 +87,10 @@ def origins(value: ast.expr) -> dict[str, bool]:
             parts = [value.body, value.orelse]
         case ast.Call(func=ast.Attribute(attr=method)) if method in _COPYING:
             parts = []
+        case ast.Call(func=ast.Attribute(attr=method), args=[ast.Name(id=name), *_]) if (
+            method in _VIEWING
+        ):
+            return {name: True, _root(value): True}
         case _:
             return {root: True} if (root := _root(value)) else {}
     return {name: derived for part in parts for name, derived in origins(part).items()}

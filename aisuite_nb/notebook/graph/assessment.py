@@ -1,9 +1,10 @@
 """An imagined run from the top, compared with what each cell last ran with."""
 
 import re
+import types
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -14,7 +15,7 @@ from .outside import FILE, lineage_of_files, named_files, stamp_of
 from .plan import Place, Plan, plan_for
 from .runs import ABSENT, UNKNOWN, Answer, CellLike, Run, Sharing, as_run
 from .variables import Variables
-from .watch import Kernel, constant_lineages, doubtful_writes
+from .watch import Kernel, constant_lineages, doubtful_writes, settings_in
 
 _WORDS = {
     "edited": "Edited since it ran.",
@@ -28,6 +29,7 @@ _WORDS = {
     "orphan": "It used {name} as set by code that no cell holds now.",
     "cell": "A cell that this answer rests on has changed or is stale.",
 }
+_FUNCTIONS = (types.FunctionType, types.MethodType, types.BuiltinMethodType)
 _WRITES_FILES = re.compile(r"""\.(?:to_|write|save|dump|sink_)|writefile|>|['"][wax]b?\+?['"]""")
 
 
@@ -252,7 +254,8 @@ class Assessment:
         place.is_prompt = place.flow.is_prompt
         maybe_bound = (name for name in run.binds if name not in place.flow.surely_binds)
         sharers = (each for name in run.changes for each in self._top.sharing(name))
-        for name in (*run.inputs, *run.unsure, *maybe_bound, *sharers):
+        any_other = self._all_variables() if run.reads_everything else ()
+        for name in (*run.inputs, *run.unsure, *maybe_bound, *sharers, *any_other):
             place.finds[name] = self._expected(name), self._writers.get(name)
         place.writes = self._top.apply(run)
         for name in place.writes:
@@ -266,7 +269,7 @@ class Assessment:
         effects = effects_of(flow, lambda name: top.lent_by(name))
         files = named_files(effects, kernel.namespace, kernel.folder)
         names = effects.needs | effects.needs_unless_bound | files
-        binds = set(effects.binds)
+        binds = effects.binds | settings_in(effects, kernel.namespace)
         run = Run(source, changes=doubtful_writes(effects.writes, kernel.namespace))
         if last:
             # What an edit has taken out stays in doubt too, since its effect is in the kernel.
@@ -283,14 +286,14 @@ class Assessment:
             names |= {name for name in GENERATORS if name in top.values}
             binds |= {name for name in GENERATORS if name in top.values}
         if EVERYTHING in binds:
-            binds |= {n for n in (*top.values, *kernel.variables.values) if n.isidentifier()}
-        if EVERYTHING in names:
-            names |= {n for n in (*top.values, *kernel.variables.values) if n.isidentifier()}
+            binds |= self._all_variables()
+        run.reads_everything = EVERYTHING in names
         if _WRITES_FILES.search(source):
             binds |= {name for name in files if not last or name not in last.inputs}
         run.inputs = dict.fromkeys(names - {EVERYTHING}, UNKNOWN)
         run.binds = dict.fromkeys(binds - {EVERYTHING}, UNKNOWN) | constant_lineages(flow)
-        run.changes |= {name: True for name in effects.needs if self._is_used_up(name)}
+        run.changes |= {name: True for name in effects.needs if self._changes_when_used(name)}
+        run.changes |= dict.fromkeys(top.values if run.reads_everything else (), True)
         run.changes = {name: deep for name, deep in run.changes.items() if self._is_mutable(name)}
         for name in run.binds.keys() | run.changes.keys():
             run.shares[name] = run.shares.get(name, {}) | self._may_share(name, flow, run)
@@ -299,7 +302,11 @@ class Assessment:
             elif name not in flow.constants and name not in run.lends:
                 behind = flow.origins.get(name, ())
                 run.lends[name] = tuple(use for each in behind for use in top.lent_by(each))
-        return replace(run)
+        return run
+
+    def _all_variables(self) -> set[str]:
+        names = (*self._writers, *self._kernel.variables.values)
+        return {name for name in names if name.isidentifier()}
 
     def _may_share(self, name: str, flow: Flow, run: Run) -> dict[str, Sharing]:
         namespace = self._kernel.namespace
@@ -310,8 +317,10 @@ class Assessment:
     def _is_mutable(self, name: str) -> bool:
         return bool((value := self._top.values.get(name)) and value.objects)
 
-    def _is_used_up(self, name: str) -> bool:
-        return self._is_mutable(name) and self._kernel.look(name).is_used_up
+    def _changes_when_used(self, name: str) -> bool:
+        """As an iterator does, or a function that has a state of its own."""
+        is_function = type(self._kernel.namespace.get(name)) in _FUNCTIONS
+        return self._is_mutable(name) and (is_function or self._kernel.look(name).is_used_up)
 
 
 def _static(history: History, run: Run) -> set[str]:

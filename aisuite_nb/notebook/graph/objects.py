@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import fractions
+import functools
 import itertools
 import re
 import sys
@@ -15,13 +16,16 @@ from pathlib import PurePath
 from typing import Any
 
 from ...analysis.writes import Write
+from ...data.kinds import is_a, is_pandas, is_polars
 
 MAX_PARTS = 300
 MAX_ARRAY = 20_000  # bytes
 MAX_TEXT = 2000
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, decimal.Decimal)
-_PLAIN += (fractions.Fraction, datetime.date, datetime.time, datetime.timedelta, PurePath)  # type: ignore[assignment]
+_PLAIN: tuple[type, ...] = (
+    *(type(None), bool, int, float, complex, decimal.Decimal, fractions.Fraction, range),
+    *(str, bytes, PurePath, datetime.date, datetime.time, datetime.timedelta),
+)
 _UNCHANGING = (types.ModuleType, types.BuiltinFunctionType, re.Pattern, frozenset)
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, deque)
 _LAZY = (types.GeneratorType, types.CoroutineType, map, filter)
@@ -73,14 +77,14 @@ def look_at(value: Any, namespace: Mapping[str, Any]) -> Look:
         pending += _parts(pending.popleft(), look, namespace)
     if pending or look.cut:
         look.cut, look.complete, look.plain = True, False, False
-    own = id(_base(value) if _is(value, "numpy", "ndarray") else value)
+    own = id(_base(value) if is_a(value, "numpy", "ndarray") else value)
     look.own = own if own in look.parts else None
     return look
 
 
 def _parts(value: Any, look: Look, namespace: Mapping[str, Any]) -> list[Any]:
     kind = type(value)
-    if issubclass(kind, _PLAIN) or _is(value, "numpy", "generic"):
+    if issubclass(kind, _PLAIN) or is_a(value, "numpy", "generic"):
         _note_plain(value, look)
         return []
     if id(value) in look.parts:
@@ -89,8 +93,10 @@ def _parts(value: Any, look: Look, namespace: Mapping[str, Any]) -> list[Any]:
         return []
     look.content.append(kind.__name__)
     look.plain &= kind in (list, tuple, dict)
-    if isinstance(value, type) if kind is type else issubclass(kind, type):
+    if issubclass(kind, type):
         return _parts_of_class(value, look, namespace)
+    if kind is types.BuiltinMethodType and type(value.__self__) in (dict, *_SEQUENCES):
+        return [value.__self__]
     if issubclass(kind, _UNCHANGING):
         look.content.append(id(value))
         return []
@@ -166,7 +172,7 @@ def _has_only_our_bases(kind: type) -> bool:
 def _note_foreign(value: Any, look: Look, namespace: Mapping[str, Any]) -> None:
     """A library's object. Its attributes are not compared, since to read it may fill its caches."""
     look.content.append(id(value))
-    if _is(value, "numpy", "ndarray"):
+    if is_a(value, "numpy", "ndarray"):
         look.parts.add(id(_base(value)))
         is_small = type(value).__module__ == "numpy" and value.nbytes <= MAX_ARRAY
         if is_small and not value.dtype.hasobject:
@@ -178,15 +184,9 @@ def _note_foreign(value: Any, look: Look, namespace: Mapping[str, Any]) -> None:
             look.content.append(value.shape)
         return
     look.is_used_up |= hasattr(type(value), "__next__") or _is_random(value)
-    attributes = (
-        [*_attributes(value).values(), *getattr(value, "args", ())]
-        if _is(value, "functools", "partial")
-        else list(_attributes(value).values())[:MAX_PARTS]
-    )
-    if _is(value, "functools", "partial"):
-        attributes.append(value.func)
-    if type(value) is types.BuiltinMethodType:
-        attributes.append(value.__self__)
+    attributes = list(_attributes(value).values())[:MAX_PARTS]
+    if type(value) is functools.partial:
+        attributes += [value.func, *value.args]
     for each in attributes:
         if type(each) is types.FunctionType:
             look.has_code |= each.__globals__ is namespace
@@ -203,22 +203,18 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _base(array: Any) -> Any:
-    return array.base if _is(array.base, "numpy", "ndarray") else array
-
-
-def _is(value: Any, module: str, *names: str) -> bool:
-    from ...data.kinds import is_a
-
-    return module in sys.modules and is_a(value, module, *names)
+    return array.base if is_a(array.base, "numpy", "ndarray") else array
 
 
 def is_table(value: Any) -> bool:
     """A frame or a series, whose methods and slices give new ones."""
-    return any(_is(value, module, "DataFrame", "Series") for module in ("pandas", "polars"))
+    return is_pandas(value) or is_polars(value)
 
 
 def _is_random(value: Any) -> bool:
-    return _is(value, "random", "Random") or _is(value, "numpy.random", "Generator", "RandomState")
+    return is_a(value, "random", "Random") or is_a(
+        value, "numpy.random", "Generator", "RandomState"
+    )
 
 
 def may_write(write: Write, value: Any, namespace: Mapping[str, Any]) -> bool:
@@ -236,7 +232,7 @@ def may_write(write: Write, value: Any, namespace: Mapping[str, Any]) -> bool:
         return bool(_FRAME_METHODS.fullmatch(write.function))
     if _METHODS.fullmatch(write.function):
         return True
-    is_simple = type(value) in (dict, *_SEQUENCES) or _is(value, "numpy", "ndarray")
+    is_simple = type(value) in (dict, *_SEQUENCES) or is_a(value, "numpy", "ndarray")
     return write.discarded and not is_simple and not _SHOWING.fullmatch(write.function)
 
 

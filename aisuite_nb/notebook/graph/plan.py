@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...analysis.effects import effects_of
 from ...analysis.flow import EVERYTHING, GENERATORS, Definition, Flow, Lent, flow_of
 from .outside import FILE
-from .runs import UNKNOWN, CellLike, Run
+from .runs import ABSENT, UNKNOWN, CellLike, Run
 from .variables import Variables
 
 
@@ -33,7 +33,8 @@ class Plan:
 
     Attributes:
         prompts: Those of them whose steps or `-o` must come back from their record.
-        absent: For each, the variables that a run from the top would not have there.
+        absent: For each, the variables that a run from the top would not have there, unless an
+            earlier one of these cells turns out to bind them.
     """
 
     cells: list[str] = field(default_factory=list)
@@ -84,7 +85,7 @@ def _needs(place: Place, passed_on: set[tuple[Place, str]]) -> Iterator[str]:
     for name in place.finds:
         may_leave = name in run.binds or name in run.unsure
         is_passed_on = (place, name) in passed_on and name.isidentifier()
-        if name in run.inputs or not may_leave or is_passed_on:
+        if name in run.inputs or run.reads_everything or not may_leave or is_passed_on:
             yield name
 
 
@@ -96,12 +97,17 @@ def _is_parted(place: Place, name: str, held: Variables) -> bool:
 
 
 def _absent(place: Place, passed_on: set[tuple[Place, str]], held: Variables) -> set[str]:
-    missing = {name for name in _needs(place, passed_on) if not place.finds[name][0]}
-    if place.run.reads_everything or place.run.lineage == UNKNOWN:
-        missing |= {name for name in place.run.inputs if not place.finds[name][0]}
+    missing = {name for name in _needs(place, passed_on) if _may_be_absent(place, name)}
     imported = (n for n, value in place.flow.constants.items() if isinstance(value, Definition))
     missing |= {name for name in imported if name in place.writes}
     return {name for name in missing if name in held.values and name.isidentifier()}
+
+
+def _may_be_absent(place: Place, name: str) -> bool:
+    lineage, writer = place.finds[name]
+    while lineage == UNKNOWN and writer and name not in writer.flow.surely_binds:
+        lineage, writer = writer.finds.get(name, (UNKNOWN, None))
+    return lineage == ABSENT
 
 
 def needed(

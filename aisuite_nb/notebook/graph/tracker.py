@@ -37,7 +37,7 @@ class _Running:
     run: Run
     # None if we failed to look. The run is then taken to have done anything.
     watch: Watch | None = None
-    set_aside: dict[str, tuple[Any, Value | None]] = field(default_factory=dict)
+    set_aside: dict[str, tuple[Any, Value]] = field(default_factory=dict)
     restored: Answer | None = None
 
 
@@ -67,6 +67,7 @@ class Tracker:
         self._running: list[_Running | None] = []
         self._heard = 0  # the last execution count that is accounted for
         self._expected: deque[tuple[str, set[str]]] = deque()
+        self._expected_since = 0
         # By cell, the keys that its last run assigned, with the values before and after.
         self._overwritten: dict[str, tuple[Flow, Bookmark, Bookmark]] = {}
 
@@ -124,13 +125,8 @@ class Tracker:
     def restore_answer(self, answer: Answer) -> None:
         """The running prompt asks no model. Its answer rests on this, from its record."""
         if running := self._running[0] if self._running else None:
-            earlier = running.restored or Answer()
-            running.restored = Answer(
-                earlier.inputs | answer.inputs,
-                earlier.steps + [replace(step, by_agent=True) for step in answer.steps],
-                earlier.reads + answer.reads,
-                earlier.cells | answer.cells,
-            )
+            steps = [replace(step, by_agent=True) for step in answer.steps]
+            running.restored = _joined(running.restored or Answer(), replace(answer, steps=steps))
 
     def depends_on(self, text: str) -> None:
         """What the running cell binds also depends on `text`, such as a model's answer."""
@@ -229,6 +225,7 @@ class Tracker:
     def expect(self, plan: Plan) -> None:
         """Call this before the plan's cells run. While each runs, the variables that a run from the
         top would not have there are set aside, so that it fails if it would fail from the top."""
+        self._expected_since = self.number
         self._expected = deque((id, plan.absent.get(id, set())) for id in plan.cells)
 
     def _flow_of(self, source: str) -> Flow:
@@ -381,9 +378,11 @@ class Tracker:
         while id != running.run.cell:
             id, names = expected.popleft()
         for name in names & kernel.namespace.keys():
-            running.set_aside[name] = kernel.namespace.pop(name), kernel.variables.values.get(name)
-            kernel.variables.set(name, None)
-            kernel.ids.pop(name, None)
+            value = kernel.variables.values.get(name)
+            if value and value.writer.number <= self._expected_since:
+                running.set_aside[name] = kernel.namespace.pop(name), value
+                kernel.variables.set(name, None)
+                kernel.ids.pop(name, None)
 
     def _give_back(self, running: _Running) -> None:
         kernel = self._kernel
@@ -397,9 +396,9 @@ class Tracker:
 def _answer(running: _Running) -> Answer:
     if running.watch is None:
         return Answer()
-    if running.restored:
-        return running.restored
-    inner = [run for run in running.watch.inner if run.source]
+    restored = running.restored or Answer()
+    again = {step.source for step in restored.steps}
+    inner = [run for run in running.watch.inner if run.source and run.source not in again]
     answer, replaced = Answer(), set[str]()
     for run in reversed(inner):
         if run.is_step:
@@ -415,7 +414,17 @@ def _answer(running: _Running) -> Answer:
         own |= step.writes
     inputs = running.watch.inputs
     answer.inputs = {name: lineage for name, lineage in inputs.items() if name not in replaced}
-    return answer
+    return _joined(restored, answer)
+
+
+def _joined(first: Answer, second: Answer) -> Answer:
+    """Of a cell with several prompts. What the first attached counts as it was then."""
+    return Answer(
+        second.inputs | first.inputs,
+        first.steps + second.steps,
+        first.reads + second.reads,
+        first.cells | second.cells,
+    )
 
 
 @contextlib.contextmanager

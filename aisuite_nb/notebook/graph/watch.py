@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...analysis.effects import effects_of
+from ...analysis.effects import Effects, effects_of
 from ...analysis.flow import EVERYTHING, GENERATORS, Definition, Flow, Lent
 from ...analysis.writes import Write
 from .objects import Look, is_table, look_at, may_write
@@ -82,6 +82,15 @@ def doubtful_writes(
         if likely := [write for write in all_writes if may_write(write, value, namespace)]:
             found[name] = type(value) not in (list, dict, set) or any(w.deep for w in likely)
     return found
+
+
+def settings_in(effects: Effects, namespace: Mapping[str, Any]) -> set[str]:
+    """The modules that the code assigns into, as `os.environ["A"] = "1"` does."""
+    writes = (*effects.writes.items(), *effects.writes_own.items())
+    assigned = (
+        name for name, each in writes if any(w.how == "assign" and not w.derived for w in each)
+    )
+    return {name for name in assigned if type(namespace.get(name)) is types.ModuleType}
 
 
 class Watch:
@@ -195,13 +204,11 @@ class Watch:
     def _settings(self) -> dict[str, str]:
         """An assignment into a module replaces a setting, whatever that was."""
         run, settings = self.run, {}
-        for name, writes in (self._effects.writes | self._effects.writes_own).items():
-            module = self._kernel.namespace.get(name)
-            if type(module) is types.ModuleType and any(w.how == "assign" for w in writes):
-                imported = IMPORTED + lineage_of(f"import  {module.__name__}")
-                if name in run.inputs:
-                    run.inputs[name] = imported
-                settings[name] = f"{imported} {lineage_of(run.source, *_others(run.inputs, name))}"
+        for name in settings_in(self._effects, self._kernel.namespace):
+            # As it was imported, without the settings of earlier cells.
+            imported = run.binds.get(name) or run.inputs.pop(name, ABSENT).partition(" ")[0]
+            others = (run.inputs[each] for each in sorted(run.inputs))
+            settings[name] = f"{imported} {lineage_of(run.source, *others)}"
         return settings
 
     def _changes(self) -> dict[str, bool]:
@@ -231,7 +238,7 @@ class Watch:
             for part in look.parts | look.referred:
                 holders[part].append(name)
         # What has more objects than we looked at may share any of them.
-        large = [name for name, look in self._looks.items() if look.cut and len(look.parts) > 1]
+        large = [name for name, look in others.items() if look.cut and len(look.parts) > 1]
         written = doubtful_writes(effects.writes_own, kernel.namespace)
         for name, look in (changed | bound).items():
             if look.has_code:
@@ -243,8 +250,9 @@ class Watch:
             shares = {o: how for o in sorted(near) if (how := _sharing(look, others[o]))}
             if name in bound and not is_table(kernel.namespace[name]):
                 guess: Sharing = "holds" if look.cut else "within"
-                is_derived = look.cut or self.flow.origins.get(name, {}).keys() & large
-                shares = {other: guess for other in large if is_derived} | shares
+                origins = self.flow.origins.get(name, {})
+                taken = (o for o in large if look.cut or o.removeprefix("=") in origins)
+                shares = {other: guess for other in taken if other != f"={name}"} | shares
             run.shares[name] = shares
             for other, how in shares.items():
                 is_unseen = other in self._looks and other not in self._small
@@ -260,10 +268,6 @@ class Watch:
         lenders = ("", *self._effects.lenders)
         behind = (use for n in lenders for use in (*functions.get(n, ()), *variables.lent_by(n)))
         return tuple(dict.fromkeys((*own, *behind)))
-
-
-def _others(inputs: dict[str, str], name: str) -> list[str]:
-    return [lineage for other, lineage in sorted(inputs.items()) if other != name]
 
 
 def _sharing(one: Look, other: Look) -> Sharing | None:
