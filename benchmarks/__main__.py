@@ -1,9 +1,9 @@
 import argparse
 
-from . import describing, document, evaluation, notebook, protocols, replay, runtimes, undo
+from . import describing, document, evaluation, notebook, protocols, replay, runtimes, tracking, undo
 from .server import serve
 
-PARTS = "runtimes protocols notebook document describing evaluation replay undo"
+PARTS = "runtimes protocols notebook document describing evaluation replay undo tracking"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("--only", choices=PARTS.split())
@@ -29,3 +29,5 @@ if options.only in (None, "replay"):
     replay.report(options.rounds)
 if options.only in (None, "undo"):
     undo.report(options.rounds)
+if options.only in (None, "tracking"):
+    tracking.report(options.rounds)
