@@ -1,6 +1,16 @@
 import argparse
 
-from . import describing, document, evaluation, notebook, protocols, replay, runtimes, tracking, undo
+from . import (
+    describing,
+    document,
+    evaluation,
+    notebook,
+    protocols,
+    replay,
+    runtimes,
+    tracking,
+    undo,
+)
 from .server import serve
 
 PARTS = "runtimes protocols notebook document describing evaluation replay undo tracking"

@@ -63,7 +63,7 @@ def steps_of(
     steps = []
     for result, code, cell in _code_outside_cells(turn, document):
         failed = meta_of(result).get("state", "success") != "success"
-        known = [*waiting, *filter(None, [graph.last_run_of(code)])]
+        known = [*waiting, *filter(None, [graph.history.last_run_of(code)])]
         same = (run for run in known if (run.source, run.failed) == (as_run(code), failed))
         if (run := next(same, None)) and run in waiting:
             waiting.remove(run)
@@ -122,7 +122,7 @@ def _part_that_ran(run: Run, result: Message, code: str, graph: Tracker) -> Step
         case _:
             part = "\n".join(lines[failing[0].lineno - 1 : failing[-1].end_lineno])
     # Undo has compared the values themselves, where the graph can only doubt.
-    half_done = graph.may_have_written(run, part, in_place="changes" in meta_of(result))
+    half_done = graph.history.may_have_written(run, part, in_place="changes" in meta_of(result))
     if hasattr(failing[-1], "body") and facts_of(part).texts:
         half_done |= {name for name in run.writes if name.startswith(FILE)}
     return Step(run, result, source, frozenset(half_done))

@@ -1,21 +1,18 @@
 """An imagined run from the top, compared with what each cell last ran with."""
 
-import re
-import types
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ...analysis.effects import effects_of
-from ...analysis.flow import EVERYTHING, GENERATORS, Flow
-from .objects import is_table
-from .outside import FILE, lineage_of_files, named_files, stamp_of
+from ...analysis.flow import GENERATORS
+from .guess import guess_run
+from .history import History
+from .outside import FILE, lineage_of_files, stamp_of
 from .plan import Place, Plan, plan_for
-from .runs import ABSENT, UNKNOWN, Answer, CellLike, Run, Sharing, as_run
+from .runs import ABSENT, UNKNOWN, Answer, CellLike, Run, as_run
 from .variables import Variables
-from .watch import Kernel, constant_lineages, doubtful_writes, settings_in
 
 _WORDS = {
     "edited": "Edited since it ran.",
@@ -29,8 +26,6 @@ _WORDS = {
     "orphan": "It used {name} as set by code that no cell holds now.",
     "cell": "A cell that this answer rests on has changed or is stale.",
 }
-_FUNCTIONS = (types.FunctionType, types.MethodType, types.BuiltinMethodType)
-_WRITES_FILES = re.compile(r"""\.(?:to_|write|save|dump|sink_)|writefile|>|['"][wax]b?\+?['"]""")
 
 
 @dataclass(frozen=True)
@@ -53,28 +48,6 @@ class Reason:
 def words_for(name: str) -> str:
     """A variable, a file or a generator, as a user is told of it."""
     return "the seeded random generator" if name in GENERATORS else f"`{name.removeprefix(FILE)}`"
-
-
-@dataclass
-class History:
-    """The runs of this kernel. A count has its cell's run, and then that reply's steps."""
-
-    kernel: Kernel
-    flow_of: Callable[[str], Flow]
-    by_count: dict[int, list[Run]]
-    by_cell: dict[str, Run]
-    by_source: defaultdict[str, deque[Run]]
-    # By a cell's id and count, as `Tracker.adopt` was told.
-    adopted: dict[tuple[str, int | None], Run] = field(default_factory=dict)
-    ran_before: dict[tuple[str, int | None], Sequence[Run]] = field(default_factory=dict)
-
-    def shown_by(self, cell: CellLike, source: str) -> Run | None:
-        """The run whose outputs the cell shows. A count may also be of an earlier kernel."""
-        if adopted := self.adopted.get((cell.id, cell.count)):
-            return adopted
-        runs = self.by_count.get(cell.count or 0, ())
-        same = (run for run in reversed(runs) if run.source == source)
-        return next(same, None) or next((run for run in runs[:1] if run.cell == cell.id), None)
 
 
 class Assessment:
@@ -249,8 +222,9 @@ class Assessment:
         return Reason("orphan" if is_gone else "changed", name, above)
 
     def _add(self, id: str, source: str, known: Run | None, last: Run | None) -> Place:
-        run = known or self._guess(source, last)
-        place = Place(id, len(self._places), run, self._history.flow_of(source))
+        flow = self._history.flow_of(source)
+        run = known or guess_run(source, flow, last, self._top, self._kernel)
+        place = Place(id, len(self._places), run, flow)
         place.is_prompt = place.flow.is_prompt
         maybe_bound = (name for name in run.binds if name not in place.flow.surely_binds)
         sharers = (each for name in run.changes for each in self._top.sharing(name))
@@ -263,68 +237,9 @@ class Assessment:
         self._places.append(place)
         return place
 
-    def _guess(self, source: str, last: Run | None) -> Run:
-        """All that the code may do, when no run has shown what it does."""
-        top, kernel, flow = self._top, self._kernel, self._history.flow_of(source)
-        effects = effects_of(flow, lambda name: top.lent_by(name))
-        files = named_files(effects, kernel.namespace, kernel.folder)
-        names = effects.needs | effects.needs_unless_bound | files
-        binds = effects.binds | settings_in(effects, kernel.namespace)
-        run = Run(source, changes=doubtful_writes(effects.writes, kernel.namespace))
-        if last:
-            # What an edit has taken out stays in doubt too, since its effect is in the kernel.
-            is_edited = last.source != source
-            binds |= {
-                n
-                for n in last.binds
-                if not (is_edited and flow.is_python and n in _static(self._history, last))
-            }
-            run.changes = last.changes | run.changes if not is_edited else run.changes
-            names |= last.inputs.keys() if not is_edited else set()
-            run.shares, run.lends = dict(last.shares), dict(last.lends)
-        if effects.draws:
-            names |= {name for name in GENERATORS if name in top.values}
-            binds |= {name for name in GENERATORS if name in top.values}
-        if EVERYTHING in binds:
-            binds |= self._all_variables()
-        run.reads_everything = EVERYTHING in names
-        if _WRITES_FILES.search(source):
-            binds |= {name for name in files if not last or name not in last.inputs}
-        run.inputs = dict.fromkeys(names - {EVERYTHING}, UNKNOWN)
-        run.binds = dict.fromkeys(binds - {EVERYTHING}, UNKNOWN) | constant_lineages(flow)
-        run.changes |= {name: True for name in effects.needs if self._changes_when_used(name)}
-        run.changes |= dict.fromkeys(top.values if run.reads_everything else (), True)
-        run.changes = {name: deep for name, deep in run.changes.items() if self._is_mutable(name)}
-        for name in run.binds.keys() | run.changes.keys():
-            run.shares[name] = run.shares.get(name, {}) | self._may_share(name, flow, run)
-            if name in flow.functions:
-                run.lends[name] = flow.functions[name]
-            elif name not in flow.constants and name not in run.lends:
-                behind = flow.origins.get(name, ())
-                run.lends[name] = tuple(use for each in behind for use in top.lent_by(each))
-        return run
-
     def _all_variables(self) -> set[str]:
         names = (*self._writers, *self._kernel.variables.values)
         return {name for name in names if name.isidentifier()}
-
-    def _may_share(self, name: str, flow: Flow, run: Run) -> dict[str, Sharing]:
-        namespace = self._kernel.namespace
-        origins = flow.origins.get(name, {}).items()
-        kept = (o for o, derived in origins if not (derived and is_table(namespace.get(o))))
-        return dict.fromkeys(kept, "within")
-
-    def _is_mutable(self, name: str) -> bool:
-        return bool((value := self._top.values.get(name)) and value.objects)
-
-    def _changes_when_used(self, name: str) -> bool:
-        """As an iterator does, or a function that has a state of its own."""
-        is_function = type(self._kernel.namespace.get(name)) in _FUNCTIONS
-        return self._is_mutable(name) and (is_function or self._kernel.look(name).is_used_up)
-
-
-def _static(history: History, run: Run) -> set[str]:
-    return {use.name for use in history.flow_of(run.source).uses if use.action == "bind"}
 
 
 def _is_only_a_comment(source: str) -> bool:

@@ -26,12 +26,17 @@ MAX_HASHED = 20_000_000
 _FILE_NAME = re.compile(r"(?!\w+://)[^\n\0]{1,300}\.[A-Za-z]\w{0,7}")
 # These change while they are open, with no cell that names them.
 _UNTRACKED = re.compile(r"(?i).*\.(db|sqlite3?|duckdb|ddb|log|ipynb)")
+_NAMING = (str, PurePath, list, tuple)
 
 Stamp = tuple[tuple[str, int, int], ...]
 
 
 def named_files(effects: Effects, namespace: Mapping[str, Any], folder: str) -> set[str]:
     """The files that a cell's texts and variables may name. Relative names start from `folder`."""
+
+    values = [namespace.get(name) for name in sorted(effects.needs)]
+    if not effects.texts and not any(issubclass(type(each), _NAMING) for each in values):
+        return set()
 
     def value_of(name: str, kinds: Any) -> str | None:
         value = namespace.get(name)
@@ -42,10 +47,9 @@ def named_files(effects: Effects, namespace: Mapping[str, Any], folder: str) -> 
         return "*" if is_own else value_of(found[1], str | int | PurePath) or "*"
 
     texts = [re.sub(r"\{(\w+)\}", filled_in, text) for text in effects.texts[:MAX_NAMED]]
-    for name in sorted(effects.needs):
-        value = namespace.get(name)
-        values = value[:MAX_NAMED] if type(value) in (list, tuple) else [value]  # type: ignore[index]
-        texts += [str(each) for each in values if issubclass(type(each), str | PurePath)]
+    for value in values:
+        several: Any = value if type(value) in (list, tuple) else [value]
+        texts += [str(e) for e in several[:MAX_NAMED] if issubclass(type(e), str | PurePath)]
     texts = [text for text in dict.fromkeys(texts) if 0 < len(text) < 300][:MAX_NAMED]
     names = [
         text for text in texts if _FILE_NAME.fullmatch(text) and not _UNTRACKED.fullmatch(text)

@@ -69,6 +69,8 @@ class Run:
     is_step: bool = False
     by_agent: bool = False
     interrupted: bool = False
+    # Those of its binds that its source names.
+    named_binds: frozenset[str] = frozenset()
     lends: dict[str, Lent] = field(default_factory=dict)
     # The run that had written each input.
     origins: dict[str, "Origin"] = field(default_factory=dict)

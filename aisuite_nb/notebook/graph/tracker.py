@@ -1,23 +1,20 @@
 """Hears every run of code in the kernel, and keeps what each read and wrote."""
 
 import contextlib
-import functools
 import logging
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...analysis.effects import effects_of
-from ...analysis.flow import GENERATORS, Flow, flow_of
-from .assessment import Assessment, History
+from ...analysis.flow import Flow
+from .assessment import Assessment
+from .history import History
 from .plan import Plan, needed
-from .runs import UNKNOWN, Answer, CellLike, Run, as_run, lineage_of
+from .runs import Answer, CellLike, Run, as_run, lineage_of
 from .variables import Value
-from .watch import Kernel, Watch, doubtful_writes
+from .watch import Watch
 
-MAX_COUNTS = 20_000
-MAX_OF_ONE_SOURCE = 4
 _KEY = "aisuite_nb.graph"
 _log = logging.getLogger(__name__)
 
@@ -54,22 +51,23 @@ class Tracker:
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self.number = 0
-        self._kernel = Kernel(shell.user_ns, str(shell.starting_dir or ""))
-        self._history = History(
-            self._kernel,
-            functools.lru_cache(maxsize=5000)(self._flow_of),
-            by_count={},
-            by_cell={},
-            by_source=defaultdict(lambda: deque(maxlen=MAX_OF_ONE_SOURCE)),
-        )
-        self._recent: deque[Run] = deque(maxlen=MAX_COUNTS)
+        self.history = History(shell)
+        self._kernel = self.history.kernel
         self._running: list[_Running | None] = []
         self._heard = 0  # the last execution count that is accounted for
         self._expected: deque[tuple[str, set[str]]] = deque()
         self._expected_since = 0
         # By cell, the keys that its last run assigned, with the values before and after.
         self._overwritten: dict[str, tuple[Flow, Bookmark, Bookmark]] = {}
+
+    @property
+    def number(self) -> int:
+        """That of the latest run."""
+        return self.history.recent[-1].number if self.history.recent else 0
+
+    @property
+    def _outermost(self) -> _Running | None:
+        return self._running[0] if self._running else None
 
     def open(self) -> None:
         self._shell.events.register("pre_run_cell", self._before)
@@ -82,22 +80,22 @@ class Tracker:
 
     def assess(self, cells: Iterable[CellLike]) -> Assessment:
         """Compare what the cells show with a run from the top. They are in the page's order."""
-        self._catch_up(ended=False)
-        outer = self._running[0] if self._running else None
+        self._catch_up()
+        outer = self._outermost
         running = (outer.run.cell, self.answer()) if outer else None
-        return Assessment(self._history, cells, running)
+        return Assessment(self.history, cells, running)
 
     def assess_history(self) -> Assessment:
         """With no page, the order in which the cells first ran stands for their order on it. A run
         that came with no id is a cell of its own, unless it repeats a source."""
-        self._catch_up(ended=False)
-        runs = (run for run in self._recent if not run.is_step)
+        self._catch_up()
+        runs = (run for run in self.history.recent if not run.is_step)
         latest = {run.cell or f"source {run.source}": run for run in runs}
         cells = {
             id: _Cell(run.cell or f"In [{run.count}]", run.source, run.count)
             for id, run in latest.items()
         }
-        if (outer := self._running[0] if self._running else None) and not outer.run.cell:
+        if (outer := self._outermost) and not outer.run.cell:
             outer.run.cell = "running"
         if outer and outer.run.cell:
             cells[outer.run.cell] = _Cell(outer.run.cell, outer.run.source, None)
@@ -105,7 +103,7 @@ class Tracker:
 
     def runs_since(self, number: int) -> list[Run]:
         """Oldest first. `number` is an earlier value of `self.number`."""
-        return [run for run in self._recent if run.number > number]
+        return [run for run in self.history.recent if run.number > number]
 
     def needed(
         self, runs: Sequence[Run], later: Iterable[CellLike | str], keep: Iterable[Run] = ()
@@ -115,28 +113,28 @@ class Tracker:
 
     def answer(self) -> Answer:
         """What the answer of the running prompt rests on, so far."""
-        running = self._running[0] if self._running else None
+        running = self._outermost
         return _answer(running) if running else Answer()
 
     def answer_of(self, count: int | None) -> Answer | None:
-        runs = self._history.by_count.get(count or 0, ())
+        runs = self.history.by_count.get(count or 0, ())
         return next((run.answer for run in runs if run.answer), None)
 
     def restore_answer(self, answer: Answer) -> None:
         """The running prompt asks no model. Its answer rests on this, from its record."""
-        if running := self._running[0] if self._running else None:
+        if running := self._outermost:
             steps = [replace(step, by_agent=True) for step in answer.steps]
             running.restored = _joined(running.restored or Answer(), replace(answer, steps=steps))
 
     def depends_on(self, text: str) -> None:
         """What the running cell binds also depends on `text`, such as a model's answer."""
-        if self._running and (running := self._running[0]) and running.watch:
+        if (running := self._outermost) and running.watch:
             running.watch.salt = lineage_of(running.watch.salt, f"text {text}")
 
     @contextlib.contextmanager
     def outside_cell(self, code: str) -> Iterator[Run]:
         """Track the block as a step that runs `code`."""
-        outer = self._running[0] if self._running else None
+        outer = self._outermost
         inner = outer.watch.inner if outer and outer.watch else []
         last = next((run.cell for run in reversed(inner) if not run.is_step), None)
         run = Run(as_run(code), is_step=True, cell=outer.run.cell if outer else None, after=last)
@@ -149,66 +147,9 @@ class Tracker:
         finally:
             self._end()
 
-    def last_run_of(self, source: str) -> Run | None:
-        runs = self._history.by_source.get(as_run(source))
-        return runs[-1] if runs else None
-
-    def run_shown_by(self, cell: CellLike) -> Run | None:
-        """None if the cell has been edited since."""
-        run = self._history.shown_by(cell, as_run(cell.source))
-        return run if run and run.source == as_run(cell.source) else None
-
-    def may_have_written(self, run: Run, part: str, *, in_place: bool) -> set[str]:
-        """Those of the run's writes that this `part` of its source may have made. Without
-        `in_place`, it is known to have edited no value, though it may have used one up."""
-        kernel, flow = self._kernel, self._history.flow_of(part)
-        effects = effects_of(flow, kernel.variables.lent_by)
-        read = {name for name in effects.needs if run.inputs.get(name) or name in run.writes}
-        if flow.has_calls and not read <= kernel.namespace.keys():
-            return set(run.writes)  # as after a restart, nothing tells what those calls do
-        names = effects.binds | {name for name in read if kernel.look(name).is_used_up}
-        if effects.draws:
-            names |= set(GENERATORS)
-        if in_place:
-            names |= doubtful_writes(effects.writes, kernel.namespace).keys()
-        if any(name in run.changes or run.shares.get(name) for name in names):
-            names |= {name for name in run.writes if name not in run.binds or run.shares.get(name)}
-        return names & run.writes
-
-    def adopt(self, cell: CellLike, run: Run | None, failed_before: Sequence[Run] = ()) -> None:
-        """For Keep. Until the cell runs, it shows what `run` gave, since its code does the same.
-
-        `failed_before` ran just before it and changed nothing, though we had to assume so.
-        """
-        history, key = self._history, (cell.id, cell.count)
-        if failed_before:
-            history.ran_before[key] = failed_before
-        if run and run.lineage != UNKNOWN:
-            lends = run.lends or (self.last_run_of(run.source) or run).lends
-            as_cell = replace(run, source=as_run(cell.source), cell=cell.id, lends=lends)
-            history.adopted[key] = replace(as_cell, is_step=False, failed=False, answer=None)
-
-    def take_back(self, cell: str | None, sources: Sequence[str], out: str | None) -> None:
-        """A reply of the prompt in `cell` was undone. A run from the top now has neither its steps,
-        whose code is among `sources`, nor its variable `out`."""
-        left = [as_run(source) for source in sources]
-        for run in reversed(self._recent):
-            is_resumed = "%chat_resume" in run.source
-            if not (run.answer and (is_resumed or cell in (None, run.cell))):
-                continue
-            steps, reads = [*run.answer.steps], [*run.answer.reads]
-            for index in reversed(range(len(steps))):
-                if steps[index].source in left:
-                    left.remove(steps[index].source)
-                    del steps[index], reads[index]
-            run.answer = Answer(steps=steps, reads=reads)
-            if not is_resumed:
-                run.binds.pop(out or "", None)
-                return
-
     def bookmark(self) -> Bookmark:
         """For `put_back`. It holds no value."""
-        self._catch_up(ended=False)
+        self._catch_up()
         return dict(self._kernel.variables.values)
 
     def put_back(self, bookmark: Bookmark, names: Iterable[str]) -> None:
@@ -228,29 +169,20 @@ class Tracker:
         self._expected_since = self.number
         self._expected = deque((id, plan.absent.get(id, set())) for id in plan.cells)
 
-    def _flow_of(self, source: str) -> Flow:
-        flow = flow_of(source)
-        if flow.is_python or not source:
-            return flow
-        try:  # help, automagics and indented cells are Python only after IPython has read them
-            return flow_of(self._shell.transform_cell(source))
-        except Exception:
-            return flow
-
     def _before(self, info: Any) -> None:
         id = getattr(info, "cell_id", None)
         # The inner cell of %%capture has no id, and counts with its outer one.
         if (self._running and not id) or not info.store_history:
             self._running.append(None)
             return
-        self._catch_up(ended=True)
+        self._catch_up()
         self._begin(Run(as_run(info.raw_cell), cell=id))
 
     def _after(self, result: Any) -> None:
         if result is not None and not (result.info.raw_cell or "").strip():
             return  # IPython announces the end of an empty cell, but not its start
         if not self._running:
-            self._catch_up(ended=True)
+            self._catch_up()
         elif running := self._running[-1]:
             error = result and (result.error_before_exec or result.error_in_exec)
             run = running.run
@@ -265,7 +197,7 @@ class Tracker:
     def _last_count(self) -> int:
         return len(self._shell.history_manager.input_hist_raw) - 1
 
-    def _catch_up(self, *, ended: bool) -> None:
+    def _catch_up(self) -> None:
         """Take in the cells that ran before we listened, from their sources alone."""
         last = self._last_count()
         if self._running or self._heard >= last:
@@ -273,7 +205,7 @@ class Tracker:
         sources = self._shell.history_manager.input_hist_raw
         counts, self._heard = range(self._heard + 1, last + 1), last
         runs = [Run(as_run(sources[count]), count=count) for count in counts]
-        flows = [self._history.flow_of(run.source) for run in runs]
+        flows = [self.history.flow_of(run.source) for run in runs]
         last_writer = {
             use.name: index
             for index, flow in enumerate(flows)
@@ -284,18 +216,18 @@ class Tracker:
             with _logging_failures():
                 watch = Watch(self._kernel, run, flow, None, is_past=True)
                 watch.finish(use.name for use in flow.uses if last_writer.get(use.name, 0) > index)
-                self._add(run)
+                self.history.add(run)
 
     def _begin(self, run: Run) -> None:
         running = _Running(run)
         run.by_agent = any(self._running)
         self._running.append(running)
         with _logging_failures():
-            flow = self._history.flow_of(run.source)
+            flow = self.history.flow_of(run.source)
             if not run.is_step:
                 self._set_aside(running)
                 self._rewind(run, flow)
-            earlier = self._history.by_source.get(run.source)
+            earlier = self.history.by_source.get(run.source)
             running.watch = Watch(self._kernel, run, flow, earlier[-1] if earlier else None)
 
     def _end(self) -> None:
@@ -316,43 +248,27 @@ class Tracker:
         finally:
             self._running.pop()
             self._give_back(running)
-        if self._running and (outer := self._running[0]) and outer.watch:
+        if (outer := self._outermost) and outer.watch:
             outer.watch.inner.append(run)
 
     def _add_watched(self, watch: Watch) -> None:
         run, flow, values = watch.run, watch.flow, self._kernel.variables
         names = {each for name in run.changes for each in values.sharing(name)}
         before = {name: values.values[name] for name in names} if flow.overwrites else {}
-        self._add(run)
+        self.history.add(run)
         if before and not run.failed and run.changes.keys() <= flow.overwrites.keys():
             after = {name: values.values[name] for name in before if name in values.values}
             self._overwritten[run.cell or run.source] = flow, before, after
         steps = [each for each in watch.inner if each.is_step and each.source]
         for step in (*steps, *(run.answer.steps if run.answer else ())):
             step.cell, step.count = run.cell, run.count
-        self._history.by_count.get(run.count or 0, []).extend(
-            run.answer.steps if run.answer else ()
-        )
+        self.history.by_count.get(run.count or 0, []).extend(run.answer.steps if run.answer else ())
 
     def _add_unseen(self, run: Run) -> None:
         run.interrupted, run.inputs, run.shares, run.changes = True, {}, {}, {}
         lineage = lineage_of("unseen", str(self.number))
         run.binds = dict.fromkeys(self._kernel.variables.values, lineage)
-        self._add(run)
-
-    def _add(self, run: Run) -> None:
-        kernel, history = self._kernel, self._history
-        run.writes = kernel.variables.apply(run)
-        kernel.ids |= {name: kernel.id_of(name) for name in run.binds}
-        self.number = run.number = self.number + 1
-        self._recent.append(run)
-        history.by_source[run.source].append(run)
-        if not run.is_step:
-            history.by_count[run.count or 0] = [run]
-            if run.cell:
-                history.by_cell[run.cell] = run
-        if len(history.by_count) > MAX_COUNTS:
-            del history.by_count[next(iter(history.by_count))]
+        self.history.add(run)
 
     def _rewind(self, run: Run, flow: Flow) -> None:
         """A cell that assigns again the very columns that it assigned last undoes its last run."""

@@ -137,7 +137,7 @@ class Watch:
         run, kernel, effects = self.run, self._kernel, self._effects
         inner = {name for each in self.inner for name in each.writes}
         bound, unsure = self._bound(inner)
-        run.inputs = self.inputs
+        run.inputs, run.named_binds = self.inputs, frozenset(effects.binds)
         for name in effects.needs_unless_bound & bound:
             del run.inputs[name]
         outside = self._note_outside(inner)

@@ -281,4 +281,4 @@ def chat_undo(session: Session, args: MagicArgs) -> None:
         print(said)
     out = session.answers.take_back(last, remark(_TAKEN_BACK))
     ran = [meta_of(each).get("code", "") for each in tool_results(last.messages)]
-    session.graph.take_back(prompt, ran, out)
+    session.graph.history.take_back(prompt, ran, out)

@@ -99,7 +99,9 @@ class Keeping:
                 before += [cell.run] if cell.run else []
                 notebook.cells.remove(cell)
             else:
-                self._graph.adopt(cell, cell.run if isinstance(cell, Kept) else None, before)
+                self._graph.history.adopt(
+                    cell, cell.run if isinstance(cell, Kept) else None, before
+                )
                 before = []
         return notebook, self._graph.assess(notebook.cells)
 
@@ -183,7 +185,7 @@ class Keeping:
                 cell.source = rest.source
                 continue
             if rest.source:
-                rest.run = self._graph.run_shown_by(cell)
+                rest.run = self._graph.history.run_shown_by(cell)
             if all(is_silent(magic) for magic, _ in magics):
                 # Code with no call prints nothing, so any text there was our notes.
                 rest.outputs = [{"own": True, "printed": "(" in rest.source}]
