@@ -180,7 +180,9 @@ class Assessment:
     def _add_step(self, prompt: str, step: Run, reads: Sequence[str]) -> None:
         if reason := self._why_not(prompt, step, reads):
             self.stale.setdefault(prompt, reason)
-        run = self._like(step.source) or (None if self._differs(step) else step)
+        # No later code needs a step that wrote nothing, so it is not run again.
+        is_same = not (step.writes or step.unsure) or not self._differs(step)
+        run = self._like(step.source) or (step if is_same else None)
         place = self._add(prompt, step.source, run, step)
         place.is_step = place.is_prompt = True
 

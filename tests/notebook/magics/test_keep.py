@@ -150,6 +150,18 @@ def test_keep_all_leaves_no_superseded_figure(doc):
     assert "superseded" in doc.notices[0]
 
 
+def test_a_mistyped_column_does_not_stand_in_the_way_of_a_change_of_mind(doc):
+    load = "import pandas as pd\ndf = pd.DataFrame({'v': [150]})"
+    replies = [insert(load), python("df['w'] = df['nope']"), insert("df.v.sum()"), "It is 150."]
+    replies += [calling("edit_cell", id=id_of(load), source=load.replace("150", "160"))]
+    replies += [calling("run_cell", id="stale"), "It is 160."]
+    doc.begin(ask=GO, again=f"{GO} again", keep="%chat_keep all", replies=replies)
+    doc.run("ask"), doc.run("again")
+    assert list(stale_in(doc)) == ["ask"]
+    assert not run_keep(doc)
+    assert "150" not in json.dumps([(c["source"], printed(c)) for c in doc.cells])
+
+
 def test_a_figure_that_no_output_held_is_still_pointed_out(doc):
     assert not ask(doc, python("print(1)"), "It costs $7.50.")
     assert "No output holds" in doc.sources[-1] and doc.sources[-1].count("7.50") == 2
