@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..core.messages import is_image
 from ..core.text import count
 from . import cards, elements, labels, markdown, media
 from .elements import ASIDE, LINE, MUTED, RGB, SMALL, TINT, div, escape, fold, muted, span
@@ -104,17 +103,14 @@ def _aside(text: str) -> str:
     return div(elements.scroll(markdown.to_html(text)), f"{ASIDE};opacity:0.8")
 
 
-def _chip(label: str, content: list[dict[str, Any]]) -> str:
-    body = "".join(
-        media.to_html(media.data_of(part))
-        if is_image(part)
-        else elements.pre(escape(part.get("text", "")))
-        for part in content
-    )
+def _chip(label: str, text: str) -> str:
     style = (
         f"display:inline-block;vertical-align:top;max-width:95%;border:{LINE};border-radius:11px;"
         f"background-color:{TINT};padding:1px 10px;margin:0 4px 4px 0"
     )
+    if not text:
+        return div(escape(label), f"{style};{SMALL}")
+    body = elements.pre(escape(text))
     return fold(escape(label), div(elements.scroll(body), "padding:6px 0"), style)
 
 

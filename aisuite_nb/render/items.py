@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ..core.messages import Part, ToolDisplay, ToolView
+from ..core.messages import ToolDisplay, ToolView
 from ..core.state import Status
 from ..core.text import HeadAndTail
 from ..core.usage import Charge
@@ -73,9 +73,12 @@ class Prompt(Item):
 
 @dataclass(eq=False)
 class Chips(Item):
-    """What was attached to a prompt: each label with the parts that the model got."""
+    """The label of each thing that went with a prompt, and the text of an instruction file.
 
-    chips: list[tuple[str, list[Part]]]
+    Whatever is drawn may be saved with the notebook, so an attachment's content is not here.
+    """
+
+    chips: list[tuple[str, str]]
 
 
 @dataclass(eq=False)

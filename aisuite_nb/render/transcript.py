@@ -17,7 +17,6 @@ from ..core.messages import (
     meta_of,
     parts_of,
     text_of,
-    text_part,
 )
 from ..core.text import json_or_text
 from ..core.usage import Price, charge
@@ -92,11 +91,10 @@ class Transcript:
     def add_chips(self, message: Message) -> None:
         """Show what is attached to a prompt."""
         parts, chips = parts_of(message), meta_of(message).get("chips") or []
-        groups = itertools.groupby(chips, lambda chip: chip["label"])
-        found = [(label, [parts[chip["part"]] for chip in group]) for label, group in groups]
-        found = found or [("image", [part]) for part in parts if is_image(part)]
+        found = [(label, "") for label, _ in itertools.groupby(chip["label"] for chip in chips)]
+        found = found or [("image", "") for part in parts if is_image(part)]
         files = meta_of(message).get("instruction_files", ())
-        found += [(file["label"], [text_part(file["text"])]) for file in files]
+        found += [(file["label"], file["text"]) for file in files]
         if found:
             self.add(Chips(found))
 

@@ -132,7 +132,7 @@ async def test_a_goal_shows_each_round_and_its_verdict(result, verdict):
     assert f"{writer.model} (scripted), {editor.model} (scripted)" in footer(transcript)
 
 
-def test_a_chip_opens_to_exactly_what_was_attached():
+def test_a_chip_is_only_a_label():
     chips = [
         {"label": "sales: DataFrame", "part": 1},
         *({"label": "fig", "part": n} for n in (2, 3)),
@@ -145,8 +145,7 @@ def test_a_chip_opens_to_exactly_what_was_attached():
     transcript.add_prompt({"role": "user", "content": parts, "meta": {"chips": chips}})
     page = Page(html.page(transcript))
     assert page.seen == "see @sales sales: DataFrame fig"
-    assert "a *b* <c>" in page.text
-    assert len(page.all("img")) == 1
+    assert "a *b*" not in page.text and not page.all("img")
 
 
 def test_a_download_shows_its_progress_until_the_answer_begins():
