@@ -27,13 +27,19 @@ class Verdict:
         images: The media type and bytes of each picture.
         status: "clean" if nothing had to be taken out, "reduced" if something was, and "unsure"
             if the part cannot be shown to be clean.
-        taken_out: The hidden names that it met.
+        taken_out: The columns that were taken out.
+        proposed: For an unsure part, what the model would read in place of `text` if the user
+            sent it, with `proposed_images`. `text` itself is always safe to send.
+        reason: Why it is unsure, as a sentence that holds no value.
     """
 
     text: str
     images: list[tuple[str, bytes]] = field(default_factory=list)
     status: Status = "clean"
     taken_out: Sequence[str] = ()
+    proposed: str | None = None
+    proposed_images: list[tuple[str, bytes]] = field(default_factory=list)
+    reason: str = ""
 
 
 def overall_status(verdicts: Sequence[Verdict]) -> Status:
