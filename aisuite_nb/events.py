@@ -151,8 +151,10 @@ class EventType(StrEnum):
     TOOL_RESULT_END = "TOOL_RESULT_END"
     REQUIRE_USER_CONFIRM = "REQUIRE_USER_CONFIRM"
     REQUIRE_EXTERNAL_EXECUTION = "REQUIRE_EXTERNAL_EXECUTION"
+    REQUIRE_REVIEW = "REQUIRE_REVIEW"
     USER_CONFIRM_RESULT = "USER_CONFIRM_RESULT"
     EXTERNAL_EXECUTION_RESULT = "EXTERNAL_EXECUTION_RESULT"
+    REVIEW_RESULT = "REVIEW_RESULT"
     USER_INTERRUPT = "USER_INTERRUPT"
     EXCEED_MAX_ITERS = "EXCEED_MAX_ITERS"
     HINT_BLOCK = "HINT_BLOCK"
@@ -435,6 +437,26 @@ class RequireExternalExecutionEvent(ReplyEvent, type=EventType.REQUIRE_EXTERNAL_
         return ExternalExecutionResultEvent(reply_id=self.reply_id, execution_results=results)
 
 
+class RequireReviewEvent(ReplyEvent, type=EventType.REQUIRE_REVIEW):
+    """A call has run, and its result waits until a person answers, with `send` or `withhold`.
+
+    What would be sent is `Thread.held`, and not in this event, which is stored. Metadata:
+    `reason`, `taken_out`, and `held`, the result's id.
+    """
+
+    tool_calls: list[ToolCall]
+
+    def send(self, text: str | None = None) -> "ReviewResultEvent":
+        """The answer that sends the result, or else `text` in place of it and of its images."""
+        id = self.tool_calls[0].id
+        return ReviewResultEvent(reply_id=self.reply_id, tool_call_id=id, send=True, text=text)
+
+    def withhold(self, reason: str | None = None) -> "ReviewResultEvent":
+        """The answer that keeps the result from the model, which reads `reason`."""
+        id = self.tool_calls[0].id
+        return ReviewResultEvent(reply_id=self.reply_id, tool_call_id=id, send=False, text=reason)
+
+
 class UserConfirmResultEvent(ReplyEvent, type=EventType.USER_CONFIRM_RESULT):
     """The answer to a request for approval. Give it to `Thread.reply` to go on."""
 
@@ -445,6 +467,18 @@ class ExternalExecutionResultEvent(ReplyEvent, type=EventType.EXTERNAL_EXECUTION
     """The result of an external tool. Give it to `Thread.reply` to go on."""
 
     execution_results: list[ExecutionResult]
+
+
+class ReviewResultEvent(CallEvent, type=EventType.REVIEW_RESULT):
+    """Whether a held result is sent. `text` is the edited result, or the reason to withhold it."""
+
+    send: bool
+    text: str | None = None
+
+    def __post_init__(self) -> None:
+        # "no" and "false" are true in Python, and must not send anything.
+        if not (isinstance(self.send, bool) and isinstance(self.text, str | None)):
+            raise TypeError("send must be True or False, and text must be text or None.")
 
 
 class UserInterruptEvent(ReplyEvent, type=EventType.USER_INTERRUPT):
@@ -466,8 +500,10 @@ class CustomEvent(Event, type=EventType.CUSTOM):
     value: dict[str, Any] = field(default_factory=dict)
 
 
-Question = RequireUserConfirmEvent | RequireExternalExecutionEvent
-Answer = UserConfirmResultEvent | ExternalExecutionResultEvent | UserInterruptEvent
+Question = RequireUserConfirmEvent | RequireExternalExecutionEvent | RequireReviewEvent
+Answer = (
+    UserConfirmResultEvent | ExternalExecutionResultEvent | ReviewResultEvent | UserInterruptEvent
+)
 
 
 __all__ = [
@@ -488,7 +524,9 @@ __all__ = [
     "ReplyEndEvent",
     "ReplyStartEvent",
     "RequireExternalExecutionEvent",
+    "RequireReviewEvent",
     "RequireUserConfirmEvent",
+    "ReviewResultEvent",
     "TextBlockDeltaEvent",
     "TextBlockEndEvent",
     "TextBlockStartEvent",
