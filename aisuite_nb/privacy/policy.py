@@ -8,6 +8,7 @@ from .columns import HiddenColumns
 from .secrets import Secrets, known_secrets
 
 MAX_CHARACTERS = 40_000  # in one attachment
+MIN_GROUP = 10
 
 Use = Literal["attachment", "list", "result"]
 
@@ -19,11 +20,13 @@ class Policy:
     Attributes:
         rows: The most rows to show. None leaves it to the describer, and 0 allows no value.
         hidden: `name in policy.hidden` is true of a column or field whose values must stay out.
+        min_group: The fewest values that an aggregate may be of.
         keys: Those of the thread's client. They are secret, beside all that the process knows.
     """
 
     rows: int | None = None
     hidden: HiddenColumns = field(default_factory=HiddenColumns)
+    min_group: int = field(default=MIN_GROUP, kw_only=True)
     keys: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)
 
     @property
