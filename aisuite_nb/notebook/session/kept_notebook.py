@@ -19,6 +19,7 @@ from ..syntax.errors import UsageError
 from .kept_replies import Reply, asks, name_of, parts_of
 from .session import Session
 
+_CHANGED_SINCE = "*The code or its data changed after this was written. Check that it still holds.*"
 _ASK_AGAIN = "Run the stale cells, or run the prompt by itself to ask again. Then keep it."
 
 
@@ -131,6 +132,9 @@ class Keeping:
             notebook.cells.insert(last, notebook.steps.setdefault(step, kept))
         last = max([last, *(notebook.index(cell.id) for cell in added)])
         note.source, answer = notes_of(reply.turn, shown.values(), with_answer=not is_superseded)
+        has_figures = figures_read(answer_text(reply.turn), reply.turn)
+        if answer and not (is_superseded or has_figures) and _cause(self._before, prompt.id):
+            answer += f"\n\n{_CHANGED_SINCE}"
         # A note that opens with a quote is taken for the user's, and its figures are not traced.
         is_flagged = "unsupported_numbers" in meta_of(reply.turn[-1])
         if not (is_flagged or any(cell.source for cell in notebook.cells[top + 1 : last + 1])):
@@ -157,7 +161,7 @@ class Keeping:
         answer = answer_text(reply.turn)
         if self._lost(reply, answer) or self._superseded_cells(reply):
             return True
-        # With no figure to go by, only the last answer is taken to hold: the user has it in view.
+        # With no figure to go by, only the last answer stays, with a warning.
         is_last, has_figures = reply is self._replies[-1], figures_read(answer, reply.turn)
         return bool(_cause(self._before, reply.prompt.id)) and not (is_last or has_figures)
 

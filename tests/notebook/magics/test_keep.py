@@ -137,6 +137,15 @@ def test_a_cell_of_the_reply_may_be_edited_while_its_figures_hold(doc):
         assert (run_keep(doc) is None) == is_kept
 
 
+def test_an_answer_with_no_figure_is_kept_with_a_warning_once_its_cell_has_changed(doc):
+    doc.begin(ask=GO, keep="%chat_keep", replies=[insert("print('York')"), "York is highest."])
+    doc.run("ask")
+    doc.type(id := id_of("print('York')"), "print('Bath')")
+    doc.run(id)
+    assert run_keep(doc) is None
+    assert doc.sources[-1].startswith("York is highest.\n\n*The code or its data changed")
+
+
 def test_keep_all_leaves_no_superseded_figure(doc):
     start, shown = "share = 0.75", "print(share)"
     replies = [insert(start), insert(shown), python("print(share * 200)")]
