@@ -215,7 +215,9 @@ def _correlation(pair: Any, *, ranked: bool) -> float | None:
 def _sum(series: Any) -> Any:
     """Whole numbers give an exact sum, where 64 bits hold it."""
     rough = series.cast(nw.Float64).sum()
-    return series.cast(nw.Int64).sum() if series.dtype.is_integer() and abs(rough) < 2**62 else rough
+    return (
+        series.cast(nw.Int64).sum() if series.dtype.is_integer() and abs(rough) < 2**62 else rough
+    )
 
 
 def _skew(series: Any) -> Any:

@@ -16,6 +16,7 @@ from . import images
 from .describe import Description, describe
 from .kinds import is_frame, is_pandas, is_polars
 from .mentions import Mention, Namespaces, mentions
+from .tables import LOSSES
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,9 @@ def _may_be_hidden(owner: Any, key: Any, hidden: HiddenColumns) -> bool:
 
 def _attachment(name: str, title: str, found: Description, limits: AttachmentLimits) -> Attachment:
     name = admit(name, limits)
-    label = admit(f"{name}: {found.label}{'' if limits.values else ', no values'}", limits)
+    losses = [words for note, words in LOSSES.items() if limits.hidden and note in found.text]
+    label = ", ".join([found.label, *(losses if limits.values else ["no values"])])
+    label = admit(f"{name}: {label}", limits)
     text = attached_text(f"Attached {title}: {found.text}", limits)
     if found.pdf:  # a model that reads no documents is sent the text in its place
         data = f"data:application/pdf;base64,{base64.b64encode(found.pdf).decode()}"

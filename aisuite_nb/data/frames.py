@@ -1,6 +1,7 @@
 """A table in memory, less what the policy keeps out. Its describer sees only what is left."""
 
 import itertools
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,10 +13,14 @@ from ..privacy.columns import HiddenColumns, column_name
 from ..privacy.policy import AttachmentLimits
 from .headers import TOP, Row, is_transposed
 from .kinds import is_a, is_frame, is_pandas, is_polars
-from .tables import Withheld, label_length, withheld_in, withhold
+from .tables import TRANSPOSED, UNNAMED, Withheld, label_length, withheld_in, withhold
 from .values import cell_text, has_stray_name
 
 ROWS = 5
+# The labels of `describe()`, and the usual ones of `agg`.
+_STATISTIC = re.compile(
+    r"count|mean|std|min|max|unique|top|freq|sum|median|var|nunique|[\d.]{1,5}%"
+)
 
 
 @dataclass
@@ -116,11 +121,31 @@ def _has_values_for_names(frame: Any, hidden: HiddenColumns) -> bool:
 
 def _was_saved_transposed(frame: Any, hidden: HiddenColumns) -> bool:
     """Read from such a file, it has the values of the first field where names should be."""
-    header = list(frame.columns[:TOP])
+    is_indexed = is_pandas(frame) and hidden.matches_any([frame.index.name])
+    header = [frame.index.name, *frame.columns[:TOP]] if is_indexed else list(frame.columns[:TOP])
     if not all(type(label) is str for label in header) or not hidden.matches_any(header[:3]):
         return False
+    if _are_statistics(header[1:]):
+        return False
     top = [_row(frame, number) or () for number in range(min(TOP, len(frame)))]
+    if is_indexed:
+        top = [[label, *row] for label, row in zip(frame.index[:TOP], top, strict=True)]
     return is_transposed(header, [row[:TOP] for row in top], hidden)
+
+
+def _are_statistics(labels: Iterable[Any]) -> bool:
+    return all(isinstance(label, str) and _STATISTIC.fullmatch(label) for label in labels)
+
+
+def _is_summary(frame: Any, hidden: HiddenColumns) -> bool:
+    """Whether both axes hold only names of columns and of statistics, as after `describe()`,
+    `describe().T` or `corr()`."""
+    if not is_pandas(frame) or frame.index.nlevels > 1 or frame.columns.nlevels > 1:
+        return False
+    if frame.index.name is not None or frame.columns.name is not None or frame.empty:
+        return False
+    is_turned = _are_statistics(frame.columns) and any(_field_levels(frame.index, hidden))
+    return _are_statistics(frame.index) or is_turned or frame.index.equals(frame.columns)
 
 
 def _row(frame: Any, number: int) -> Row | None:
@@ -145,15 +170,19 @@ def _screened(frame: Any, limits: AttachmentLimits) -> tuple[list[Column], Withh
     )
     out = withhold(header, cells, partial(_row, frame), hidden)
     if _was_saved_transposed(frame, hidden):
-        out.columns = set(range(len(data)))
-        for at, column in enumerate(data[1:], 1):
-            column.name = f"column {at}"
+        out.columns, out.reason = set(range(len(data))), TRANSPOSED
+        for at, column in enumerate(data):
+            if at or not column.hidden:
+                column.name = f"column {at}"
     for at in out.columns:
         data[at].hidden = True
+    if _is_summary(frame, hidden):
+        out.rows |= {at for at, label in enumerate(frame.index) if hidden.matches_any([label])}
     # An unnamed index is often a copy of a column: frame.index = frame["id"].values.
-    if out.rows or any(column.hidden for column in columns):
+    elif out.rows or any(column.hidden for column in columns):
         for column in columns:
-            column.hidden |= column.is_index and column.label is None and not column.names_fields
+            if column.is_index and column.label is None and not column.names_fields:
+                column.hidden, out.reason = True, out.reason or UNNAMED
     return columns, out
 
 
@@ -204,7 +233,7 @@ def _pandas_columns(frame: Any, limits: AttachmentLimits) -> list[Column]:
     # After a pivot the labels are a column's values; after a transpose the rows are the columns.
     pivoted = hidden.matches_any(frame.columns.names)
     fields = _field_levels(index, hidden)
-    transposed = any(fields)
+    transposed = any(fields) and not _is_summary(frame, hidden)
     from_values = not limits.values and any(name is not None for name in frame.columns.names)
 
     def column(at: int, label: Any, dtype: Any) -> Column:

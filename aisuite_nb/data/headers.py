@@ -1,6 +1,7 @@
 """Which row of a table names its columns, if any does."""
 
 import itertools
+import math
 import re
 import statistics
 from collections import Counter
@@ -172,7 +173,7 @@ def header_fault(header: Row, body: Sequence[Row], hidden: HiddenColumns) -> str
     """Why this header may itself be values, if it may."""
     values = [text for text in filled_cells(header) if _VALUE.fullmatch(text)]
     if is_transposed(header, body, hidden):
-        return "it seems to be transposed, with a hidden column in its first row"
+        return "it may be transposed, with a hidden column's values in its first row"
     if hidden.matches_any(header):  # it names columns, so 1, 2 and 3 may be names too
         named = all(_is_period(text) or len(text) < 3 for text in values)
     else:
@@ -193,7 +194,34 @@ def is_transposed(header: Row, body: Sequence[Row], hidden: HiddenColumns) -> bo
     # Along the rows of a transposed table all cells are of one kind, and the kinds differ.
     kinds = [{bool(_VALUE.fullmatch(text)) for text in filled_cells(row[1:])} for row in rows]
     full = len(names) > 1 and all(len(filled_cells(row)) > len(names) for row in rows)
+    if full and kinds and all(kind == {True} for kind in kinds):
+        return not _heads_measures(names, rows)
     return full and {True} in kinds and {False} in kinds and {True, False} not in kinds
+
+
+def _heads_measures(names: list[str], rows: Sequence[Row]) -> bool:
+    """Whether anything tells `Name,Age,Pay` above rows of numbers from `Name,Ann,Bob`."""
+    labels = [stripped(row[0]) for row in rows]
+    if len(rows) >= TOP or all(
+        re.search(r"\d", label) and not _is_period(label) for label in labels
+    ):
+        return True
+    if any(re.search(r"[\d_%]", name) for name in names):
+        return True
+    if all(name.islower() for name in names) and not any(label.islower() for label in labels):
+        return True
+    # The numbers of one measure are of much the same size, whichever way the table lies.
+    sizes = [[_magnitude(cell) for cell in filled_cells(row[1:])] for row in rows]
+    along, down = (
+        statistics.mean(max(line) - min(line) for line in lines)
+        for lines in (sizes, zip(*sizes, strict=False))
+    )
+    return along > down + math.log10(2)
+
+
+def _magnitude(text: str) -> float:
+    whole = re.search(r"\d{1,18}", text.replace(",", ""))
+    return math.log10(int(whole[0]) + 1) if whole else 0
 
 
 def _is_period(text: str) -> bool:

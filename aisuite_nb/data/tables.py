@@ -11,7 +11,16 @@ from ..core.text import count, shorten
 from ..core.wording import boilerplate
 from ..privacy.columns import HiddenColumns
 from ..privacy.policy import AttachmentLimits
-from .headers import TOP, Row, could_be_header, filled_cells, header_fault, is_nameless, stripped
+from .headers import (
+    TOP,
+    Row,
+    could_be_header,
+    filled_cells,
+    header_fault,
+    heads_values,
+    is_nameless,
+    stripped,
+)
 from .values import cell_text
 
 NO_HEADER = (
@@ -21,6 +30,10 @@ NO_HEADER = (
 UNSURE_HEADER = boilerplate(
     "That takes the first row for a header, which is a guess. If it is data, there is one row more."
 )
+UNNAMED = boilerplate("A column or index with no name is left out too: it may hold hidden values.")
+TRANSPOSED = boilerplate("It may be transposed, with hidden values for names, so all is left out.")
+# How an attachment's label tells the user of those.
+LOSSES = {UNNAMED: "without what has no name", TRANSPOSED: "withheld, as it may be transposed"}
 
 
 @dataclass
@@ -29,11 +42,15 @@ class Withheld:
 
     columns: set[int] = field(default_factory=set)
     rows: set[int] = field(default_factory=set)
+    reason: str = ""  # for a column that the user did not name: one of LOSSES
 
     def note(self) -> list[str]:
-        if not self.rows:
-            return []
-        return [f"Withheld, as they may hold hidden values: {count(len(self.rows), 'row')}."]
+        notes = [self.reason] if self.reason else []
+        if self.rows:
+            notes.append(
+                f"Withheld, as they may hold hidden values: {count(len(self.rows), 'row')}."
+            )
+        return notes
 
 
 def withhold(
@@ -49,8 +66,9 @@ def withhold(
     """
     found = Withheld({at for at, label in enumerate(header) if label in hidden})
     named, own = set(found.columns), hidden.keys_in(header)
-    if hidden:  # a column with no name may be a copy of the index, or lie under a merged cell
-        found.columns |= {at for at, label in enumerate(header) if is_nameless(label)}
+    if hidden and (unnamed := _unnamed(header, row_at, named)):
+        found.columns |= unnamed
+        found.reason = UNNAMED
     judged = 0
     for number, at, text in labelled:
         # Beside a column `email`, the value "email" is only a way to reach someone.
@@ -68,6 +86,22 @@ def withhold(
             if filled_cells(below[at : at + 1]):
                 break
             found.rows.add(number)  # under a merged label
+    return found
+
+
+def _unnamed(header: Row, row_at: Callable[[int], Row | None], named: set[int]) -> set[int]:
+    """The columns with no name, which may copy an index or lie under a hidden column's merged cell.
+
+    Under another merged cell, a second header may name them, as `Plan, Actual` does under `Q1`.
+    """
+    places = [at for at, label in enumerate(header) if is_nameless(label)]
+    top = [row for number in range(TOP if places else 0) if (row := row_at(number)) is not None]
+    found: set[int] = set()
+    for at in places:
+        cells = [row[at : at + 1] for row in top]
+        has_name = top and could_be_header(top[0]) and heads_values(cells[0], cells[1:])
+        if not has_name or at == 0 or at - 1 in named or at - 1 in found:
+            found.add(at)
     return found
 
 

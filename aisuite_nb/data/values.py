@@ -10,7 +10,7 @@ import linecache
 import numbers
 import pathlib
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable, Mapping, Sized
 from typing import Any
 
@@ -67,6 +67,8 @@ def cell_text(value: Any, limits: AttachmentLimits, room: int = 200) -> str:
         return shorten(admit(value, limits), room)
     if isinstance(value, _SCALARS) or is_a(value, "numpy", "number", "bool_"):
         return shorten(str(value), room)
+    if is_a(value, "pandas", "Interval", "Period"):
+        return str(value)
     return shorten(preview(value, limits, room), room)
 
 
@@ -130,6 +132,7 @@ class _Preview:
         self.limits = limits
         self.room = room
         self.tables: list[str] = []
+        self.fields: set[str] = set()  # keys that several records share
 
     def of(self, value: Any, depth: int = 0) -> str:
         kind = type(value).__name__
@@ -147,6 +150,10 @@ class _Preview:
             items = list(itertools.islice(value, self.limits.rows or ITEMS))
             if isinstance(value, set | frozenset):  # their order changes from run to run
                 items.sort(key=str)
+            keys = Counter(key for item in items if isinstance(item, dict) for key in item)
+            self.fields |= {
+                k for k, n in keys.items() if isinstance(k, str) and n == len(items) > 1
+            }
             inside = self._join((self.of(item, depth + 1) for item in items), len(value))
             return f"[{inside}]" if isinstance(value, list) else f"{kind}({inside})"
         if is_a(value, "numpy", "ndarray"):  # in a table's cell
@@ -162,7 +169,12 @@ class _Preview:
             self.room -= len(key) if names else 0
             # A dict's keys are often data, such as customers' names.
             shown = hidden.masked(key) if isinstance(key, str) else key
-            start = f"{key}=" if names else f"{self.of(shown, depth + 1)}: "
+            if names:
+                start = f"{key}="
+            elif not self.limits.values and key in self.fields and len(entries) <= ITEMS:
+                start = f"{shorten(shown, 80)!r}: "
+            else:
+                start = f"{self.of(shown, depth + 1)}: "
             return start + ("<hidden>" if key in hidden else self.of(item, depth + 1))
 
         first = itertools.islice(entries.items(), max(ITEMS, self.limits.first(0)))
@@ -175,6 +187,8 @@ class _Preview:
             self.room -= 4
             if self.room <= 0:
                 break
+        if not self.limits.values and len(shown) > 3 and len(set(shown)) == 1:
+            del shown[1:]
         if len(shown) < total:
             shown.append(f"… {total - len(shown):,} more")
         return ", ".join(shown)

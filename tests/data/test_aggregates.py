@@ -19,7 +19,10 @@ PANDAS = {
     "distinct": pd.Series.nunique,
     "25%": lambda values: values.quantile(0.25),
     "62.5%": lambda values: values.quantile(0.625),
-    **{name: getattr(pd.Series, name) for name in "sum mean std var skew kurtosis median".split()},
+    **{
+        name: getattr(pd.Series, name)
+        for name in ["sum", "mean", "std", "var", "skew", "kurtosis", "median"]
+    },
 }
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from aisuite_nb import attach
 from aisuite_nb.batch.rows import row_texts
 from aisuite_nb.data.describe import one_line
 from aisuite_nb.data.outputs import display_output, outputs_for_model
@@ -275,3 +276,73 @@ def test_free_text_is_refused_only_if_it_may_hold_the_column():
     for text in "ssn: abc", "<ssn>abc</ssn>", "| name | SSN |", "Her SSN is 123-45-6789.":
         with pytest.raises(ValueError, match="Line 2 of its text names a hidden column"):
             described(f"Notes\n{text}", **HIDDEN_BY_DEFAULT)
+
+
+def as_file_and_frames(saved, hide):
+    with contextlib.suppress(ValueError):
+        yield attached("t.csv", saved, hide=[hide])
+    for frame in pd.read_csv("t.csv"), pd.read_csv("t.csv", index_col=0), pl.read_csv("t.csv"):
+        yield described(frame, hide=[hide]) + one_line(frame, policy(hide=[hide]))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "Name,Ann,Bob\nAge,30,41\nPay,5000,6200\n",
+        "Name,Ann,Bob\nMaths,90,85\nArt,70,88\n",
+        "name,Ann Lee,Bob Ray,Cy Young\nheight,1.71,1.85,1.6\n",
+        "Name,Ann,Bob\nQ1 2024,5,6\nQ2 2024,7,8\n",
+    ],
+)
+def test_names_above_rows_of_numbers_are_withheld(saved):
+    for text in as_file_and_frames(saved, "name"):
+        assert "Ann" not in text
+        assert "Bob" not in text
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "Name,Age,Pay\nAnn,30,5000\nBob,41,6200\n",
+        "name,age,score\nAnn,30,35\nBob,41,44\n",
+        "Name,Age,Score\n" + "Ann,30,35\n" * 30,
+    ],
+)
+def test_measures_above_rows_of_numbers_are_kept(saved):
+    texts = list(as_file_and_frames(saved, "name"))
+    assert len(texts) == 4
+    assert all("\n30," in text and "Ann" not in text for text in texts)
+
+
+def test_columns_under_another_merged_header_are_kept():
+    saved = "dept,email,,Q1,,Q2,\n,home,work,Plan,Actual,Plan,Actual\nIT,a7731@x.org,7731,1,2,3,4\n"
+    for text in as_file_and_frames(saved, "email"):
+        assert "1,2,3,4" in text
+        assert MARK not in text
+
+
+def test_the_user_is_told_of_a_column_that_goes_for_want_of_a_name():
+    Path("t.csv").write_text("name,ssn,pay,\nAnn,7731,1,7731\nBob,7731,2,7731\n")
+    message = attach("Look", files="t.csv", hide="ssn")
+    assert message["meta"]["chips"][0]["label"] == "t.csv: CSV 2 × 4, without what has no name"
+
+
+def test_a_summary_keeps_its_labels():
+    frame = pd.DataFrame({"age": [30, 40, 50], "salary": [7731, 7731, 7731]})
+    text = described(frame.describe(), hide=["salary"])
+    assert "count,3.0\nmean,40.0" in text
+    assert "(index): str; hidden" not in text
+    turned = described(frame.describe().T, hide=["salary"])
+    assert "age,3.0,40.0" in turned
+    assert MARK not in text + turned
+    assert described(frame.corr(), hide=["salary"]).endswith("index,age\nage,1.0")
+
+
+def test_with_no_rows_records_keep_their_fields_and_a_lookup_loses_its_keys():
+    records = [{"name": f"n{at}", "visits": {f"7731-{at}": 1}} for at in range(60)]
+    assert described(records, rows=0).endswith(
+        "[{'name': <str>, 'visits': {<str>: <int>}}, … 59 more]"
+    )
+    by_name = {f"7731-{at}": at for at in range(60)}
+    assert described(by_name, rows=0).endswith("{<str>: <int>, … 59 more}")
+    assert MARK not in described([by_name, by_name], rows=0)
