@@ -130,6 +130,8 @@ class _Reader:
                 self._note_origins(node.target, origins(node.iter))
                 self._block([node.target, *node.body], known)
                 self._block(node.orelse, known)
+                if isinstance(node.iter, ast.List | ast.Tuple) and node.iter.elts:
+                    return known | {e.id for e in ast.walk(node.target) if isinstance(e, ast.Name)}
             case ast.While():
                 known = self._simple(node.test, known)
                 self._block([*node.body, *node.orelse], known)

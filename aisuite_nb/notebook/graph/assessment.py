@@ -88,16 +88,24 @@ class Assessment:
             for other in answer.cells.keys() & self._positions.keys():
                 if self.lineages.get(other) != answer.cells[other]:
                     self.stale.setdefault(id, Reason("cell", cell=other))
-        shown = (c.id for c in code if c.count is not None and c.id != (running and running[0]))
-        self.stale = {id: self.stale[id] for id in shown if id in self.stale}
+        # An agent's edit takes away the count, with the outputs.
+        self.stale = {
+            cell.id: reason
+            for cell in code
+            if (reason := self.stale.get(cell.id)) and cell.id != (running and running[0])
+            if cell.count is not None or reason.kind == "edited"
+        }
 
     @cached_property
     def stale_variables(self) -> list[str]:
         """Those that the kernel holds otherwise than a run from the top would leave them."""
         held = self._kernel.variables
         self._kernel.notice(held.values.keys())
-        names = (name for name in held.values if name.isidentifier() and name in self._top.values)
-        return [name for name in names if held.lineage(name) != self._top.lineage(name)]
+        top = self._top.values
+        names = (name for name in held.values if name.isidentifier() and name in top)
+        differing = (name for name in names if held.lineage(name) != top[name].lineage)
+        # A loop that ends on the object that it ended on before has most likely bound it again.
+        return [name for name in differing if name not in top[name].writer.unsure]
 
     @cached_property
     def orphans(self) -> list[str]:
@@ -148,7 +156,7 @@ class Assessment:
         if last is None:
             self.not_run.append(cell.id)
         reason = Reason("not_run") if shown is None else None
-        if shown and shown.source != source:
+        if last and last.source != source and (shown or cell.count is None):
             reason = Reason("edited")
         elif shown and shown.interrupted and not shown.answer:
             reason = Reason("interrupted")

@@ -48,7 +48,10 @@ def plan_for(
     """`wanted`, with the writers of what they need and the kernel does not hold, and with the later
     writers of what they overwrite."""
     chosen, size = set(wanted), 0
-    last_writer = {name: place for place in places if place.has_run for name in place.writes}
+    # Names such as `fig` and `i` are bound in many cells, and no cell takes them from another.
+    taken = {name for place in places for name in place.run.inputs}
+    ran = [place for place in places if place.has_run]
+    last_writer = {name: place for place in ran for name in place.writes & taken}
     # A place that may leave a name as it is needs it only if somebody then reads it.
     passed_on: set[tuple[Place, str]] = set()
     while size != len(chosen) + len(passed_on):
@@ -65,10 +68,10 @@ def plan_for(
                 is_overwritten = first_write.get(name, place.index) < place.index
                 if is_overwritten or holds(name) != lineage or _is_parted(place, name, held):
                     chosen.add(writer)
-        for place in places:
+        for place in (place for place in ran if place.run.lineage != UNKNOWN):
             # An alias must be made again, or it would stay with the object that has been replaced.
             shared = (other for others in place.run.shares.values() for other in others)
-            if place.has_run and any(place.finds.get(o, ("", None))[1] in chosen for o in shared):
+            if any(place.finds.get(other, ("", None))[1] in chosen for other in shared):
                 chosen.add(place)
     in_order = [place for place in places if place in chosen]
     order = {place.cell: None for place in places if not place.is_step}

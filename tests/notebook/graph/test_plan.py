@@ -58,3 +58,25 @@ def steps(book, *sources):
 def test_later_code_needs_these_steps_and_no_more(book, sources, later, expected):
     runs = steps(book, *sources)
     assert book.graph.needed(runs, [later]) == [runs[n] for n in expected]
+
+
+def test_a_cell_that_an_edit_left_with_no_output_is_stale(book):
+    book.begin(load="xs = [1]", show="print(xs)")
+    book["show"].source, book["show"].count = "print(xs * 2)", None
+    assert book.stale == {"show": "edited"}
+    assert book.run_stale() == ["show"]
+
+
+def test_cells_below_that_only_share_a_library_or_a_scratch_name_are_not_run(book):
+    chart = "fig = copy.copy([n])\nfor col in {}:\n    fig.append(col)"
+    book.begin(
+        load="import copy\nxs = [1]",
+        cut="xs = xs * 2\nn = len(xs)",
+        one=chart.format("'ab'"),
+        two=chart.format("['a', 'b']"),
+    )
+    book["cut"].source = "xs = xs * 3\nn = len(xs)"
+    assert book.assessment.plan(["cut"]).cells == ["load", "cut"]
+    book.run_stale()
+    assert (book.stale, book.assessment.stale_variables) == ({}, [])
+    assert book.assessment.plan(["one"]).cells == ["one"]
