@@ -249,7 +249,9 @@ class Completions:
             max_turns=1 if max_turns is None else max_turns,
             trace_sinks=(),
         )
-        thread.options = replace(thread.options, manual=max_turns is None, policy_context=context)
+        thread.options = replace(
+            thread.options, manual=max_turns is None, policy_context=context, can_review=False
+        )
         return thread
 
     def _check_settings(self, settings: dict[str, Any]) -> None:

@@ -19,6 +19,7 @@ from .core.state import RunState
 from .core.text import did_you_mean
 from .errors import StateConflictError, StateNotFoundError, ThreadAlreadyExistsError
 from .permissions.policies import ToolPolicy
+from .privacy.limits import Privacy
 from .privacy.secrets import redact
 from .providers.router import Router
 from .tools.tool import set_tool_fields
@@ -53,6 +54,7 @@ class Runner:
         permissions: "PermissionEngine | None" = None,
         structured_schema: Any = None,
         budget: Budget | None = None,
+        privacy: Privacy | None = None,
         **kwargs: Any,
     ) -> RunResult:
         """Run `agent` on a prompt, a list of messages or a RunState.
@@ -76,6 +78,7 @@ class Runner:
             permissions: A PermissionEngine, which can also pause the run to ask a person.
             structured_schema: A pydantic model. The `final_output` is then an object of it.
             budget: A limit on tokens or dollars.
+            privacy: What must not reach a model. A result that would wait for review is withheld.
             **kwargs: Model settings, which override the agent's.
         """
         _check_pair(state_store, thread_id)
@@ -117,6 +120,7 @@ class Runner:
             permissions=permissions,
             structured_schema=structured_schema,
             budget=budget,
+            privacy=privacy,
             **kwargs,
         )
 
@@ -258,7 +262,7 @@ async def _start(
     tags, metadata = options.pop("tags", None) or [], options.pop("metadata", None) or {}
     schema = options.pop("structured_schema", None)
     given = take("thread_id", "state_store", "client", "tool_policy", "permissions", "budget")
-    given |= take("artifact_store", "trace_sinks")
+    given |= take("artifact_store", "trace_sinks", "privacy")
     if options.pop("tracing_disabled", False):
         given["trace_sinks"] = ()
     check_agent(agent)
@@ -272,6 +276,7 @@ async def _start(
         return state
 
     thread = Thread(replace(agent, model_settings=agent.model_settings | options), **given)
+    thread.options = replace(thread.options, can_review=False)
     thread.conversation.opening = labelled
     result = await thread.reply(input, structured_schema=schema)
     result.agent = result.last_agent = agent

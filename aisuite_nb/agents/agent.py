@@ -5,6 +5,7 @@ from typing import Any
 
 from ..core.options import Expected, check_options, list_of, of, optional
 from ..core.wording import boilerplate
+from ..privacy.limits import Privacy
 from .middleware import MIDDLEWARE, MiddlewareBase
 
 COMPRESSION_PROMPT = boilerplate(
@@ -89,6 +90,7 @@ AGENT_FIELDS: Expected = {
     "model_config": (of(ModelConfig), "a ModelConfig(…)"),
     "context_config": (optional(of(ContextConfig)), "a ContextConfig(…)"),
     "middleware": MIDDLEWARE,
+    "privacy": (optional(of(Privacy)), "a Privacy(hide=[…])"),
 }
 
 
@@ -108,6 +110,7 @@ class Agent:
         context_config: How a long thread is kept inside the window. Without it nothing is
             summarised.
         middleware: Hooks around each stage of its replies.
+        privacy: What must not reach its model, or those of its sub-agents.
 
     Example:
         >>> import aisuite_nb as ai
@@ -130,6 +133,7 @@ class Agent:
     model_config: ModelConfig = field(default_factory=ModelConfig)
     context_config: ContextConfig | None = None
     middleware: list[MiddlewareBase] = field(default_factory=list)
+    privacy: Privacy | None = None
 
     def __post_init__(self) -> None:
         check_options(vars(self), AGENT_FIELDS)

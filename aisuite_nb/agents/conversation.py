@@ -15,7 +15,7 @@ from ..core.messages import meta_of
 from ..core.state import PendingReply, RunState
 from ..errors import StateError, ThreadAlreadyExistsError, ThreadBusyError
 from ..events import Question
-from ..gate.context import Approvals
+from ..gate.context import Approvals, HeldResult
 from .inputs import question_of
 
 if TYPE_CHECKING:
@@ -83,6 +83,15 @@ class Conversation:
     @property
     def question(self) -> Question | None:
         return question_of(self.state)
+
+    @property
+    def held(self) -> HeldResult | None:
+        question = self.question
+        return self.approvals.held.get(question.metadata.get("held", "")) if question else None
+
+    def lift_limits(self) -> None:
+        with self.editing() as state:
+            state.limits = {}
 
     def refresh(self) -> RunState:
         """The state, read again if someone else has written to the store."""

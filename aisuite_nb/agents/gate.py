@@ -24,6 +24,7 @@ class ReplyGate(GateContext):
 
     def __init__(self, reply: RunContext) -> None:
         options = reply.options
+        never_asks = options.permissions is not None and options.permissions.mode == "dont_ask"
         super().__init__(
             tools=reply.tools,
             emit=reply.emit,
@@ -35,6 +36,8 @@ class ReplyGate(GateContext):
             state=reply.state,
             cut_off=_cut_off(reply.state.messages),
             privacy=reply.privacy,
+            can_review=options.can_review and not never_asks,
+            held=reply.open.held,
             before_write=options.before_write,
             artifact_store=options.artifact_store,
         )

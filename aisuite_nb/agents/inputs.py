@@ -15,14 +15,19 @@ from ..events import (
     ExternalExecutionResultEvent,
     Question,
     ReplyStartEvent,
+    RequireExternalExecutionEvent,
+    RequireReviewEvent,
     RequireUserConfirmEvent,
+    ReviewResultEvent,
     UserConfirmResultEvent,
     UserInterruptEvent,
 )
 from ..privacy.boundary import admit_message
+from ..privacy.limits import to_stored
 from ..privacy.secrets import REDACTED
 from ..providers.router import split_model
 from . import builtin_tools
+from .limits import answers_before_limits
 from .run_context import RunContext
 from .tool_calls import cancel_open_calls, reopen_stopped_subagent
 
@@ -36,10 +41,21 @@ _OWN_NOTES = {
     "input",
     "preview",
     "quoted",
+    "review",
+    "shown",
     "subagent",
     "tasks",
     "files_seen",
 }
+_ANSWERS = {
+    RequireUserConfirmEvent: UserConfirmResultEvent,
+    RequireExternalExecutionEvent: ExternalExecutionResultEvent,
+    RequireReviewEvent: ReviewResultEvent,
+}
+_OLDER_THAN_LIMITS = (
+    "Earlier turns of this thread are older than its limits. What they hold goes again to the "
+    "provider that has had it, and to no other. Start a new thread to leave them out."
+)
 # Most providers refuse a request that ends with the model's own words.
 _GO_ON = {
     "role": "user",
@@ -63,7 +79,7 @@ def check_input(reply: RunContext, inputs: Any) -> Input:
         split_model(fallback)
     if state.max_turns < 1:
         raise ValueError(f"max_turns must be 1 or more, not {state.max_turns}.")
-    if inputs is None or isinstance(inputs, UserConfirmResultEvent | ExternalExecutionResultEvent):
+    if inputs is None or isinstance(inputs, Answer):
         if inputs:
             check_answer(question, inputs)
         elif not state.messages:
@@ -83,8 +99,8 @@ def check_input(reply: RunContext, inputs: Any) -> Input:
     if question:
         raise ThreadPausedError(
             f"This thread is waiting for an answer about {question.tool_calls[0].name}. "
-            "Give question.approve(), deny() or answer(…), or end the reply with "
-            "UserInterruptEvent()."
+            "Give question.approve(), deny() or answer(…), for a held result send() or "
+            "withhold(), or end the reply with UserInterruptEvent()."
         )
     if isinstance(inputs, str) and not inputs:
         raise ValueError("The prompt is empty. Give some text.")
@@ -102,7 +118,8 @@ def _stops_midway(state: RunState) -> bool:
 
 
 def check_answer(
-    question: Question | None, answer: UserConfirmResultEvent | ExternalExecutionResultEvent
+    question: Question | None,
+    answer: UserConfirmResultEvent | ExternalExecutionResultEvent | ReviewResultEvent,
 ) -> None:
     if question is None:
         raise ValueError(
@@ -110,18 +127,19 @@ def check_answer(
         )
     if isinstance(answer, UserConfirmResultEvent):
         answered = [result.tool_call.id for result in answer.confirm_results]
+    elif isinstance(answer, ReviewResultEvent):
+        answered = [answer.tool_call_id]
     else:
         answered = [result.id for result in answer.execution_results]
         if taken := _OWN_NOTES & {key for r in answer.execution_results for key in r.metadata}:
             raise ValueError(
                 f"The thread keeps its own {min(taken)!r} in a result. Rename the key."
             )
-    confirms = isinstance(question, RequireUserConfirmEvent)
     call = question.tool_calls[0]
     if (
         answer.reply_id != question.reply_id
         or answered != [call.id]
-        or confirms != isinstance(answer, UserConfirmResultEvent)
+        or not isinstance(answer, _ANSWERS[type(question)])
     ):
         raise ValueError(
             f"This answer is not for the open question, a {question.type} about call {call.id} "
@@ -133,6 +151,7 @@ async def take_input(reply: RunContext, inputs: Input) -> None:
     state = reply.state
     if state.reply and not isinstance(inputs, list):
         _resume(reply, state.reply, inputs)
+        _keep_limits(reply)
         return
     # Calls without a result were left by a process that died. They are closed without events, since
     # whoever watched them begin is gone too.
@@ -168,11 +187,20 @@ async def take_input(reply: RunContext, inputs: Input) -> None:
         reply.emit_custom(
             "notice", text=f"The last reply was cut short at {names}, which is not run again."
         )
+    _keep_limits(reply)
     if had_secret:
         reply.emit_custom("notice", text=f"A secret in the prompt was replaced by {REDACTED}.")
     # No message may stand between a call and its result.
     if builtin_tools.is_planning(reply) and not (reply.parent or stopped):
         reply.hint("plan", builtin_tools.INSTRUCTIONS)
+
+
+def _keep_limits(reply: RunContext) -> None:
+    state, limits = reply.state, to_stored(reply.privacy)
+    if limits != state.limits:
+        state.limits = limits
+        if answers_before_limits(state):
+            reply.emit_custom("notice", text=_OLDER_THAN_LIMITS)
 
 
 def _admitted(reply: RunContext, messages: list[Message]) -> list[Message]:

@@ -12,9 +12,10 @@ from typing import Any
 
 from ..core.ids import new_id, now
 from ..core.messages import Message, ToolDisplay, meta_of, text_of
+from ..core.sent_log import sent_log
 from ..core.tokens import request_size, size_of, was_cut
 from ..core.usage import Usage
-from ..errors import ContextOverflowError, ProviderError, StreamError
+from ..errors import ContextOverflowError, ProviderError, SetupError, StreamError
 from ..events import (
     CustomEvent,
     DataBlockDeltaEvent,
@@ -50,6 +51,7 @@ from ..providers.base import (
 from ..tools.tool import Tool
 from .agent import ModelConfig
 from .budget import UnpricedError, activity, process_spending
+from .limits import check_destination
 from .run_context import RunContext
 
 FIRST_WAIT = 0.5
@@ -158,6 +160,8 @@ class ModelCall:
         told = {name: getattr(response, name) for name in ("id", "created", "model", "logprobs")}
         if told := {key: each for key, each in (told | response.token_details).items() if each}:
             meta["response"] = told
+        if reply.state.limits:
+            meta["limits"] = reply.state.limits
         if blocks.displays:
             meta["displays"] = blocks.displays
         if blocks.notices:
@@ -178,19 +182,35 @@ class ModelCall:
         meets them.
         """
         self._check_budget(current_model)
+        check_destination(self.reply.state, current_model)
         if not self.reply.options.manual:  # a plain call of the client is sent as it is
             messages, tools = outgoing_request(messages, tools, self.reply.privacy)
         if tool_choice is not None:
             settings = settings | {"tool_choice": tool_choice}
         source = self.reply.options.client.stream(current_model, messages, tools, settings)
         sent = self._sent = _Sent(self._sent.at if self._sent else now(), messages, tools)
-        async with aclosing(source) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, Text | Thinking | CallArguments):
-                    sent.written.append(piece.delta)
-                elif isinstance(piece, Response):
-                    _check_all_was_read(current_model, messages, settings, piece.usage)
-                yield piece
+        has_left = True
+        try:
+            async with aclosing(source) as pieces:
+                async for piece in pieces:
+                    if isinstance(piece, Text | Thinking | CallArguments):
+                        sent.written.append(piece.delta)
+                    elif isinstance(piece, Response):
+                        _check_all_was_read(current_model, messages, settings, piece.usage)
+                    yield piece
+        except SetupError:  # such as a missing key
+            has_left = False
+            raise
+        finally:
+            if has_left:
+                sent_log.add_request(current_model, self._label, messages, tools)
+
+    @property
+    def _label(self) -> str:
+        """What a request was for, in the log of what has left."""
+        if self.purpose != "reply":
+            return self.purpose
+        return "subagent" if self.reply.parent else self.reply.options.purpose
 
     def _is_news(self, notice: dict[str, Any]) -> bool:
         """Whether the reply has yet to show `notice`, which a provider repeats with each call."""
@@ -226,7 +246,9 @@ class ModelCall:
         if withdrawn := blocks.call_ids + ([] if stopped else blocks.block_ids):
             self.emit(CustomEvent(name="withdrawn", value={"ids": withdrawn}))
         if stopped and (text := "".join(blocks.text)).strip():
-            meta = {"model": model, "interrupted": True}
+            meta: dict[str, Any] = {"model": model, "interrupted": True}
+            if self.reply.state.limits:
+                meta["limits"] = self.reply.state.limits
             self.reply.state.messages.append({"role": "assistant", "content": text, "meta": meta})
 
     def _account(self, model: str, started_at: str, usage: Usage, outcome: dict[str, Any]) -> None:

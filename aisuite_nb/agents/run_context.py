@@ -13,11 +13,13 @@ from ..events import Answer, CustomEvent, Emit, HintBlockEvent, Question
 from ..gate.context import Approvals
 from ..permissions.policies import ToolPolicy
 from ..privacy.boundary import admit
+from ..privacy.limits import kernel_limits, limits_of, tightened
 from ..privacy.policy import Policy
 from ..providers.router import Router
 from ..tools.tool import Tool
 from .agent import Agent
 from .budget import Budget, Spending
+from .limits import with_kept
 from .middleware import MIDDLEWARE, Hooks, MiddlewareBase
 from .small_model import SmallModelCoach
 
@@ -50,6 +52,12 @@ class ThreadOptions:
     tool_policy: ToolPolicy | None = None
     permissions: "PermissionEngine | None" = None
     privacy: Policy = field(default_factory=Policy)
+    # The kernel's default limits bind it too. A magic's flags have taken those in already.
+    follows_kernel: bool = False
+    # Someone can answer a question about a held result.
+    can_review: bool = True
+    # What its requests are for, in the log of what has left.
+    purpose: str = "reply"
     max_turns: int = 5
     budget: Budget | None = None
     middleware: Sequence[MiddlewareBase] = ()
@@ -107,8 +115,12 @@ class RunContext:
 
     @cached_property
     def privacy(self) -> Policy:
-        """The thread's policy, with the keys that its client has now."""
-        return replace(self.options.privacy, keys=self.options.client._secrets())
+        """The strictest of all the limits that bind it, with the keys that its client has now."""
+        options = self.options
+        kernel = kernel_limits() if options.follows_kernel else None
+        callers = limits_of(self.parent.privacy) if self.parent else None
+        policy = tightened(options.privacy, self.agent.privacy, kernel, callers)
+        return replace(with_kept(policy, self.state), keys=options.client._secrets())
 
     @cached_property
     def window(self) -> int:

@@ -10,7 +10,10 @@ from ..core.bridge import run_blocking, stream
 from ..core.options import check_options
 from ..core.state import RunState
 from ..events import Answer, Emit, Event, PermissionRule, Question
+from ..gate.context import HeldResult
 from ..permissions.policies import ToolPolicy
+from ..privacy.limits import Privacy, limits_of, policy_of
+from ..privacy.policy import Policy
 from ..providers.router import Router
 from . import loop
 from .agent import Agent, check_agent
@@ -61,6 +64,7 @@ class Thread:
         middleware: Hooks around each stage, for sub-agents too.
         artifact_store: Where long outputs and images are kept, outside the thread's own record.
         trace_sinks: Where trace events go, in place of those of `tracing.configure`.
+        privacy: What must not reach a model. The thread keeps it until `lift_limits`.
 
     Example:
         >>> import aisuite_nb as ai
@@ -95,6 +99,7 @@ class Thread:
         middleware: Sequence[MiddlewareBase] = (),
         artifact_store: Any = None,
         trace_sinks: Sequence[Any] | None = None,
+        privacy: Privacy | None = None,
     ) -> None:
         if thread_id is not None:
             check_options({"thread_id": thread_id}, OPTIONS)
@@ -107,6 +112,8 @@ class Thread:
             middleware=middleware,
             artifact_store=artifact_store,
             trace_sinks=trace_sinks,
+            privacy=policy_of(privacy),
+            follows_kernel=True,
         )
         self.agent = check_agent(agent)
         self.conversation = Conversation(thread_id, state_store, artifact_store, agent.name)
@@ -135,6 +142,26 @@ class Thread:
     def question(self) -> Question | None:
         """The REQUIRE_* event on which the thread is paused."""
         return self.conversation.question
+
+    @property
+    def held(self) -> HeldResult | None:
+        """What `question.send()` would send. None if no result waits, or if it waited in another
+        process: any answer then withholds it."""
+        return self.conversation.held
+
+    @property
+    def privacy(self) -> Privacy:
+        """The limits that this object was given. `state.limits` has all that the thread keeps."""
+        return limits_of(self.options.privacy)
+
+    @privacy.setter
+    def privacy(self, privacy: Privacy | None) -> None:
+        self.options = replace(self.options, privacy=policy_of(privacy))
+
+    def lift_limits(self) -> None:
+        """Drop `privacy`, and the limits of earlier turns. The agent's and the kernel's stay."""
+        self.conversation.lift_limits()
+        self.options = replace(self.options, privacy=Policy())
 
     @property
     def grants(self) -> list[PermissionRule]:

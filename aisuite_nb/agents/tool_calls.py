@@ -6,6 +6,7 @@ from ..core.messages import Message, SubAgentRun, meta_of, unanswered_calls
 from ..core.state import RunState
 from ..events import CustomEvent, Emit, Question, RequireExternalExecutionEvent, ToolCall
 from ..gate.decide import GateDecision, decide
+from ..gate.held import review_held, take_held
 from ..gate.result import PARTLY_RUN, ToolResultBuilder, reopen
 from ..gate.run import carry_out, run_call, run_together
 from ..tools.tool import repair_arguments
@@ -36,6 +37,8 @@ def _open_calls(reply: RunContext) -> list[ToolCall]:
 async def run_tool_calls(reply: RunContext) -> Question | None:
     """Calls go in order, and allowed neighbours marked `concurrent` overlap."""
     gate = ReplyGate(reply)
+    if question := await review_held(gate, reply.answer):
+        return question
     neighbours: list[GateDecision] = []
     for call in _open_calls(reply):
         decision = await decide(gate, call, reply.answer) if _may_overlap(reply, call) else None
@@ -44,6 +47,8 @@ async def run_tool_calls(reply: RunContext) -> Question | None:
             continue
         # Earlier calls finish first, since the decision on this one may depend on their effects.
         await run_together(gate, neighbours)
+        if question := await review_held(gate):
+            return question
         neighbours = []
         outcome = await (carry_out(gate, decision) if decision else _run_alone(gate, call))
         if isinstance(outcome, Question):
@@ -53,7 +58,7 @@ async def run_tool_calls(reply: RunContext) -> Question | None:
             return outcome
     await run_together(gate, neighbours)
     reply.asked = reply.answer = None
-    return None
+    return await review_held(gate)
 
 
 def _may_overlap(reply: RunContext, call: ToolCall) -> bool:
@@ -108,6 +113,11 @@ async def cancel_open_calls(reply: RunContext) -> None:
     """Give every open call an interrupted result. The caller saves."""
     gate = ReplyGate(reply)
     for call in _open_calls(reply):
+        if call.id in gate.held:
+            result, state = take_held(gate, call.id)
+            result.withhold("stopped")
+            reply.emit(result.close(state))
+            continue
         if _has_begun(reply, call):
             result = reopen(gate, call)
             result.add(

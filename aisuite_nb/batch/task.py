@@ -147,7 +147,7 @@ class Task:
                     fresh_workspace(agent, options, self.files)
                 )
             thread = Thread(agent, client=options.client)
-            thread.options = options
+            thread.options = replace(options, can_review=False, purpose=self.activity)
             seconds, error = await self._reply(thread, throttle)
         steps = [step for step in thread.state.steps if is_charged(step)]
         return Attempt(thread.state.messages[1:], steps, seconds, error, this_process())

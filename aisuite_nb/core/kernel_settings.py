@@ -6,3 +6,5 @@ from typing import Any
 # Takes a provider's name, and gives its configuration and the variables of `.env`. The extension
 # sets it while it is loaded.
 read: Callable[[str], tuple[dict[str, Any], Mapping[str, tuple[str, str]]]] | None = None
+# Gives the kernel's default limits, as the fields of a `Privacy`.
+limits: Callable[[], dict[str, Any]] | None = None

@@ -78,6 +78,8 @@ class PendingReply:
     schema: str | None = None
     # It has run under permissions, so it must not go on without any.
     guarded: bool = False
+    # By call id, the results that wait for review: their withheld form, never what would be sent.
+    held: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -108,6 +110,8 @@ class RunState:
     dropped: list[dict[str, Any]] = field(default_factory=list)
     # Who began a stored thread: "python", "notebook", or "app:AGENT". Older threads do not say.
     origin: str | None = None
+    # What is kept from its models until lifted: `version`, `hide`, `rows`, `review`, `min_group`.
+    limits: dict[str, Any] = field(default_factory=dict)
 
     def add_user_message(self, content: str) -> None:
         """Add a prompt, for `Runner.run` to answer. Raises ThreadPausedError while one waits."""

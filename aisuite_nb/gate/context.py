@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 Deliver = Callable[[str | Media], None]
 
 
+@dataclass(frozen=True, repr=False)
+class HeldResult:
+    """What the model would read if a held result were sent: `text`, and `images` as pairs of a
+    media type and bytes."""
+
+    text: str
+    images: list[tuple[str, bytes]]
+    _result: Any
+
+
 @dataclass
 class Approvals:
     """What has been allowed on a thread in this process. It is never stored."""
@@ -28,6 +38,8 @@ class Approvals:
     cleared: dict[str, tuple[ToolPolicy | None, str, str]] = field(default_factory=dict)
     # The tool that the latest question was about, be it a sub-agent's or an MCP server's.
     asking: Tool | None = None
+    # The results that wait for review, by the id in their question.
+    held: dict[str, HeldResult] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -52,6 +64,10 @@ class GateContext:
     # The ids of the calls that their writer did not finish.
     cut_off: Collection[str] = ()
     privacy: Policy = field(default_factory=Policy)
+    # Whether a person can be asked about a result. If not, what would wait is withheld.
+    can_review: bool = False
+    # As `PendingReply.held`.
+    held: dict[str, dict[str, Any]] = field(default_factory=dict)
     before_write: Callable[[Path], None] | None = None
     artifact_store: Any = None
 

@@ -42,6 +42,8 @@ class GateDecision:
     # The model's own arguments, if the user has edited them.
     proposed: Arguments | None = None
     routine: bool = False
+    # The reason is a preview's error, which has read what the call would change.
+    may_quote_data: bool = False
     # The metadata of the policy's decision; None if no policy was asked.
     details: dict[str, Any] | None = None
     is_denied: Callable[[Path], bool] = lambda _: False
@@ -107,7 +109,8 @@ async def _decide(
         if tool.preview:
             decision.preview = admit(tool.preview(decision.keywords), gate.privacy)
     except Exception as error:
-        return replace(decision, outcome="invalid", reason=describe_error(error))
+        reason = describe_error(error)
+        return replace(decision, outcome="invalid", reason=reason, may_quote_data=True)
     # Code that is not in the arguments is in the preview, and may have changed during the wait.
     has_changed = decision.code is not None and not decision.edited and decision.preview != shown
     if confirmation and has_changed and decision.outcome == "ask":

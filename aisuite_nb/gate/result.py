@@ -8,9 +8,11 @@ from typing import Any
 
 from ..core.ids import new_id, now
 from ..core.messages import IMAGE_TYPES, Message, Part, image_part, text_part
+from ..core.shown import set_aside
 from ..core.terminal import overprint
 from ..core.text import json_preview
 from ..core.tokens import tokens_in
+from ..core.wording import boilerplate
 from ..events import (
     CustomEvent,
     ResultState,
@@ -30,6 +32,24 @@ from .output import ReturnedText, UnsentMedia, to_json
 PARTLY_RUN = "Interrupted before it finished. It may have partly run."
 PREVIEW_CHARS = 500
 _NO_METADATA = ToolMetadata()
+# These give only words of ours or the user's, and data that they have had judged themselves.
+_JUDGE_THEIR_OWN = {
+    "aggregate", "ask", "notebook", "output", "plan", "python", "reading", "skills", "tasks",
+}  # fmt: skip
+WITHHELD_BY = {
+    "withheld": boilerplate("The user read this output, and chose not to send it."),
+    "unattended": boilerplate("Nobody was there to review this output, so it was not sent."),
+    "stopped": boilerplate("The reply was stopped before this output was reviewed."),
+    "lost": boilerplate("This output waited for review, and was lost in a restart."),
+    "unreadable": boilerplate("This output could not be checked, so it was not sent."),
+}
+HOW_TO_GO_ON = boilerplate(
+    "The call did run, and the user sees all of its output. Do not repeat it, guess its values or "
+    "try to get them another way. Ask only for what you need: shapes, types, counts, aggregates, "
+    "or results that use no hidden column."
+)
+_EDITED = boilerplate("The user edited this result.")
+Images = list[tuple[str, bytes]]
 
 
 class ToolResultBuilder:
@@ -48,6 +68,10 @@ class ToolResultBuilder:
         self._ids: dict[str, Any] = {"reply_id": gate.reply_id, "tool_call_id": self.call.id}
         self._chunks: list[str | Media] = []
         self._returned = False
+        self._sent: list[Part] = []
+        self._seconds: float | None = None
+        # On what is for the user's eyes alone. No middleware is given such an event.
+        self._private = {"private": True} if gate.privacy.guarded else {}
         self._text, self._progress = AdmittedStream(gate.privacy), AdmittedStream(gate.privacy)
         self._started_at, self._clock = now(), time.perf_counter()
         if not resumed:
@@ -97,6 +121,18 @@ class ToolResultBuilder:
     def _step(self, type: str) -> dict[str, Any]:
         return {"type": type, "tool_name": self.call.name, "tool_call_id": self.call.id}
 
+    @property
+    def judges_its_own(self) -> bool:
+        tool = self.gate.tools.get(self.call.name)
+        return bool(tool and tool.toolkit in _JUDGE_THEIR_OWN)
+
+    def screened(self, value: Any, chunk: str | Media, show: Callable[[str], None]) -> str | Media:
+        """As `judged`, but what a tool has had judged already passes as it is."""
+        is_foreseen = isinstance(value, ToolError) or not isinstance(value, BaseException)
+        if self.judges_its_own and is_foreseen:
+            return chunk
+        return self.judged(value, chunk, show)
+
     def judged(self, value: Any, chunk: str | Media, show: Callable[[str], None]) -> str | Media:
         """`chunk`, which is `value` whole, less what the policy keeps from the model.
 
@@ -143,7 +179,7 @@ class ToolResultBuilder:
                 block_id=new_id("block"),
                 media_type=media.media_type,
                 data=media.base64,
-                metadata={"alt": media.alt},
+                metadata={"alt": media.alt} | self._private,
             )
         )
 
@@ -156,7 +192,7 @@ class ToolResultBuilder:
 
     def _show(self, delta: str) -> None:
         if delta:
-            notes = {"progress": True}
+            notes = {"progress": True} | self._private
             self.gate.emit(ToolResultTextDeltaEvent(**self._ids, delta=delta, metadata=notes))
 
     def _release(self) -> None:
@@ -168,19 +204,81 @@ class ToolResultBuilder:
         last = self._text.held or (self._chunks[-1] if self._chunks else "\n")
         self.add(text if isinstance(last, Media) or last.endswith("\n") else f"\n{text}")
 
-    def fail(self, error: BaseException) -> None:
-        self.add_line(words := str(self.judged(error, describe_error(error), self.show)))
+    def fail(self, error: BaseException, *, from_tool: bool = False) -> None:
+        """An error `from_tool` may quote data. Any other is in words of ours."""
+        words = describe_error(error)
+        if from_tool:
+            words = str(self.screened(error, words, self.show))
+        self.add_line(words)
         words = admit(words, self.gate.privacy)[-PREVIEW_CHARS:]
         self.notes |= {"error": words, "error_type": type(error).__name__}
 
+    @property
+    def _unsure(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if verdict.status == "unsure"]
+
+    @property
+    def can_be_sent(self) -> bool:
+        """Whether something was withheld that a person could send."""
+        return any(each.proposed is not None or each.proposed_images for each in self._unsure)
+
+    @property
+    def why_unsure(self) -> str:
+        return " ".join(dict.fromkeys(each.reason for each in self._unsure if each.reason))
+
+    @property
+    def taken_out(self) -> list[str]:
+        return [*dict.fromkeys(str(name) for each in self.verdicts for name in each.taken_out)]
+
+    def pause(self) -> tuple[str, str, Images]:
+        """Stop the clock. Gives the text as it is, and the text and images that could be sent."""
+        self._release()
+        self._seconds = time.perf_counter() - self._clock
+        withheld = rest = "".join(part.get("text", "") for part in self._parts())
+        images = [
+            (chunk.media_type, chunk.data)
+            for chunk in self._chunks
+            if type(chunk) is Media and chunk.media_type in IMAGE_TYPES
+        ]
+        text = ""
+        for verdict in self._unsure:
+            proposed = verdict.text if verdict.proposed is None else verdict.proposed
+            images += verdict.proposed_images
+            if verdict.text and verdict.text in rest:
+                before, _, rest = rest.partition(verdict.text)
+                text += before + proposed
+            else:  # a middleware or a limit of size has changed what stood for it
+                text += f"{proposed}\n"
+        return withheld, admit(text + rest, self.gate.privacy), images
+
+    def send(self, how: str, text: str, images: Images) -> None:
+        """Make this the whole result, as a person has decided."""
+        self.notes["review"], self._returned = how, False
+        self._sent = [text_part(f"{_EDITED}\n{text}" if how == "edited" else text)]
+        self._sent += [image_part(kind, Media(kind, data).base64) for kind, data in images]
+
+    def withhold(self, how: str, remark: str | None = None) -> None:
+        """Tell the model that output was withheld, why, and how to go on."""
+        self.notes["review"] = how
+        lines = [boilerplate(self.why_unsure), WITHHELD_BY[how], remark, HOW_TO_GO_ON]
+        self.add_line("\n".join(filter(None, lines)))
+
     def close(self, state: ResultState) -> ToolResultEndEvent:
         """Put the result in the thread. The caller emits the event, once that is saved."""
+        if self._unsure and "review" not in self.notes:
+            how = "unattended" if self.can_be_sent else "unreadable"
+            self.withhold("stopped" if state == "interrupted" else how)
         self._release()
         decision, gate = self.decision, self.gate
-        notes = self.notes | {"seconds": round(time.perf_counter() - self._clock, 3)}
+        seconds = self._seconds or time.perf_counter() - self._clock
+        notes = self.notes | {"seconds": round(seconds, 3)}
         if gate.privacy.guarded:
-            notes["verdict"] = overall_status(self.verdicts)
-        parts = self._parts()
+            notes["verdict"] = overall_status(self.verdicts) if self.verdicts else "clean"
+            told = {"taken_out": self.taken_out, "review_reason": self.why_unsure}
+            notes |= {name: value for name, value in told.items() if value}
+            if "outputs" in notes:
+                notes["shown"] = set_aside(notes.pop("outputs"))
+        parts = self._sent or self._parts()
         text = "".join(part.get("text", "") for part in parts)
         meta: dict[str, Any]
         meta = {"by": decision.by, "reason": decision.reason, "preview": decision.preview}
@@ -215,6 +313,8 @@ class ToolResultBuilder:
             gate.emit(CustomEvent(name="notice", value={"text": notice}))
         # The sub-agent's own events have already carried its messages.
         notes.pop("subagent", None)
+        if "review" in notes:
+            notes["model_text"] = text
         return ToolResultEndEvent(**self._ids, state=state, metadata=notes)
 
     def _declared(self) -> dict[str, Any]:

@@ -3,12 +3,14 @@
 import asyncio
 import inspect
 import json
+import threading
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
 from ..core.bridge import on_caller, on_worker
 from ..core.messages import Message
+from ..core.text import HeadAndTail
 from ..events import (
     Answer,
     CustomEvent,
@@ -21,7 +23,8 @@ from ..events import (
 from ..tools.context import CallContext, Media, ToolError, running
 from .context import Deliver, GateContext
 from .decide import GateDecision, decide
-from .output import OutputBuffer, as_chunk, to_json
+from .held import finish_or_hold, review_held
+from .output import MAX_CHARS, TAIL_CHARS, OutputBuffer, as_chunk, to_json
 from .result import PARTLY_RUN, ToolResultBuilder, reopen
 
 # The error_type of a call whose function returned, and said that it had failed.
@@ -37,6 +40,8 @@ async def run_call(
     returns a question, which it does not emit: give the same call again, with the answer. If it
     is cancelled while the tool runs, the call still gets an interrupted result.
     """
+    if call.id in gate.held:
+        return await review_held(gate, answer) or gate.state.messages[-1]
     asked = gate.questions.get(call.id)
     if not isinstance(asked, RequireExternalExecutionEvent):
         return await carry_out(gate, await decide(gate, call, answer))
@@ -48,8 +53,8 @@ async def run_call(
     del gate.questions[call.id]
     result = reopen(gate, call)
     result.notes |= json.loads(to_json(given.metadata))
-    result.add(result.judged(given.output, as_chunk(given.output), result.show))
-    return await result.finish(given.state)
+    result.add(result.screened(given.output, as_chunk(given.output), result.show))
+    return await finish_or_hold(result, given.state)
 
 
 async def carry_out(gate: GateContext, decision: GateDecision) -> Message | Question:
@@ -57,8 +62,8 @@ async def carry_out(gate: GateContext, decision: GateDecision) -> Message | Ques
     call = decision.call
     if decision.outcome == "invalid":
         result = ToolResultBuilder(gate, replace(decision, reason=None))
-        result.fail(ToolError(decision.reason))
-        return await result.finish("error")
+        result.fail(ToolError(decision.reason), from_tool=decision.may_quote_data)
+        return await finish_or_hold(result, "error")
     if decision.outcome == "deny":
         who = {"user": "the user", "policy": "policy"}.get(decision.by or "", "permissions")
         result = ToolResultBuilder(gate, decision)
@@ -87,7 +92,7 @@ async def carry_out(gate: GateContext, decision: GateDecision) -> Message | Ques
 
 
 async def run_together(gate: GateContext, allowed: list[GateDecision]) -> None:
-    """Carry out allowed calls of `concurrent` tools at the same time."""
+    """Carry out allowed calls of `concurrent` tools at the same time. Some may end up held."""
     if len(allowed) == 1:
         await carry_out(gate, allowed[0])
     elif allowed:
@@ -102,7 +107,7 @@ async def run_together(gate: GateContext, allowed: list[GateDecision]) -> None:
                 raise failure
 
 
-async def _execute(result: ToolResultBuilder, *, overlaps: bool = False) -> Message:
+async def _execute(result: ToolResultBuilder, *, overlaps: bool = False) -> Message | Question:
     """The call gets its result whatever happens. `overlaps` keeps it off the caller's thread."""
     gate = result.gate
     try:
@@ -116,9 +121,10 @@ async def _execute(result: ToolResultBuilder, *, overlaps: bool = False) -> Mess
         gate.emit(result.close("interrupted"))
         raise
     except Exception as error:
-        result.fail(error)
-        return await result.finish("error")
-    return await result.finish("error" if result.notes.get("error_type") == _FAILED else "success")
+        result.fail(error, from_tool=True)
+        return await finish_or_hold(result, "error")
+    has_failed = result.notes.get("error_type") == _FAILED
+    return await finish_or_hold(result, "error" if has_failed else "success")
 
 
 async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -> None:
@@ -133,11 +139,28 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
     def announce(name: str, value: dict[str, Any]) -> None:
         loop.call_soon_threadsafe(gate.emit, CustomEvent(name=name, value=value))
 
+    # Under a guard, text that comes in pieces is judged whole, as a value may lie across two.
+    is_joined = gate.privacy.guarded and not result.judges_its_own
+    unjudged, lock = HeadAndTail(MAX_CHARS, TAIL_CHARS), threading.Lock()
+
+    def judge_text() -> None:
+        nonlocal unjudged
+        with lock:
+            if unjudged.size:
+                text, unjudged = str(unjudged), HeadAndTail(MAX_CHARS, TAIL_CHARS)
+                output.put(result.judged(text, text, lambda shown_already: None))
+
     def put(value: Any, chunk: str | Media) -> None:
-        output.put(result.judged(value, chunk, progress.put))
+        judge_text()
+        output.put(result.screened(value, chunk, progress.put))
 
     def put_item(item: Any) -> None:
-        put(item, item if isinstance(item, str | Media) else f"{to_json(item)}\n")
+        if is_joined and isinstance(item, str):
+            progress.put(item)
+            with lock:
+                unjudged.add(item)
+        else:
+            put(item, item if isinstance(item, str | Media) else f"{to_json(item)}\n")
 
     # A built-in tool that runs code has each output judged, with its code, before it writes it.
     write = output.put if tool.code and tool.toolkit else put_item
@@ -153,8 +176,9 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
         if told and told.value is value:
             put(value, told.text or as_chunk(value))
             if told.failure:
-                result.notes |= {"error": told.failure, "error_type": _FAILED}
-        elif value is not None or not output.used:
+                failure = "The tool failed." if is_joined and result.can_be_sent else told.failure
+                result.notes |= {"error": failure, "error_type": _FAILED}
+        elif value is not None or not (output.used or unjudged.size):
             put(value, as_chunk(value))
 
     def call() -> Any:
@@ -196,5 +220,6 @@ async def _invoke(result: ToolResultBuilder, deliver: Deliver, overlaps: bool) -
     finally:
         running.reset(token)
         context.cancelled.set()
+        judge_text()
         progress.close()
         output.close()

@@ -97,7 +97,7 @@ class TraceFeed:
                 self._tool_starts(event)
             case ev.ToolResultEndEvent():
                 self._tool_ends(event)
-            case ev.RequireUserConfirmEvent() | ev.RequireExternalExecutionEvent():
+            case _ if isinstance(event, ev.Question):
                 calls = [{"id": call.id, "name": call.name} for call in event.tool_calls]
                 self._emit("run.paused", event, tool_calls=calls)
             case ev.ReplyEndEvent():
@@ -149,7 +149,8 @@ class TraceFeed:
 
     def _tool_ends(self, event: ev.ToolResultEndEvent) -> None:
         id, notes = event.tool_call_id, event.metadata
-        text = json_preview("".join(self._results.pop(id, ())), PREVIEW)
+        streamed = "".join(self._results.pop(id, ()))
+        text = json_preview(notes.get("model_text", streamed), PREVIEW)
         data = {"type": "tool_result", "tool_name": self._tool_name(id), "tool_call_id": id}
         if event.state == "success":
             self._emit("tool.completed", event, id, **data, status="success", result_preview=text)

@@ -1,0 +1,39 @@
+"""A thread keeps its limits, and knows which of its turns are older than they are."""
+
+from ..core.messages import Message, meta_of
+from ..core.state import RunState
+from ..errors import StateError
+from ..privacy.limits import from_stored, tightened
+from ..privacy.policy import Policy
+
+
+def with_kept(policy: Policy, state: RunState) -> Policy:
+    """`policy`, with the limits of the thread's earlier turns."""
+    return tightened(policy, from_stored(state.limits)) if state.limits else policy
+
+
+def answers_before_limits(state: RunState) -> list[Message]:
+    """The models' messages that were written without some of the limits that the thread has now."""
+    if not state.limits:
+        return []
+    now = from_stored(state.limits)
+    return [
+        message
+        for message in state.messages
+        if "model" in (meta := meta_of(message))
+        and meta.get("limits") != state.limits
+        and not from_stored(meta.get("limits", {}))._covers(now)
+    ]
+
+
+def check_destination(state: RunState, model: str) -> None:
+    """Turns from before a limit go again only to the provider that has had them already."""
+    provider = model.partition(":")[0]
+    if provider == "local" or not (earlier := answers_before_limits(state)):
+        return
+    if (knows := meta_of(earlier[-1])["model"].partition(":")[0]) != provider:
+        raise StateError(
+            f"Earlier turns went to {knows} before this thread had its limits, and may hold what "
+            f"is now kept out, so nothing was sent to {provider}. Start a new thread, or take "
+            "those turns back."
+        )
