@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .client import Client as Client
     from .framework.message import Message as Message
     from .privacy.env_file import load_env as load_env
+    from .privacy.limits import Privacy as Privacy
     from .core.plugins import register_store as register_store, register_toolkit as register_toolkit
     from .core.state import RunState as RunState, RunStep as RunStep
     from .core.usage import Usage as Usage

@@ -24,7 +24,6 @@ from ..events import (
     CustomEvent,
     Emit,
     ErrorInfo,
-    Event,
     ExceedMaxItersEvent,
     FinishedReason,
     Question,
@@ -40,6 +39,7 @@ from .context import build_context, compress, compress_if_full, read_result_tool
 from .inputs import check_input, take_input
 from .model_call import ModelCall
 from .numbers import unsupported_numbers
+from .private_output import PrivateOutput
 from .run_context import RunContext
 from .subagent import SubAgent
 from .tool_calls import cancel_open_calls, repaired, run_tool_calls
@@ -47,21 +47,6 @@ from .tool_calls import cancel_open_calls, repaired, run_tool_calls
 
 async def run(template: RunContext, inputs: Any) -> None:
     """Take one input, and work until the reply ends or pauses."""
-
-    # Output that only the user may see passes the middleware as an empty stand-in.
-    private: dict[str, Event] = {}
-
-    def stand_in(event: Event) -> Event:
-        if not _is_private(vars(event)):
-            return event
-        private[event.id] = event
-        return CustomEvent(id=event.id, name="private")
-
-    def deliver(event: Event) -> None:
-        template.emit(private.pop(event.id, event) if private else event)
-
-    async def work_for_middleware(emit: Emit, inputs: Any, structured_schema: Any) -> None:
-        await work(lambda event: emit(stand_in(event)), inputs, structured_schema)
 
     async def work(emit: Emit, inputs: Any, structured_schema: Any) -> None:
         reply = replace(template, emit=emit, schema=structured_schema, input=inputs)
@@ -76,16 +61,16 @@ async def run(template: RunContext, inputs: Any) -> None:
             await _run_and_finish(reply)
 
     if not template.hooks.overriding("on_reply"):
-        return await work(template.emit, inputs, template.schema)
+        await work(template.emit, inputs, template.schema)
+        return
+    private = PrivateOutput()
     await template.hooks.around(
-        "on_reply", work_for_middleware, deliver, inputs=inputs, structured_schema=template.schema
+        "on_reply",
+        lambda emit, **given: work(private.concealing(emit), **given),
+        private.revealing(template.emit),
+        inputs=inputs,
+        structured_schema=template.schema,
     )
-
-
-def _is_private(event: dict[str, Any]) -> bool:
-    if event.get("name") == "subagent" and "event" in event.get("value", ()):
-        return _is_private(event["value"]["event"])
-    return bool(event["metadata"].get("private"))
 
 
 async def run_loop(reply: RunContext) -> Question | FinishedReason:

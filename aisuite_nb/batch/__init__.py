@@ -10,6 +10,7 @@ from ..agents.run_context import ThreadOptions
 from ..core.bridge import run_blocking
 from ..core.messages import Part, text_part
 from ..errors import AisuiteError
+from ..privacy.limits import Privacy, kernel_limits, policy_of, tightened
 from ..providers.router import Router
 from .job import Batch
 from .workers import CONCURRENCY
@@ -31,6 +32,7 @@ def map_prompt(
     middleware: Sequence[MiddlewareBase] = (),
     on_progress: OnProgress | None = None,
     executor: Any = None,
+    privacy: Privacy | None = None,
 ) -> Any:
     """Ask `prompt` about each row, and return a frame with a row for each, in the same order.
 
@@ -48,6 +50,7 @@ def map_prompt(
         middleware: Such as `[ai.Replay("answers.jsonl")]`.
         on_progress: Gets the rows done, their total and the dollars so far (None if unknown).
         executor: A `concurrent.futures` executor or a Dask client, to run the rows on.
+        privacy: What must not be sent. In a notebook, the limits of `%chat_config` hold too.
 
     Example:
         >>> import aisuite_nb as ai
@@ -56,10 +59,11 @@ def map_prompt(
         >>> out.answer.tolist()
         ['good', 'bad']
     """
-    options = ThreadOptions(client=client or Router(), budget=budget, middleware=middleware)
+    options = _options(client, budget, middleware, privacy)
     batch = Batch(
         as_agent(model), options, _parts(prompt), rows, schema, concurrency, executor=executor
     )
+    batch.check_hidden_names()
     run_blocking(_run(batch, on_progress))
     return batch.hand_over()
 
@@ -76,14 +80,28 @@ async def amap_prompt(
     middleware: Sequence[MiddlewareBase] = (),
     on_progress: OnProgress | None = None,
     executor: Any = None,
+    privacy: Privacy | None = None,
 ) -> Any:
     """As `map_prompt`, on the running event loop."""
-    options = ThreadOptions(client=client or Router(), budget=budget, middleware=middleware)
+    options = _options(client, budget, middleware, privacy)
     batch = Batch(
         as_agent(model), options, _parts(prompt), rows, schema, concurrency, executor=executor
     )
+    batch.check_hidden_names()
     await _run(batch, on_progress)
     return batch.hand_over()
+
+
+def _options(
+    client: Router | None,
+    budget: Budget | None,
+    middleware: Sequence[MiddlewareBase],
+    privacy: Privacy | None,
+) -> ThreadOptions:
+    policy = tightened(policy_of(privacy), kernel_limits())
+    return ThreadOptions(
+        client=client or Router(), budget=budget, middleware=middleware, privacy=policy
+    )
 
 
 def as_agent(model: str | Agent) -> Agent:

@@ -14,10 +14,11 @@ from ..agents.run_context import ThreadOptions
 from ..agents.walk import models_within
 from ..core.messages import Message, Part, text_part
 from ..privacy.columns import HiddenColumns
+from ..privacy.limits import tightened
 from ..providers.config import locate
 from ..providers.router import Router, split_model
 from .identity import describe, key_of, variant_of
-from .rows import frame_like, row_texts
+from .rows import check_row_limit, frame_like, row_texts
 from .task import RowError, Task
 from .workers import CONCURRENCY, Unfinished, Workers
 
@@ -53,7 +54,10 @@ class Batch:
         self.workers = Workers(concurrency, options.budget, executor)
         self.agent, self._options = agent, options
         self._prompt, self._source, self._schema = prompt, source, schema
-        self._rows = _keys(row_texts(source, options.privacy.hidden))
+        policy = tightened(options.privacy, agent.privacy)
+        check_row_limit(source, policy.rows)
+        self._hidden = policy.hidden
+        self._rows = _keys(row_texts(source, policy.hidden))
         self._id = _identity(agent, options.client, prompt, schema)
         self._progress = _unfinished.get(self._id) or _Progress()
         self._answers = self._progress.answers
@@ -62,6 +66,10 @@ class Batch:
         self.total = len(self._rows)
         self.empty = self._rows.count(None)
         self.answered = self.reused = sum(row in self._answers for row in self._rows)
+
+    def check_hidden_names(self) -> None:
+        """Raises ValueError for a name that has hidden nothing in the rows."""
+        self._hidden.check()
 
     @property
     def failed(self) -> int:

@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..core.text import count
 from ..data.frames import is_irregular
 from ..data.kinds import fields_of, is_a, is_frame, is_pandas, is_polars
 from ..privacy.columns import HiddenColumns, column_name
@@ -48,6 +49,15 @@ def count_rows(source: Any) -> int:
             f"{len(source):,} rows are over the limit of {MAX_ROWS:,}. Take them in parts."
         )
     return len(source)
+
+
+def check_row_limit(source: Any, most: int | None) -> None:
+    if most is not None and most < (total := count_rows(source)):
+        raise ValueError(
+            f"This would send {count(total, 'row')}, and the limit on rows allows {most:,}, so "
+            "nothing was sent. Give fewer rows, or lift the limit where it was set: --rows, "
+            "%chat_config or privacy=."
+        )
 
 
 def row_texts(source: Any, hidden: HiddenColumns) -> list[str | None]:

@@ -11,6 +11,7 @@ from .. import errors
 from ..agents.budget import Budget, Total, UnpricedError, check_limit, process_spending
 from ..agents.middleware import Handler, Kwargs, MiddlewareBase
 from ..core.checking import is_checking
+from ..core.sent_log import sent_log
 from ..core.text import count
 from ..core.usage import charges_of, total_dollars, total_usage
 from ..data.kinds import is_a
@@ -168,6 +169,8 @@ def _count_if_elsewhere(activity: str, future: "concurrent.futures.Future[Attemp
         return
     if (attempt := future.result()).process != this_process():
         process_spending.add(activity, attempt.steps)
+        for step in attempt.steps:
+            sent_log.add(str(step.name), "other process", [])
 
 
 def progress_remark(counts: dict[str, int], workers: Workers, *labels: str) -> str:

@@ -13,10 +13,12 @@ from ..agents.agent import Agent
 from ..agents.run_context import ThreadOptions
 from ..batch import as_agent
 from ..batch.identity import describe, key_of
+from ..batch.rows import check_row_limit
 from ..batch.task import Outcome, Task
 from ..batch.workers import Unfinished, Workers
 from ..core.messages import Message
 from ..core.text import count, shorten
+from ..privacy.limits import tightened
 from ..scorers import Judge
 from .cache import Cache, CacheError, Entry
 from .inputs import Inputs, Template
@@ -65,11 +67,14 @@ class Experiment:
         rules = engine and [engine.mode, [(rule.behavior, str(rule)) for rule in engine.rules]]
         files = list(map(digest, self.files))
         limits: list[Any] = [rules, self.options.max_turns, self.timeout, files]
+        if self.options.privacy.rows is not None or self.options.privacy.review:
+            limits.append([self.options.privacy.rows, self.options.privacy.review])
         if hidden := self.inputs.hidden:  # it holds for what an agent's tools return, too
             privacy = replace(self.options.privacy, hidden=hidden)
             self.options = replace(self.options, privacy=privacy)
             limits.append(sorted(map(str, hidden)))
         self.arms = make_arms(self.inputs, self.prompts, self.models, self.schema, limits)
+        self._check_limits()
         if self.files and not any(arm.agent.tools for arm in self.arms):
             raise ValueError("files are for an Agent with tools, and no arm has any.")
         self._take_scorers(self.scorers)
@@ -86,6 +91,16 @@ class Experiment:
             if trial.key:
                 trial.key = self.shelves[trial.arm].key(trial.key, self._stands)
         self._find_verdicts()
+
+    def _check_limits(self) -> None:
+        policy = tightened(self.options.privacy, *(arm.agent.privacy for arm in self.arms))
+        check_row_limit(self.inputs.source, policy.rows)
+        for name in self.inputs.columns:
+            if name in policy.hidden and name not in self.inputs.hidden:
+                raise ValueError(
+                    f"An agent's privacy hides {name!r}, and every arm must get the same rows. "
+                    "Hide that column for the whole study."
+                )
 
     def _shelf(self, agent: Agent, requests: Iterable[str]) -> Shelf:
         client, remote = self.options.client, self.workers.executor is not None

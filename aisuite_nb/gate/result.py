@@ -34,7 +34,7 @@ PREVIEW_CHARS = 500
 _NO_METADATA = ToolMetadata()
 # These give only words of ours or the user's, and data that they have had judged themselves.
 _JUDGE_THEIR_OWN = {
-    "aggregate", "ask", "notebook", "output", "plan", "python", "reading", "skills", "tasks",
+    "aggregate", "ask", "notebook", "plan", "python", "reading", "skills", "tasks",
 }  # fmt: skip
 WITHHELD_BY = {
     "withheld": boilerplate("The user read this output, and chose not to send it."),
@@ -124,7 +124,7 @@ class ToolResultBuilder:
     @property
     def judges_its_own(self) -> bool:
         tool = self.gate.tools.get(self.call.name)
-        return bool(tool and tool.toolkit in _JUDGE_THEIR_OWN)
+        return bool(tool and (tool.toolkit in _JUDGE_THEIR_OWN or not tool.gated))
 
     def screened(self, value: Any, chunk: str | Media, show: Callable[[str], None]) -> str | Media:
         """As `judged`, but what a tool has had judged already passes as it is."""

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from ..core.bridge import background_loop, run_blocking
 from ..core.messages import IMAGE_TYPES, Message, image_part, meta_of
 from ..core.questions import Answer, ServerQuestion
+from ..core.sent_log import sent_log
 from ..data.attachments import MemoryFile
 from ..privacy.boundary import check_arguments
 from ..tools.context import Media, current_call
@@ -260,9 +261,11 @@ class MCPClient:
     async def _call(self, name: str, arguments: Arguments, *, for_model: bool) -> list[str | Media]:
         self._check_open()
         try:  # the SDK would find out in its writer, and drop the connection
-            json.dumps(arguments, ensure_ascii=False).encode()
+            text = json.dumps(arguments, ensure_ascii=False)
+            text.encode()
         except (TypeError, ValueError) as error:
             raise ValueError(f"The arguments of {name} cannot be sent as JSON: {error}") from None
+        sent_log.add(f"MCP server {self.name}", "tool", [f"{name} {text}"])
         call = self._connection.call(name, arguments, current_call().show, self._was_called())
         result, notes = await in_background(call)
         items = read_result(result, self._config.response_bytes_cap, with_data=for_model)

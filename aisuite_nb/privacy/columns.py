@@ -101,6 +101,11 @@ class HiddenColumns:
         """The same names, none of which has matched yet."""
         return HiddenColumns(self._names.values(), self._default_names)
 
+    def with_defaults(self, names: Iterable[str]) -> "HiddenColumns":
+        """These names and more, which are for all tables."""
+        more = [name for name in names if _key(name) not in self._names]
+        return HiddenColumns([*self, *more], [*self._default_names, *more]) if more else self
+
     def may_be_in(self, text: str) -> bool:
         """False if `text` spells no hidden name in any way. It costs one search."""
         folded = (text if text.isascii() else unicodedata.normalize("NFKD", text)).casefold()

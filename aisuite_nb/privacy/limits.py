@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from ..core import kernel_settings
-from ..errors import StateFormatError
 from .columns import HiddenColumns, column_name
 from .policy import MIN_GROUP, Policy
 
@@ -51,7 +50,9 @@ class Privacy:
             raise ValueError(f"min_group is a whole number, 1 or more, not {self.min_group!r}.")
 
     def __bool__(self) -> bool:
-        return bool(self.hide or self.rows is not None or self.review)
+        return bool(
+            self.hide or self.rows is not None or self.review or self.min_group != MIN_GROUP
+        )
 
     def _covers(self, other: Self) -> bool:
         """Whether all that `other` keeps out is kept out by this too."""
@@ -86,7 +87,7 @@ def tightened(policy: Policy, *standing: Privacy | None) -> Policy:
             rows=min(rows, default=None),
             hidden=policy.hidden.with_defaults(limits.hide),
             review=policy.review or limits.review,
-            min_group=max(limits.min_group, policy.min_group if policy.limited else 1),
+            min_group=max(limits.min_group, policy.min_group if limits_of(policy) else 1),
         )
     return policy
 
@@ -105,6 +106,10 @@ def to_stored(policy: Policy) -> dict[str, Any]:
 
 
 def from_stored(stored: Mapping[str, Any]) -> Privacy:
-    if stored.get("version", VERSION) > VERSION:
-        raise StateFormatError("A later release set this thread's limits. Upgrade aisuite-nb.")
-    return Privacy(**{name: value for name, value in stored.items() if name != "version"})
+    """Raises ValueError for what cannot be read, so that no limit is dropped in silence."""
+    try:
+        if stored.get("version", VERSION) > VERSION:
+            raise ValueError("A later release set them. Upgrade aisuite-nb.")
+        return Privacy(**{name: value for name, value in stored.items() if name != "version"})
+    except (TypeError, ValueError, AttributeError) as error:
+        raise ValueError(f"This thread's limits cannot be read. {error}") from None

@@ -20,12 +20,14 @@ class Policy:
     Attributes:
         rows: The most rows to show. None leaves it to the describer, and 0 allows no value.
         hidden: `name in policy.hidden` is true of a column or field whose values must stay out.
+        review: Every result waits for a person.
         min_group: The fewest values that an aggregate may be of.
         keys: Those of the thread's client. They are secret, beside all that the process knows.
     """
 
     rows: int | None = None
     hidden: HiddenColumns = field(default_factory=HiddenColumns)
+    review: bool = field(default=False, kw_only=True)
     min_group: int = field(default=MIN_GROUP, kw_only=True)
     keys: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)
 
@@ -42,12 +44,12 @@ class Policy:
     @property
     def guarded(self) -> bool:
         """Whether something must stay out, so that no text may be shown that we cannot vet."""
-        return not self.values or bool(self.hidden)
+        return not self.values or bool(self.hidden) or self.review
 
     @property
     def limited(self) -> bool:
         """Whether it limits rows or columns at all."""
-        return self.rows is not None or bool(self.hidden)
+        return self.rows is not None or bool(self.hidden) or self.review
 
     def first(self, default: int) -> int:
         """How many rows to show, given the describer's own choice."""

@@ -24,6 +24,7 @@ from ..permissions.engine import PermissionEngine
 from ..pipeline import GoalPipeline
 from ..providers.router import split_model
 from ..stores import FileArtifactStore, FileStateStore
+from ..tools.context import Media
 from ..tools.signature import explain
 from .follow import frames
 from .sessions import Sessions
@@ -158,6 +159,16 @@ def create_app(
                 "tasks": state.tasks,
             }
         )
+
+    @app.get("/sessions/{session_id:path}/held")
+    async def held(session_id: str) -> Response:
+        state = await sessions.reader(session_id).require()
+        if (result := sessions.held(session_id, question_of(state))) is None:
+            raise HTTPException(404, "This process holds no result of that session.")
+        images = [
+            {"media_type": kind, "data": Media(kind, data).base64} for kind, data in result.images
+        ]
+        return _json({"session_id": session_id, "text": result.text, "images": images})
 
     @app.post("/sessions/{session_id:path}/interrupt")
     async def interrupt(session_id: str) -> Response:

@@ -31,6 +31,7 @@ from ..events import (
     ReplyStartEvent,
     UserInterruptEvent,
 )
+from ..gate.context import HeldResult
 from ..stores.base import BuiltInStore
 from ..stores.journal import Journal
 
@@ -179,6 +180,12 @@ class Sessions:
 
     def runs(self, session_id: str) -> list[Run]:
         return list(self._sessions[session_id].runs) if session_id in self._sessions else []
+
+    def held(self, session_id: str, question: Question | None) -> HeldResult | None:
+        """What this process holds for that question."""
+        if not (question and (session := self._sessions.get(session_id))):
+            return None
+        return session.thread.conversation.approvals.held.get(question.metadata.get("held", ""))
 
     def is_running(self, session_id: str) -> bool:
         return any(not run.is_over for run in self.runs(session_id))

@@ -10,6 +10,7 @@ from ...analysis import facts_of, statements
 from ...core.figures import Figure, figures_of, source_of, without_source
 from ...core.messages import Message, answer_text, meta_of, text_of, tool_results
 from ...core.numbers import read_numbers
+from ...core.shown import outputs_of
 from ..graph import Run, Tracker
 from ..graph.assessment import words_for
 from ..graph.outside import FILE
@@ -40,7 +41,8 @@ class Step:
         """
         meta = meta_of(self.result)
         printed = {"output_type": "stream", "name": "stdout", "text": text_of(self.result)}
-        outputs = meta.get("outputs", [printed])
+        if (outputs := outputs_of(meta)) is None:
+            outputs = [printed]
         if meta.get("toolkit") == "notebook" or (self.run.failed and outputs):
             return None
         call = {"displayed": self.result["tool_call_id"]}
@@ -48,7 +50,7 @@ class Step:
 
     @property
     def has_chart(self) -> bool:
-        return not all(each.get("table", True) for each in meta_of(self.result).get("outputs", ()))
+        return not all(each.get("table", True) for each in outputs_of(meta_of(self.result)) or ())
 
     @property
     def writes_files(self) -> bool:

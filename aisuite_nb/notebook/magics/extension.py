@@ -54,6 +54,7 @@ def load(shell: Any) -> None:
     shell.meta["aisuite_nb"] = session
     session.open()
     kernel_settings.read = partial(_settings_for_python, session)
+    kernel_settings.limits = partial(_limits_for_python, session)
     for name in MAGICS:
         kind = "line_cell" if name in (*PROMPTING, "chat_eval") else "line"
         shell.register_magic_function(_magic(session, name), kind, name)
@@ -71,8 +72,14 @@ def unload(shell: Any) -> None:
     for table in shell.magics_manager.magics.values():
         for name in MAGICS:
             table.pop(name, None)
-    kernel_settings.read = None
+    kernel_settings.read = kernel_settings.limits = None
     shell.meta["aisuite_nb"].close()
+
+
+def _limits_for_python(session: Session) -> dict[str, Any]:
+    defaults = vars(session.settings.defaults)
+    names = ("hide", "rows", "review", "min_group")
+    return {name: defaults[name] for name in names if defaults.get(name) is not None}
 
 
 def _settings_for_python(

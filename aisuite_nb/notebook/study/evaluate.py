@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...agents.agent import Agent
@@ -17,6 +18,7 @@ from ...evaluation.inputs import Inputs
 from ...evaluation.scoring import read_scorers
 from ...permissions.engine import PermissionEngine
 from ...privacy.columns import HiddenColumns
+from ...privacy.limits import Privacy, kernel_limits, policy_of, tightened
 from ...providers.router import Router
 
 
@@ -36,6 +38,7 @@ def evaluate(
     concurrency: int = CONCURRENCY,
     executor: Any = None,
     hide: Iterable[str] = (),
+    privacy: Privacy | None = None,
     permissions: PermissionEngine | None = None,
     files: Sequence[str | os.PathLike[str]] = (),
     max_turns: int = 5,
@@ -64,6 +67,7 @@ def evaluate(
         concurrency: How many rows are under way at once.
         executor: A `concurrent.futures` executor or a Dask client, to run the rows on.
         hide: Columns that must not be sent.
+        privacy: More limits. In a notebook, those of `%chat_config` hold too.
         permissions: Rules for agents' tools. A call that would ask is denied. Without them, every
             tool runs.
         files: Files and folders to copy into the fresh folder of each agent's row.
@@ -86,7 +90,10 @@ def evaluate(
         0  2   0.5       0
     """
     require_libraries()
-    inputs = Inputs(rows, target, HiddenColumns(hide))
+    policy = policy_of(privacy)
+    hidden = HiddenColumns([*policy.hidden, *HiddenColumns(hide)])
+    policy = tightened(replace(policy, hidden=hidden), kernel_limits())
+    inputs = Inputs(rows, target, policy.hidden)
     experiment = Experiment(
         inputs,
         prompts,
@@ -95,6 +102,7 @@ def evaluate(
         ThreadOptions(
             client=client or Router(),
             permissions=permissions,
+            privacy=policy,
             max_turns=max_turns,
             budget=budget,
             middleware=middleware,

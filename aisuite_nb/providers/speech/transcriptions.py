@@ -8,6 +8,7 @@ from typing import Any, Literal, overload
 
 from ...core.bridge import run_blocking
 from ...core.checking import refuse_in_check
+from ...core.sent_log import sent_log
 from ...errors import ProviderError
 from ...privacy.boundary import outgoing
 from ...privacy.policy import Policy
@@ -90,6 +91,7 @@ class Transcriptions:
 
         services.check_provider(provider)
         endpoint = resolve(provider, config, variables, name, {"api": "chat"})
+        sent_log.add(model, "transcription", [str(settings.get("prompt") or "")], media=1)
         return services.transcribe(endpoint, name, audio, settings, stream)
 
 
