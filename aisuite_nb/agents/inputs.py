@@ -32,6 +32,7 @@ from .run_context import RunContext
 from .tool_calls import cancel_open_calls, reopen_stopped_subagent
 
 Input = list[Message] | Answer | None
+_Decision = UserConfirmResultEvent | ExternalExecutionResultEvent | ReviewResultEvent
 
 # An external result's metadata joins these in its message's `meta`, and must not replace them.
 _OWN_NOTES = {
@@ -79,7 +80,7 @@ def check_input(reply: RunContext, inputs: Any) -> Input:
         split_model(fallback)
     if state.max_turns < 1:
         raise ValueError(f"max_turns must be 1 or more, not {state.max_turns}.")
-    if inputs is None or isinstance(inputs, Answer):
+    if inputs is None or isinstance(inputs, _Decision):
         if inputs:
             check_answer(question, inputs)
         elif not state.messages:
@@ -117,10 +118,7 @@ def _stops_midway(state: RunState) -> bool:
     return state.status != "completed" or shortfall_of(last) is not None
 
 
-def check_answer(
-    question: Question | None,
-    answer: UserConfirmResultEvent | ExternalExecutionResultEvent | ReviewResultEvent,
-) -> None:
+def check_answer(question: Question | None, answer: _Decision) -> None:
     if question is None:
         raise ValueError(
             "This thread is not waiting for an answer. It may have been given already."

@@ -122,6 +122,8 @@ class AnswerMeta(TypedDict, total=False):
     empty: bool
     # Our own count of the request's tokens, to compare with the model's.
     estimate: int
+    # The thread's limits when it was written, if it had any.
+    limits: dict[str, Any]
     # The CUSTOM events that came just before the message, if a view must show them again.
     announced: list[dict[str, Any]]
     # The figures of an answer that have no source.

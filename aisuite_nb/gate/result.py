@@ -271,7 +271,7 @@ class ToolResultBuilder:
         self._release()
         decision, gate = self.decision, self.gate
         seconds = self._seconds or time.perf_counter() - self._clock
-        notes = self.notes | {"seconds": round(seconds, 3)}
+        notes: dict[str, Any] = self.notes | {"seconds": round(seconds, 3)}
         if gate.privacy.guarded:
             notes["verdict"] = overall_status(self.verdicts) if self.verdicts else "clean"
             told = {"taken_out": self.taken_out, "review_reason": self.why_unsure}
