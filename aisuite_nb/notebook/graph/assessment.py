@@ -150,6 +150,8 @@ class Assessment:
             if not self._differs(failed):
                 self._top.apply(failed)
         shown = history.shown_by(cell, source)
+        if shown and not shown.is_step and shown.cell != cell.id and shown.cell in self._positions:
+            shown = None  # it is another cell's run, and this count may be of an earlier kernel
         last = shown or history.by_cell.get(cell.id)
         if not source and not last:
             return

@@ -261,3 +261,10 @@ def test_with_no_page_the_order_of_first_runs_stands_in(book):
     book.change("set", "rate = 2")
     assessment = book.graph.assess_history()
     assert (list(assessment.stale), assessment.stale_variables) == (["use"], ["cost"])
+
+
+def test_an_old_count_does_not_borrow_the_run_of_a_cell_with_the_same_source(book):
+    book.begin(one="print(1)", two="print(1)")
+    book.restart()
+    book.run("two")
+    assert book.stale == {"one": "not_run"}
