@@ -28,7 +28,7 @@ class AggregateError(ValueError):
     """A request that cannot be answered. The message quotes no value."""
 
 
-def aggregate(
+def aggregate_text(
     data: Any, columns: Sequence[str], statistics: Sequence[str], by: Sequence[str], policy: Policy
 ) -> str:
     """CSV for a pandas or polars frame or series, with notes on what is left out of it."""

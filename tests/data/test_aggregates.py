@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from aisuite_nb.data.aggregates import AggregateError, aggregate
+from aisuite_nb.data.aggregates import AggregateError, aggregate_text
 from aisuite_nb.privacy.policy import Policy
 
 both = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
@@ -27,7 +27,7 @@ PANDAS = {
 
 
 def said(data, columns=(), statistics=(), by=(), least=10):
-    return aggregate(data, columns, statistics, by, Policy(0, min_group=least))
+    return aggregate_text(data, columns, statistics, by, Policy(0, min_group=least))
 
 
 def table(text):

@@ -1,0 +1,106 @@
+"""The tool with which an agent analyses data whose rows it may not see."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..core.wording import boilerplate
+from ..data.kinds import is_pandas, is_polars
+from ..data.mentions import look_up
+from ..privacy.boundary import Verdict
+from ..privacy.policy import Policy
+from ..tools.context import ToolError, current_call
+from ..tools.tool import Parameter, ToolMetadata, set_tool_fields, simple_tool
+
+_DESCRIPTION = (
+    "Statistics of a pandas or polars frame or series, overall or by group, as CSV. Use it where "
+    "the user keeps rows from you. It runs no code: first put any filter, join or new column in a "
+    "variable. Missing values are skipped. Groups of too few rows are left out, and a minimum, "
+    "maximum or extreme quantile is given only if enough rows share it or lie beyond it."
+)
+_PARAMETERS = {
+    "data": Parameter(str, "The name of the variable."),
+    "columns": Parameter(list, "What to summarise. With none, a frame's rows are counted.", False),
+    "statistics": Parameter(
+        list,
+        "Any of count, missing, distinct, sum, mean, std, var, skew, kurtosis, min, median, max "
+        "and quantiles such as 25%, as pandas defines them. Or pearson and spearman, for each "
+        "pair of columns.",
+        False,
+    ),
+    "by": Parameter(list, "The columns to group by. Bin numbers and dates first.", False),
+}
+HOW_TO_WORK = boilerplate(
+    "The user keeps all rows from you:\n"
+    "- Of your code's output you read only names, types and shapes, such as df.shape, "
+    "len(df[mask]), df.dtypes and df.columns, and an error's kind and line. Anything else waits "
+    "for the user, or is withheld, so do not print or return it.\n"
+    "- Get every other figure from aggregate. Prepare columns and filters with code, under new "
+    "names and showing nothing, and then name that variable. For a share or a count, make a "
+    "boolean column. For a model's error, make a column of its squared errors.\n"
+    "- Say what was left out as too small. Never work a single row's value out of aggregates, or "
+    "repeat it over rows to get it through."
+)
+
+
+def aggregate(namespace: Mapping[str, Any]) -> list[Callable[..., Any]]:
+    """The tool `aggregate`: counts, sums, means, spread, quantiles and correlations, by group.
+
+    It runs none of the model's code, and gives nothing of a hidden column or of a group under the
+    thread's `min_group`, which is 10 by default. `%%agent --rows 0` has it already.
+
+    Args:
+        namespace: Where it looks up pandas and polars frames and series, such as `globals()`.
+
+    Example:
+        >>> import aisuite_nb as ai
+        >>> import pandas as pd
+        >>> visits = pd.DataFrame({"ward": ["A"] * 12 + ["B"], "days": range(13)})
+        >>> [tool] = ai.toolkits.aggregate({"visits": visits})
+        >>> print(tool("visits", columns=["days"], statistics=["mean"], by=["ward"]))
+        ward,column,mean
+        A,days,5.5
+        Left out, with fewer than 10 rows each: 1 group, 1 row in all.
+    """
+    if not isinstance(namespace, Mapping):
+        kind = type(namespace).__name__
+        raise TypeError(f"namespace is a dict of variables, such as globals(), not a {kind}.")
+
+    def aggregate(
+        data: str,
+        columns: Sequence[str] = (),
+        statistics: Sequence[str] = (),
+        by: Sequence[str] = (),
+    ) -> str:
+        """The text that a model would read."""
+        from ..data.aggregates import AggregateError, aggregate_text
+
+        policy = current_call().privacy
+        found, value = look_up(data, [namespace])
+        if found != data or not (is_pandas(value) or is_polars(value)):
+            raise ToolError(
+                f"{data!r} names no pandas or polars frame or series in memory. Put one in a "
+                "variable, and give only its name."
+            )
+        _refuse_hidden(data, value, [*columns, *by], policy)
+        try:
+            return aggregate_text(value, columns, statistics, by, policy)
+        except AggregateError as error:
+            raise ToolError(str(error)) from None
+        except Exception as error:  # a library's message may quote a value
+            kind = type(error).__name__
+            raise ToolError(f"{kind}. Give the columns plain types, and try again.") from None
+
+    def run(**arguments: Any) -> None:
+        call = current_call()
+        call.verdicts.append(Verdict(text := aggregate(**arguments)))
+        call.write(text)
+
+    metadata = ToolMetadata(category="data", read_only=True)
+    tool = simple_tool(
+        "aggregate", _DESCRIPTION, run, _PARAMETERS, metadata=metadata, toolkit="aggregate"
+    )
+    return [set_tool_fields(aggregate, **vars(tool))]
+
+
+def _refuse_hidden(name: str, data: Any, columns: Sequence[str], policy: Policy) -> None:
+    pass

@@ -1,0 +1,91 @@
+"""With no rows, only names, types and shapes arrive, whether printed or returned."""
+
+import contextlib
+import io
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from aisuite_nb.data.labels import labels_from_data
+from aisuite_nb.data.structure import is_structure
+from aisuite_nb.toolkits.code.execute import execute
+
+ROWS = {"who": ["Ann", "Bob"], "height": [171, 2], "seen on": [1.5, 2.5]}
+
+
+def arrives(code):
+    variables = {
+        "__name__": "__main__",
+        "pd": pd,
+        "df": pd.DataFrame(ROWS),
+        "pf": pl.DataFrame(ROWS),
+    }
+    exec("def report(frame): print(frame.height[0])", variables)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        value = execute(code, variables)
+    texts = {True: printed.getvalue(), False: "" if value is None else repr(value)}
+    assert any(texts.values())
+
+    def has_true_names(frame):
+        return not labels_from_data(frame, variables, [code])
+
+    return all(
+        is_structure(code, text, variables, has_true_names, printed=is_printed)
+        for is_printed, text in texts.items()
+        if text
+    )
+
+
+@pytest.mark.parametrize("form", ["{}", "print({})", "print('It is:', {})", "x = {}\nx"])
+@pytest.mark.parametrize(
+    "asked",
+    [
+        *["df.shape", "len(df)", "df.dtypes", "df.columns", "list(df.columns)", "type(df)"],
+        *["df.columns.tolist()", "df.dtypes.to_dict()", "df['who'].dtype", "df.shape[0]"],
+        *["len(df[df.height > 100])", "df.dropna().shape", "df.select_dtypes('number').columns"],
+        *["pf.shape", "pf.height", "pf.columns", "pf.schema", "pf.dtypes", "df.shape, df.dtypes"],
+    ],
+)
+def test_names_types_and_shapes_arrive(form, asked):
+    assert arrives(form.format(asked))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "df.info()",
+        "rows, width = df.shape\nprint(f'{rows:,} rows, {width} columns, {df.shape=}')",
+        "for name in df.columns:\n    print(name, df[name].dtype)",
+        "tall = df[df.height > 3].assign(m=1)\nprint(len(df) - len(tall), ', '.join(tall.columns))",
+        "df.dropna(inplace=True)\nprint('done')\ndf.shape",
+    ],
+)
+def test_so_do_the_usual_ways_to_look(code):
+    assert arrives(code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "df.height[1]",
+        "print(df.iloc[0].height)",
+        "print(df.shape, df.height.max())",
+        "n = len(df)\nn = df.height[0]\nprint(n)",
+        "n = len(df)\nn += df.height[0]\nn",
+        "names = list(df.columns)\nnames.append(df.height[0])\nnames",
+        "print(df.shape)\nx = report(df)",
+        "import pprint\nprint(df.shape)\npprint.pprint(df.height.tolist())",
+        "for h in df.height:\n    print('tall' if h > 9 else 'short')",
+        "for h in df.height:\n    if h > 9:\n        print('tall')",
+        "df.set_index('who').T.columns",
+        "x = df.set_index('height').T\nx.dtypes",
+        "x = pd.get_dummies(df)\nprint(x.columns)",
+        "x = pf.pivot('height', index='who')\nx.columns",
+        "x = dict(zip(df.who, df.height))\nlist(x)",
+        "x = df.set_index('height')\nx.info()",
+        "df.height.astype('category').dtype",
+    ],
+)
+def test_nothing_else_does(code):
+    assert not arrives(code)
