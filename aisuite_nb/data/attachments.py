@@ -11,6 +11,7 @@ from ..core.messages import Message, Part, image_part, text_part
 from ..core.text import plain
 from ..privacy.boundary import admit
 from ..privacy.columns import HiddenColumns
+from ..privacy.limits import kernel_limits, tightened
 from ..privacy.policy import MAX_CHARACTERS, AttachmentLimits, Policy
 from . import images
 from .describe import Description, describe
@@ -63,7 +64,7 @@ def attach(
         variables: Where those names are looked up, such as `globals()`.
         files: Paths to attach, as with `-a`, or what an MCPClient's `read_resource` gives.
         rows: The most rows to show, as with `--rows`. With 0, no value is sent.
-        hide: Columns whose values stay out, as with `--hide`.
+        hide: Columns whose values stay out, as with `--hide`. Those of `%chat_config` do too.
 
     Raises:
         ValueError: Something cannot be attached safely, or a name in `hide` hides nothing.
@@ -80,7 +81,7 @@ def attach(
     if rows is not None and (not isinstance(rows, int) or rows < 0):
         raise ValueError(f"rows is a whole number from 0, or None, not {rows!r}.")
     paths = [files] if isinstance(files, str | os.PathLike | MemoryFile) else files
-    policy = Policy(rows, HiddenColumns(hide))
+    policy = tightened(Policy(rows, HiddenColumns(hide)), kernel_limits())
     return user_message(prompt, collect_attachments(prompt, [variables or {}], policy, files=paths))
 
 

@@ -43,7 +43,7 @@ def labels_from_data(frame: Any, variables: Mapping[str, Any], code: Sequence[st
 
 
 def _making(frame: Any, variables: Mapping[str, Any], code: Sequence[str]) -> str:
-    """Those assignments of the code that lead to the frame. All of it, if no variable holds that."""
+    """Those assignments of the code that lead to the frame. All of it, if it is in no variable."""
     wanted = {name for name, value in list(variables.items()) if value is frame and name[:1] != "_"}
     if not wanted:
         return "\n".join(code)

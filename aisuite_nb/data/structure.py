@@ -130,7 +130,8 @@ class _Reader:
                 return self._is_listed(owner)
             case ast.Call(ast.Attribute(ast.Name() as owner, "info"), [], []):
                 # It shows the ends of the index.
-                return is_a(getattr(self._frame(owner), "index", None), "pandas", "RangeIndex")
+                frame = self._frame(owner)
+                return is_pandas(frame) and repr(frame.index).startswith("RangeIndex(start=0,")
             case ast.Call(ast.Name(name), args, []) if name in _FUNCTIONS:
                 return all(map(self._is_listed, args))
             case ast.Call(ast.Attribute(owner, "astype"), [ast.Name("str")], []):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import git_tools, shell_tool
+from .aggregate_tool import aggregate
 from .ask_tool import ask
 from .code.python_process import PythonProcess
 from .code.python_tool import python
@@ -15,7 +16,17 @@ from .git_tools import git
 from .shell_tool import shell
 from .task_tools import tasks
 
-__all__ = ["LocalWorkspace", "PythonProcess", "ask", "files", "git", "python", "shell", "tasks"]
+__all__ = [
+    "LocalWorkspace",
+    "PythonProcess",
+    "aggregate",
+    "ask",
+    "files",
+    "git",
+    "python",
+    "shell",
+    "tasks",
+]
 
 
 class LocalWorkspace:

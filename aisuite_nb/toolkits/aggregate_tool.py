@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..core.wording import boilerplate
-from ..data.kinds import is_pandas, is_polars
+from ..data.kinds import is_frame, is_pandas, is_polars
 from ..data.mentions import look_up
+from ..data.outputs import WITHHELD
 from ..privacy.boundary import Verdict
 from ..privacy.policy import Policy
 from ..tools.context import ToolError, current_call
@@ -91,9 +92,15 @@ def aggregate(namespace: Mapping[str, Any]) -> list[Callable[..., Any]]:
             raise ToolError(f"{kind}. Give the columns plain types, and try again.") from None
 
     def run(**arguments: Any) -> None:
-        call = current_call()
-        call.verdicts.append(Verdict(text := aggregate(**arguments)))
-        call.write(text)
+        call, text = current_call(), aggregate(**arguments)
+        verdict = Verdict(text)
+        if call.privacy.review:
+            call.show(f"{text}\n")
+            verdict = Verdict(
+                WITHHELD, status="unsure", proposed=text, reason="You review each result."
+            )
+        call.verdicts.append(verdict)
+        call.write(verdict.text)
 
     metadata = ToolMetadata(category="data", read_only=True)
     tool = simple_tool(
@@ -103,4 +110,8 @@ def aggregate(namespace: Mapping[str, Any]) -> list[Callable[..., Any]]:
 
 
 def _refuse_hidden(name: str, data: Any, columns: Sequence[str], policy: Policy) -> None:
-    pass
+    if not policy.hidden:
+        return
+    for column in columns if is_frame(data) else [*columns, name, str(data.name)]:
+        if policy.hidden.matches_any([column]):
+            raise ToolError(f"The user hides {column!r}, or what it was made from.")

@@ -10,6 +10,7 @@ from ...agents.thread import Thread
 from ...core.wording import boilerplate
 from ...permissions.engine import PermissionEngine
 from ...permissions.policies import ToolPolicy
+from ..namespace.aggregate import aggregate_tool
 from ..namespace.run_python import python_tool
 from ..namespace.variable_list import describe_variables
 from ..session.first_run import DownloadConsent
@@ -29,6 +30,7 @@ from .tools import (
     for_kernel,
     named_tools,
     permissions,
+    tool_names,
     tool_policy,
 )
 
@@ -176,6 +178,10 @@ def _added_tools(session: Session, spec: TurnSpec, undo: Undo) -> list[Any]:
     tools += named_tools(spec.args, session.folder)
     if files := spec.flags.mcp:
         tools += session.servers.start(session.servers.named_in(files))
+    if spec.runs_python and not spec.privacy.values:
+        own = [*tools, *(spec.agent.tools if spec.agent else ())]
+        if "aggregate" not in tool_names(own):
+            tools.append(aggregate_tool(session.shell))
     return tools
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...agents.agent import Agent
 from ...core.messages import InstructionChip
 from ...providers.capabilities import is_small
+from ...toolkits.aggregate_tool import HOW_TO_WORK
 from ...tools.tool import Tool
 from ..session.session import Session
 from ..syntax.flags import PROMPTING
@@ -51,5 +52,7 @@ class SystemPrompt:
         else:
             first = short_instructions(self._has_tools)
         more = [project_instructions(self._files, self._skills), *self._flags.add_system]
+        if any(getattr(tool, "toolkit", "") == "aggregate" for tool in agent.tools):
+            more.insert(0, HOW_TO_WORK)
         whole = "\n\n".join(filter(None, [first, *more])) if any(more) else first
         return replace(agent, instructions=whole)
