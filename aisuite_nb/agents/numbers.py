@@ -26,7 +26,8 @@ def unsupported_numbers(earlier: Sequence[Message], answer: Message) -> list[str
     """The figures of the answer that have no source in the earlier messages.
 
     A reply that used no tool may be explaining with examples, so there only a figure that an
-    output once held, or that was flagged before, needs a source.
+    output once held, or that was flagged before, needs a source. What a value used to be may come
+    from an output that has been replaced.
     """
     if answer.get("tool_calls"):
         return []
@@ -34,7 +35,9 @@ def unsupported_numbers(earlier: Sequence[Message], answer: Message) -> list[str
     turn = list(takewhile(lambda message: not is_prompt(message), reversed(earlier)))
     if not any(map(_did_work, tool_results(turn))):
         figures = _held_by(figures, _once_stated(earlier))
-    return [figure.text for figure in unsourced(figures, earlier)][:MAX_REPORTED]
+    printed = (text_of(message) for message in earlier if "ran" in meta_of(message))
+    former = _held_by([figure for figure in figures if figure.is_former], printed)
+    return [each.text for each in unsourced(figures, earlier) if each not in former][:MAX_REPORTED]
 
 
 def unsourced(figures: Iterable[Figure], messages: Sequence[Message]) -> list[Figure]:

@@ -37,6 +37,16 @@ _FALL = re.compile(
     r"|crash|deficit|short)",
     re.IGNORECASE,
 )
+# What stands before a value that has been replaced, what stands after it, and its column's heading.
+_FORMER_BEFORE = re.compile(
+    r"(?:\b(?:(?:up|down|rose|risen|fell|fallen|dropped|changed|corrected)[ ]from|showed|said|not"
+    r"|instead[ ]of|rather[ ]than|used[ ]to[ ]be|previously|formerly|before:|(?:old|earlier|previous"
+    r"|original)(?:[ ]\w+){0,3})|[(,;][ ]?(?:it[ ])?was)[ *]+\Z",
+    re.IGNORECASE,
+)
+_FORMER_AFTER = re.compile(r"[ *]*(?:→|->|(?:before|earlier|previously)[ ]*(?:[,.;)]|\n|\Z))", re.I)
+_FROM_TO = re.compile(r"\bfrom[ *]+\0[ *]+to\b", re.IGNORECASE)
+_FORMER_COLUMN = re.compile(r"\b(?:before|old|was|previous\w*|original\w*|earlier)\b", re.I)
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 # In printed output these also stand between numbers: 100,200 in a CSV row, 3/400, a date.
 _BETWEEN = re.compile(r"[ ,/:_]|(?<=\w)(?<!\d[eE])-|\\n")
@@ -46,10 +56,12 @@ _CROWD = 3
 
 @dataclass(frozen=True)
 class Figure:
-    """`is_fall` if its sentence says in words that it is negative, as "fell 12%" does."""
+    """`is_fall` if its sentence says in words that it is negative, as "fell 12%" does. `is_former`
+    if it is only given as what a value used to be, as in "up from 12%"."""
 
     number: Number
     is_fall: bool = False
+    is_former: bool = False
 
     @property
     def text(self) -> str:
@@ -71,8 +83,26 @@ def figures_of(prose: str) -> list[Figure]:
         )
         if _is_figure(number, before, after):
             near = f"{_SENTENCE_END.split(before)[-1]} {_SENTENCE_END.split(after)[0]}"
-            found.setdefault(number.text, Figure(number, bool(_FALL.search(near))))
+            first = found.get(number.text) or Figure(number, bool(_FALL.search(near)), True)
+            is_former = _is_former(before, after) or _FORMER_COLUMN.search(_heading(prose, number))
+            found[number.text] = replace(first, is_former=first.is_former and bool(is_former))
     return list(found.values())
+
+
+def _is_former(before: str, after: str) -> bool:
+    between = _FROM_TO.search(f"{before}\0{after}")
+    return bool(between or _FORMER_BEFORE.search(before) or _FORMER_AFTER.match(after))
+
+
+def _heading(prose: str, number: Number) -> str:
+    """That of the table's column in which the number stands, or ""."""
+    start = prose.rfind("\n", 0, number.start) + 1
+    if not prose.startswith("|", start):
+        return ""
+    block = prose[prose.rfind("\n\n", 0, start) + 1 : start]
+    first_row = re.search(r"(?m)^\|.*", block)
+    column = prose.count("|", start, number.start)
+    return "".join(first_row[0].split("|")[column : column + 1]) if first_row else ""
 
 
 def _is_figure(number: Number, before: str, after: str) -> bool:
@@ -83,7 +113,9 @@ def _is_figure(number: Number, before: str, after: str) -> bool:
         return False
     if _NAMING.search(before) or (number.is_percentage and _LEVEL.match(after)):
         return False
-    is_round = len(number.written.normalize().as_tuple().digits) <= 2
+    # A limit is chosen, as 1,200 or 2.5% is. "More than 6.2%" states a result.
+    _, digits, exponent = number.written.normalize().as_tuple()
+    is_round = len(digits) == 1 or (len(digits) == 2 and (int(exponent) >= 0 or digits[1] == 5))
     return not (is_round and _BOUND.search(before))
 
 

@@ -3,6 +3,10 @@
 A recording leaves boilerplate out, so that a release can reword it.
 """
 
+# Above the output of a cell that ran only because a named one needed it. Which cells those are
+# depends on what had run before, so a recording leaves that output out too.
+NEEDED_OUTPUT = "Output of this needed cell:\n"
+
 _phrases: set[str] = set()
 
 

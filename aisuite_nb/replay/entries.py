@@ -31,7 +31,7 @@ from ..core.messages import (
 )
 from ..core.terminal import overprint
 from ..core.text import fenced, map_strings
-from ..core.wording import split_boilerplate
+from ..core.wording import NEEDED_OUTPUT, split_boilerplate
 from ..data.images import plotted_in
 from ..data.tables import UNSURE_HEADER
 from .noise import FENCED, map_parts, printed_without_noise
@@ -147,6 +147,8 @@ def _result_fields(message: Message, output: str) -> dict[str, Any]:
     toolkit = meta.get("toolkit")
     if meta.get("error_type") == "ToolError" and by is None and toolkit != "python":
         state = "invalid"  # the call never came to a decision, and the error is in our words
+    if toolkit == "notebook":
+        output = FENCED.sub(_unless_needed, output)
     return {
         "tool": name,
         "toolkit": toolkit,
@@ -156,6 +158,10 @@ def _result_fields(message: Message, output: str) -> dict[str, Any]:
         "ran": "ran" in meta,
         "facts": meta.get("seen", {}) if toolkit == "notebook" else {},
     }
+
+
+def _unless_needed(block: re.Match[str]) -> str:
+    return "" if block.string.endswith(NEEDED_OUTPUT, 0, block.start()) else block[0]
 
 
 def _part(part: Part) -> tuple[str, str | None]:

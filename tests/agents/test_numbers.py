@@ -86,7 +86,9 @@ def test_a_markdown_cell_of_the_model_is_no_source_even_when_read_back():
 def test_an_output_that_was_replaced_is_no_source():
     first = [GO, *cell_call("1", "0.750", ran="a", touched=["a"]), said("75.0%")]
     second = [GO, *cell_call("2", "", touched=["a"]), *cell_call("3", "0.766", ran="b")]
-    assert unsupported_numbers([*first, *second], said("76.6%, not 75.0%")) == ["75.0%"]
+    assert unsupported_numbers([*first, *second], said("It is 75.0%")) == ["75.0%"]
+    assert unsupported_numbers([*first, *second], said("76.6%, up from 75.0%")) == []
+    assert unsupported_numbers([*first, *second], said("76.6%, up from 71.2%")) == ["71.2%"]
     later = [*first, *second, said("76.6%"), GO]
     assert unsupported_numbers(later, said("75.0%. Suppose that p is 0.03.")) == ["75.0%"]
 

@@ -1,7 +1,8 @@
 """What a model is told of each cell tool. The real tools and their stand-ins share it."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...core.messages import ToolView
@@ -37,7 +38,7 @@ class Declaration:
         """`hooks` are the tool's `preview`, `code` and the like. As `function` does, each takes
         the call's arguments as keywords."""
         risk = "low" if self.read_only else "high"
-        return simple_tool(
+        tool = simple_tool(
             self.name,
             self.description,
             _with_plain_errors(function),
@@ -54,6 +55,14 @@ class Declaration:
             undoable=True,
             **{name: _of_arguments(hook) for name, hook in hooks.items()},
         )
+        return replace(tool, validate=lambda arguments: tool.validate(_with_id_list(arguments)))
+
+
+def _with_id_list(arguments: Arguments) -> Arguments:
+    """run_cell takes several ids as one text, so a model writes them so for read_cells too."""
+    if isinstance(ids := arguments.get("ids"), str):
+        return arguments | {"ids": re.findall(r"[^\s,\[\]\"']+", ids)}
+    return arguments
 
 
 def _of_arguments(hook: Callable[..., Any]) -> Callable[[Arguments], Any]:

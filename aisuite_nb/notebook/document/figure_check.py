@@ -12,7 +12,7 @@ from ...core.text import listing
 from ...privacy.boundary import admit
 from ...tools.context import current_call
 from ..kernel.page import Page, PageError
-from .cells import MARK, Cell, read_page
+from .cells import MARK, Cell, Document, read_page
 from .figures import ReadCell, Trace, is_agent_markdown, stale_sources, trace_figures
 from .state import DocumentState
 
@@ -32,7 +32,8 @@ def check_markdown(state: DocumentState, page: Page, id: str, before: Cell | Non
         if before and not is_agent_markdown(before):  # the user's own figures need no source
             own = Trace("", dict.fromkeys(each.text for each in figures_of(before.source)))
             cell = replace(cell, metadata={MARK: cell.mark | {"figures": own.to_json()}})
-        call, trace = current_call(), _trace(state, page, cell)
+        call = current_call()
+        trace = _traces(state, page, call.state.messages, cell).get(id) or Trace("", {})
         mark = cell.mark | {"figures": trace.to_json()}
         page.ask("edit", id=id, expected=cell.source, source=cell.source, mark=mark)
         # Also those that the model never read, so that it cannot probe what is kept from it.
@@ -58,13 +59,30 @@ def note_last_answer(messages: Sequence[Message], prompt: Message) -> None:
         )
 
 
-def _trace(state: DocumentState, page: Page, cell: Cell) -> Trace:
-    messages = current_call().state.messages
+def outdated_figures(
+    state: DocumentState, document: Document, messages: Sequence[Message]
+) -> dict[str, list[str]]:
+    """By the id of an agent's markdown cell, the figures that their sources no longer show.
+    `messages` end with those of the running reply."""
+    notes = {c.id for c in document.cells if is_agent_markdown(c) and "figures" in c.mark}
+    if not (notes and document.page):
+        return {}
+    hidden, found = {cell.id for cell in document.cells if cell.hidden}, {}
+    with contextlib.suppress(PageError):
+        for id, trace in _traces(state, document.page, messages).items():
+            texts = [*trace.problems.get("changed", ()), *trace.problems.get("gone", ())]
+            found[id] = [t for t in texts if (trace.sources.get(t) or {}).get("cell") not in hidden]
+    return {id: texts for id, texts in found.items() if texts and id in notes}
+
+
+def _traces(
+    state: DocumentState, page: Page, messages: Sequence[Message], cell: Cell | None = None
+) -> dict[str, Trace]:
+    """`cell` takes the place of the page's own."""
     turn = [*takewhile(lambda message: not is_prompt(message), reversed(messages))][::-1]
     cells = read_page(page, limit=MAX_OUTPUT, records=True).cells
     read = [
-        ReadCell(cell if each.id == cell.id else each, turn if each.id == page.cell else ())
+        ReadCell(cell if cell and each.id == cell.id else each, turn if each.id == page.cell else ())
         for each in cells
     ]
-    traces = trace_figures(read, stale_sources(state.graph.assess(cells)) - {page.cell})
-    return traces.get(cell.id) or Trace("", {})
+    return trace_figures(read, stale_sources(state.graph.assess(cells)) - {page.cell})

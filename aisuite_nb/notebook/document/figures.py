@@ -157,6 +157,10 @@ class _Tracer:
             return None
         # A source that is gone may have been pasted elsewhere, or kept as a cell.
         source = (saved and self._cells.get(saved["cell"])) or self._find(figure, prose, not saved)
+        is_current = source and source.cell.id not in self._stale
+        if figure.is_former and prose.cell.is_prompt and not (saved or is_current):
+            sources[figure.text] = None  # an answer may say what a value used to be
+            return None
         if source is None:
             if saved or not without_source([figure], map(text_of, prose.results)):
                 return "gone"

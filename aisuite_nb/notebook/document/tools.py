@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.text import count, fenced, plain
+from ...core.wording import NEEDED_OUTPUT
 from ...data.outputs import WITHHELD, Bundle, CodeOutputs, Output, judge
 from ...privacy.boundary import admit
 from ...privacy.policy import Policy
@@ -28,8 +29,9 @@ from .reader import CellReader, span_of
 from .run_plan import RunPlan, code_of, stale_cells
 from .state import DocumentState
 
-# A call that runs several cells gives the outputs of the last ones, in this many characters.
-MAX_REPORTED, MAX_OUTPUTS = 30, 12_000
+# A call that runs several cells gives the outputs of this many. The cells that it names share the
+# first number of characters, and those that they need the second.
+MAX_REPORTED, MAX_OUTPUTS, MAX_NEEDED_OUTPUTS = 30, 12_000, 6_000
 MAX_IMAGES = 4
 
 
@@ -42,13 +44,14 @@ def report_run(
     whole: bool = True,
     limit: int | None = None,
     images: bool = True,
+    caption: str = "Output:\n",
 ) -> None:
     """Tell the model what a cell put out. Raises ToolError for its `error`."""
     call = current_call()
     read = judge(CodeOutputs([o for o in outputs if o["output_type"] != "error"], source), policy)
     call.verdicts.append(read)
     if read.text:
-        call.write(f"Output:\n{fenced(admit(read.text, policy, limit))}\n")
+        call.write(f"{caption}{fenced(admit(read.text, policy, limit))}\n")
     if WITHHELD in read.text:
         call.write(f"{WHY_WITHHELD}\n")
     for kind, data in read.images if images else ():
@@ -270,19 +273,17 @@ class CellTools:
         if len(plan.cells) == 1:
             self._report(plan.cells[0], *self._run(plan.cells[0]))
             return
-        reported = [cell.id for cell in plan.cells if cell.id in plan.wanted][-MAX_REPORTED:]
+        reported = _reported(plan)
         call.write(f"Running {plan.names(plan.cells)}.\n")
         if len(reported) < len(plan.cells):
             call.write("Their outputs are all new. read_cells has those that are not given here.\n")
-        limit = MAX_OUTPUTS // len(reported) if len(reported) > 1 else None
         try:
             for cell in plan.cells:
                 ran.append(cell)
                 descriptions, error = self._run(cell)
                 if error or cell.id in reported:
                     call.write(f"Cell {plan.labels[cell.id]}:\n")
-                    images = cell.id in reported[-MAX_IMAGES:]
-                    self._report(cell, descriptions, error, limit=limit, images=images)
+                    self._report(cell, descriptions, error, **reported.get(cell.id, {}))
         except (ToolError, PageError) as error:
             left = plan.cells[len(ran) - isinstance(error, PageError) :]
             raise ToolError(f"{error}\nNot run: {plan.names(left)}." if left else error) from None
@@ -336,6 +337,21 @@ class CellTools:
         outputs = with_descriptions(ran.outputs, descriptions) if ran else []
         whole = bool(ran) and page.answered_by == before
         report_run(cell.source, outputs, error, self.reader.policy, whole=whole, **bounds)
+
+
+def _reported(plan: RunPlan) -> dict[str, dict[str, Any]]:
+    """By id, how `report_run` is to give each cell. If not all fit, the last named ones come first."""
+    ids = sorted((cell.id for cell in plan.cells), key=plan.wanted.__contains__)[-MAX_REPORTED:]
+    named = [id for id in ids if id in plan.wanted]
+    limit = MAX_OUTPUTS // len(named) if len(named) > 1 else None
+    reported: dict[str, dict[str, Any]] = {}
+    for id in ids:
+        if id in named:
+            reported[id] = {"limit": limit, "images": id in named[-MAX_IMAGES:]}
+        else:
+            share = MAX_NEEDED_OUTPUTS // (len(ids) - len(named))
+            reported[id] = {"limit": share, "images": False, "caption": NEEDED_OUTPUT}
+    return reported
 
 
 def _note_touched(cell: Cell) -> None:

@@ -1,7 +1,7 @@
 """What a model is told of the notebook's state: before a prompt, and after each of its calls.
 
-It names cells and variables, and quotes no source, value or file name. So it needs no consent to
-read the notebook. It says only what is news, and each list has a limit.
+It names cells and variables, and quotes no source, value or file name that a model has not seen. So
+it needs no consent to read the notebook. It says only what is news, and each list has a limit.
 """
 
 import contextlib
@@ -23,6 +23,7 @@ from ...tools.context import current_call
 from ...tools.tool import Tool
 from ..document.cells import Cell, Document, digest, is_prompt_source, read_page
 from ..document.editor import CellEditor
+from ..document.figure_check import outdated_figures
 from ..document.run_plan import as_reached, stale_cells
 from ..graph import Assessment, Reason, Run
 from ..kernel.page import PageError
@@ -54,7 +55,7 @@ def brief(session: Session, spec: TurnSpec, thread: NotebookThread, prompt: Mess
         )
     if works_here:
         asides["changes"] = view.done_by_user(thread)
-        standing = {"edits": view.rewritten, "stale": view.stale}
+        standing = {"edits": view.rewritten, "stale": view.stale, "prose": view.outdated_prose(())}
         standing |= {"unrun": view.not_run, "variables": view.orphans}
         asides |= _news(standing, thread.state)
     if asides := view.admitted(asides):
@@ -90,8 +91,9 @@ def _after_call(session: Session, editor: CellEditor | None, before: int) -> Non
         page = editor.page if editor else known and known.page
         document = read_page(page) if page else None
         view = _View(session, call.privacy, document, editor.superseded if editor else ())
-        asides = _news({"stale": view.stale}, call.state)
-        if asides and (changed := view.written_by(runs)):
+        standing = {"stale": view.stale, "prose": view.outdated_prose(call.state.messages)}
+        asides = _news(standing, call.state)
+        if "stale" in asides and (changed := view.written_by(runs)):
             asides["changes"] = f"This call set or changed {changed}."
         elif changed := view.taken_from_cells(runs):
             asides["changes"] = f"This call changed what cells had set: {changed}."
@@ -230,6 +232,21 @@ class _View:
         if variables := self.names(self.stale_variables):
             lines.append(f"Stale variables, which a run from the top would change: {variables}.")
         return "\n".join(lines)
+
+    def outdated_prose(self, messages: Sequence[Message]) -> str:
+        """Under a guard it says nothing, since a model could test its guesses against it."""
+        if not (document := self._document) or self._policy.guarded:
+            return ""
+        state, lines = self._session.document, []
+        outdated = outdated_figures(state, document, messages)
+        for cell in (c for c in document.cells if c.id in outdated and c.id in self._labels):
+            is_seen = state.seen.get((document.name, cell.id)) == digest(cell.source)
+            figures = listing(outdated[cell.id], MAX_LISTED) if is_seen else "figures"
+            lines.append(
+                f"Out of date: markdown {self._cells([cell.id])} states {figures}, which its "
+                "sources no longer show."
+            )
+        return "\n".join(lines[:MAX_LISTED])
 
     def _why(self, reason: Reason) -> str:
         if reason.name and reason.name not in self._variables:  # a file, or what is hidden

@@ -175,13 +175,15 @@ class Reader(ResponseBuilder):
         delta = choices[0].get("delta") or {}
         content = delta.get("content")
         if len(delta) > 1 or not content:
-            self._read_all_but_content(delta)
+            self._read_extras(delta)
         if isinstance(content, list):
             self._read_parts(content)
         elif content and self._section == "text":
             self.add_text(content)
         elif content:
             self._read_opening(content)
+        for call in delta.get("tool_calls") or ():  # after the text, which may give their reason
+            self._read_call(call)
         if logprobs := choices[0].get("logprobs"):
             for kind, tokens in logprobs.items():
                 self.details.setdefault("logprobs", {}).setdefault(kind, []).extend(tokens or ())
@@ -193,7 +195,8 @@ class Reader(ResponseBuilder):
     def read_done(self) -> None:
         self.finish, self.ended = self.finish or "stop", True  # some servers give no reason
 
-    def _read_all_but_content(self, delta: Json) -> None:
+    def _read_extras(self, delta: Json) -> None:
+        """Reasoning, a refusal and images."""
         for name in ("reasoning_content", "reasoning"):
             if thinking := delta.get(name):
                 self._native["reasoning_in"] = name
@@ -209,8 +212,6 @@ class Reader(ResponseBuilder):
         for image in delta.get("images") or ():
             if found := split_data_url(image["image_url"]["url"]):
                 self.add_image(*found)
-        for call in delta.get("tool_calls") or ():
-            self._read_call(call)
 
     def _read_parts(self, parts: list[Json]) -> None:
         for part in parts:

@@ -70,3 +70,23 @@ def test_a_flagged_answer_is_kept_as_a_note_that_is_traced(doc):
     assert [trace.warning() for trace in trace_figures(cells, ()).values()] == [
         "No output holds $7.50."
     ]
+
+
+def test_the_model_is_told_when_its_call_outdates_a_conclusion(doc):
+    first, text = "print(0.5 + 0.25)", "It is 75.0%."
+    edit = calling("edit_cell", id=id_of(first), source=VOLATILITY)
+    replies = [insert(first), insert(text, type="markdown"), edit, "Done."]
+    doc.begin(ask=FREE, replies=replies)
+    doc.run("ask")
+    assert f"markdown cell {doc.cells[2]['id']} states 75.0%, which" in doc.said[-1]
+    assert "".join(doc.said).count("Out of date") == 1
+
+
+def test_the_model_is_told_when_the_user_has_outdated_a_conclusion(doc):
+    first = "print(0.5 + 0.25)"
+    replies = [insert(first), insert("It is 75.0%.", type="markdown"), "Done.", "Yes."]
+    doc.begin(ask=FREE, again=FREE, replies=replies)
+    doc.run("ask")
+    doc.type(id_of(first), VOLATILITY)
+    doc.run(id_of(first)), doc.run("again")
+    assert "states 75.0%, which its sources no longer show." in "".join(doc.said)

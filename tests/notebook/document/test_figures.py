@@ -158,3 +158,10 @@ def test_sources_that_version_1_saved():
     assert book.sources("note") == {"76.6%": "vol", "0.25%": None}
     warning = "The source of 76.6% no longer shows it. No output holds 1.37."
     assert book.look(code("vol", "0.827")) == {"note": warning}
+
+
+def test_an_answer_may_say_what_a_value_used_to_be():
+    answer = prompt("It is 76.6%, up from 75.0%.", ("vol", "0.750"), ("vol", "0.766"))
+    book = Book(answer, code("vol", "0.766"))
+    assert book.look() == {} and book.sources("ask") == {"76.6%": "vol", "75.0%": None}
+    assert book.look(code("vol", "0.827")) == {"ask": "The source of 76.6% no longer shows it."}

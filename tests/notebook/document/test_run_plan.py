@@ -169,7 +169,7 @@ def test_an_earlier_cell_leaves_later_ones_as_they_were(doc):
 def test_a_cell_above_runs_without_what_a_probe_changed_and_the_model_is_told(doc):
     begin(doc, python("x = 10"), run("show"), x="x = 1", show="print(x)")
     doc.run("ask")
-    assert printed(doc["show"]) == "1\n" and "read_cells has those" in doc.said[-1]
+    assert printed(doc["show"]) == "1\n" and "Running x, show." in doc.said[-1]
     assert "set or changed `x`" in doc.said[-1]
 
 
@@ -195,3 +195,20 @@ def test_a_recording_of_it_replays_with_no_page(doc):
     asked, doc.kernel.page = len(doc.server.requests), None
     assert "Done." in doc.nb.run(ask.replace("--mode", "--strict --mode")).text
     assert len(doc.server.requests) == asked
+
+
+def test_the_outputs_of_needed_cells_are_given_and_a_recording_overlooks_them(doc):
+    ask = "%agent --no-history --replay needed.jsonl --mode bypass go"
+    cells = PRICES | {"price": "price = 100\nprint('from', price)"}
+    begin(doc, *edit("up", "price *= 1.2\nround(price)"), ask=ask, **cells)
+    doc.run("ask")
+    assert "from 100" in doc.said[-1] and "Cell up:\nOutput:\n```\n120" in doc.said[-1]
+    doc.kernel.page = None
+    assert "Done." in doc.nb.run(f"price = 100.0\n{ask.replace('--mode', '--strict --mode')}").text
+
+
+@pytest.mark.parametrize("ids", ["rate, half", '["rate", "half"]'])
+def test_cells_are_read_by_the_same_list_that_runs_them(doc, ids):
+    begin(doc, calling("read_cells", ids=ids), **RATES)
+    doc.run("ask")
+    assert re.findall(r"Cell (\w+) \(", doc.said[-1]) == ["rate", "half"]
