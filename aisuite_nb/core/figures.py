@@ -40,8 +40,8 @@ _FALL = re.compile(
 # What stands before a value that has been replaced, what stands after it, and its column's heading.
 _FORMER_BEFORE = re.compile(
     r"(?:\b(?:(?:up|down|rose|risen|fell|fallen|dropped|changed|corrected)[ ]from|showed|said|not"
-    r"|instead[ ]of|rather[ ]than|used[ ]to[ ]be|previously|formerly|before:|(?:old|earlier|previous"
-    r"|original)(?:[ ]\w+){0,3})|[(,;][ ]?(?:it[ ])?was)[ *]+\Z",
+    r"|instead[ ]of|rather[ ]than|used[ ]to[ ]be|previously|formerly|before:"
+    r"|(?:old|earlier|previous|original)(?:[ ]\w+){0,3})|[(,;][ ]?(?:it[ ])?was)[ *]+\Z",
     re.IGNORECASE,
 )
 _FORMER_AFTER = re.compile(r"[ *]*(?:→|->|(?:before|earlier|previously)[ ]*(?:[,.;)]|\n|\Z))", re.I)

@@ -82,7 +82,9 @@ def _traces(
     turn = [*takewhile(lambda message: not is_prompt(message), reversed(messages))][::-1]
     cells = read_page(page, limit=MAX_OUTPUT, records=True).cells
     read = [
-        ReadCell(cell if cell and each.id == cell.id else each, turn if each.id == page.cell else ())
+        ReadCell(
+            cell if cell and each.id == cell.id else each, turn if each.id == page.cell else ()
+        )
         for each in cells
     ]
     return trace_figures(read, stale_sources(state.graph.assess(cells)) - {page.cell})

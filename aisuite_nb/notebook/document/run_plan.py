@@ -85,12 +85,11 @@ class RunPlan:
             for number, cell in enumerate(self.cells, 1)
         )
 
-    def around(self, diff: str) -> str:
-        """For the card of an edit: its `diff`, between the cells that run before and after it."""
-        lines, when = [], "before"
+    def after_diff(self, diff: str) -> str:
+        """For the card of an edit: its `diff`, and then the cells that run before and after it."""
+        lines, when = [diff], "before"
         for cell in self.cells:
             if cell.id in self.wanted:
-                lines.append(diff)
                 when = "after"
             else:
                 lines.append(f"@@ This cell runs {when} it, unchanged @@")

@@ -194,7 +194,7 @@ class CellTools:
         self._previewed = plan = self._plan_of_edit(id, source, run)
         cell, source = self._edit_of(id, source)
         diff = _diff(cell.source, source)
-        return plan.around(diff) if plan else diff
+        return plan.after_diff(diff) if plan else diff
 
     def edit_cell(self, id: str, source: str, run: bool = True) -> None:
         by_user = source != _proposed(source)
@@ -278,12 +278,13 @@ class CellTools:
         if len(reported) < len(plan.cells):
             call.write("Their outputs are all new. read_cells has those that are not given here.\n")
         try:
-            for cell in plan.cells:
-                ran.append(cell)
-                descriptions, error = self._run(cell)
-                if error or cell.id in reported:
-                    call.write(f"Cell {plan.labels[cell.id]}:\n")
-                    self._report(cell, descriptions, error, **reported.get(cell.id, {}))
+            with self._undo.one_call():
+                for cell in plan.cells:
+                    ran.append(cell)
+                    descriptions, error = self._run(cell)
+                    if error or cell.id in reported:
+                        call.write(f"Cell {plan.labels[cell.id]}:\n")
+                        self._report(cell, descriptions, error, **reported.get(cell.id, {}))
         except (ToolError, PageError) as error:
             left = plan.cells[len(ran) - isinstance(error, PageError) :]
             raise ToolError(f"{error}\nNot run: {plan.names(left)}." if left else error) from None
@@ -340,7 +341,7 @@ class CellTools:
 
 
 def _reported(plan: RunPlan) -> dict[str, dict[str, Any]]:
-    """By id, how `report_run` is to give each cell. If not all fit, the last named ones come first."""
+    """By id, how `report_run` is to give each cell. If not all fit, the named ones come first."""
     ids = sorted((cell.id for cell in plan.cells), key=plan.wanted.__contains__)[-MAX_REPORTED:]
     named = [id for id in ids if id in plan.wanted]
     limit = MAX_OUTPUTS // len(named) if len(named) > 1 else None

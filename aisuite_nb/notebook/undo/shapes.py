@@ -34,6 +34,8 @@ def shape_of(value: Any) -> Shape:
         return Shape(kind, " × ".join(f"{side:,}" for side in value.shape))
     if issubclass(type(value), list | tuple | dict | set):
         return Shape(kind, f"{len(value):,}", " items")
+    if is_a(value, "numpy", "generic") and value.dtype.kind in "biuf":
+        return Shape("number", str(value))
     if type(value) in (bool, float) or (type(value) is int and value.bit_length() < 64):
         return Shape("number", repr(value))
     if type(value) is str:

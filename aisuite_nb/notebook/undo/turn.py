@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from ...privacy.secrets import redact
 from .account import CHANGED, Account, ChangedSinceError
 from .file_copies import TOO_LARGE, FileCopy, FileWatch, shown
 from .lineages import ChangedLineages
-from .variables import ChangedVariables
+from .variables import ChangedVariables, Found
 
 MEMORY_CAP = 1_000_000_000  # bytes, for what was there before the reply; the same again for after
 _DROPPED = "its copy made room for later turns"
@@ -31,6 +31,14 @@ class _Change:
     path: Path | None = None
 
 
+@dataclass
+class _Call:
+    """The variables and files that one call has changed."""
+
+    variables: dict[str, Found] = field(default_factory=dict)
+    files: dict[str, None] = field(default_factory=dict)
+
+
 class Undo:
     """Make one for each turn, and call `finish` whenever its reply ends or pauses."""
 
@@ -43,6 +51,7 @@ class Undo:
         self._files: dict[Path, FileCopy] = {}
         self._outputs: dict[str, str] = {}  # the label of each cell's outputs, by its id
         self._ran_code = False
+        self._call: _Call | None = None
 
     @property
     def size(self) -> int:
@@ -70,20 +79,29 @@ class Undo:
         self.add(self._outputs.setdefault(cell, label), restore)
 
     @contextlib.contextmanager
+    def one_call(self) -> Iterator[None]:
+        """Within this block, `watching` says what all the code so far has changed, net."""
+        self._call = _Call()
+        try:
+            yield
+        finally:
+            self._call = None
+
+    @contextlib.contextmanager
     def watching(self, shell: Any, code: str, notes: dict[str, Any]) -> Iterator[None]:
         """Keep what `code` changes inside this block, and say what that was in `notes`."""
-        self._ran_code = True
+        self._ran_code, call = True, self._call or _Call()
         try:
             facts = facts_of(shell.transform_cell(code))
         except SyntaxError:  # running it will say so
             facts = Facts()
 
         def note_changes() -> None:
-            said = [variables.changes, self._add_written(files, facts.moves_files)]
+            call.files |= dict.fromkeys(self._add_written(files, facts.moves_files))
+            said = [variables.changes, f"files: {listing(call.files, 8)}" if call.files else ""]
+            notes.pop("changes", None)
             if any(said):
-                # One call may run several cells.
-                changes = redact("; ".join(filter(None, [notes.get("changes"), *said])))
-                notes["changes"] = shorten(changes, 1000)
+                notes["changes"] = shorten(redact("; ".join(filter(None, said))), 1000)
 
         def is_unchanged(name: str) -> bool:
             is_compared = name not in self._account.unwatched and not name.startswith("_")
@@ -92,7 +110,7 @@ class Undo:
         with (
             self._lineages.watching(shell, is_unchanged),
             contextlib.ExitStack() as last,
-            self._variables.watching(shell, facts) as variables,
+            self._variables.watching(shell, facts, call.variables) as variables,
         ):
             files = FileWatch([*facts.texts, *variables.used])
             last.callback(note_changes)
@@ -103,7 +121,7 @@ class Undo:
         if self._is_new(path := path.resolve()):
             self._add_file(FileCopy(path, self._account.room))
 
-    def _add_written(self, files: FileWatch, moves: bool) -> str:
+    def _add_written(self, files: FileWatch, moves: bool) -> list[str]:
         (written, others), lost = files.written(), self._account.lost
         lost |= {shown(path): _NOT_NAMED for path in others if self._is_new(path)}
         for file in written:
@@ -115,8 +133,7 @@ class Undo:
             if self._is_new(file.path):
                 self._add_file(file)
         names = [shown(path) for path in [*(file.path for file in written), *others]]
-        names = [f"{name} (cannot be undone)" if name in lost else name for name in names]
-        return f"files: {listing(names, 8)}" if names else ""
+        return [f"{name} (cannot be undone)" if name in lost else name for name in names]
 
     def _is_new(self, path: Path) -> bool:
         return path not in self._files and shown(path) not in self._account.lost

@@ -48,6 +48,19 @@ def _namespace(shell: Any) -> dict[str, Any]:
 
 
 @dataclass
+class Found:
+    """A variable as a call found it. `saved` still reads so, if the `value` has been edited."""
+
+    value: Any
+    saved: Any
+    shape: Shape
+
+    def change_to(self, now: Any) -> str:
+        columns = changed_columns(self.saved, now) if self.saved is not now else []
+        return difference(self.shape, shape_of(now), columns)
+
+
+@dataclass
 class Watch:
     """The values that some code uses, and once it has run, words for what it changed."""
 
@@ -66,13 +79,16 @@ class ChangedVariables:
         self._changed: dict[str, _Variable] = {}
         # Each edited object as it first was, oldest first.
         self._originals: dict[int, Snapshot] = {}
+        # The names whose values the turn made, with nothing older in them that has no copy.
+        self._made: set[str] = set()
 
     @property
     def names(self) -> list[str]:
         return list(self._changed)
 
     @contextlib.contextmanager
-    def watching(self, shell: Any, facts: Facts) -> Iterator[Watch]:
+    def watching(self, shell: Any, facts: Facts, found: dict[str, Found]) -> Iterator[Watch]:
+        """`found` has what the same call has changed so far, and gains what this code changes."""
         before, unwatched = _namespace(shell), self._account.unwatched
         copies, read = self._copy_used(facts, before)
         shapes = {name: shape_of(before[name]) for name in copies}
@@ -80,14 +96,35 @@ class ChangedVariables:
         try:
             yield watch
         finally:
+            after = _namespace(shell)
+            unsure = self._unsure(facts, copies, before, after)
             for name, copy in copies.items():
                 if name in facts.assigns_into and inspect.ismodule(before[name]):
                     unwatched[name] = "a module"
                 elif name in facts.assigns_into and is_constant(before[name]):
                     unwatched[name] = type(before[name]).__name__
-                elif name not in read and (copy is None or copy.opaque):
-                    unwatched[name] = f"holds a {copy.opaque}" if copy else TOO_LARGE
-            watch.changes = self._add_changes(before, _namespace(shell), copies, shapes)
+                elif name not in read and name in unsure:
+                    unwatched[name] = f"its {copy.opaque} has no copy" if copy else TOO_LARGE
+            self._add_changes(before, after, copies, shapes, found)
+            watch.changes = self._describe(found, after)
+
+    def _unsure(
+        self,
+        facts: Facts,
+        copies: dict[str, Copy | None],
+        before: dict[str, Any],
+        after: dict[str, Any],
+    ) -> set[str]:
+        """The names through which the code could reach something that is older than the turn and
+        has no copy. Brings `_made` up to date."""
+        bound = {name for name in facts.binds if before.get(name) is not after.get(name)}
+        reached = facts.needs.union(*(copy.names for copy in copies.values() if copy))
+        only_bound = set() if facts.reaches_everything else bound - reached
+        opaque = {name for name, copy in copies.items() if copy and copy.opaque}
+        unsure = {name for name, copy in copies.items() if copy is None}
+        unsure |= opaque - only_bound - self._made
+        self._made = set() if unsure else self._made | bound
+        return unsure
 
     def _copy_used(
         self, facts: Facts, variables: dict[str, Any]
@@ -120,28 +157,33 @@ class ChangedVariables:
         after: dict[str, Any],
         copies: dict[str, Copy | None],
         shapes: dict[str, Shape],
-    ) -> str:
-        said, new, deleted = [], [], []
+        found: dict[str, Found],
+    ) -> None:
         for name in before | after:
             old, now = before.get(name, _ABSENT), after.get(name, _ABSENT)
             if (old is now and name not in copies) or (old is _ABSENT and inspect.ismodule(now)):
                 continue  # an import stays: later cells may have repeated it
             copy = copies.get(name, Copy())
             edits = copy.changed() if copy else {}
-            was = getattr(edits.get(id(old)), "saved", old)
-            columns = changed_columns(was, now) if was is not now else []
-            shape = difference(shapes.get(name) or shape_of(old), shape_of(now), columns)
-            if old is now and not edits and not shape:
+            saved = getattr(edits.get(id(old)), "saved", old)
+            first = Found(old, saved, shapes.get(name) or shape_of(old))
+            if old is now and not edits and not first.change_to(now):
                 continue
             self._add_variable(name, old, now, copy, edits)
-            if name.startswith("_"):
+            found.setdefault(name, first)
+
+    def _describe(self, found: dict[str, Found], after: dict[str, Any]) -> str:
+        said, new, deleted = [], [], []
+        for name, first in found.items():
+            old, now = first.value, after.get(name, _ABSENT)
+            if name.startswith("_") or (old is _ABSENT and now is _ABSENT):
                 continue
             if old is _ABSENT:
                 new.append(name)
             elif now is _ABSENT:
                 deleted.append(name)
             else:
-                how = shape or ("changed in place" if old is now else "replaced")
+                how = first.change_to(now) or ("changed in place" if old is now else "replaced")
                 if name in self._account.lost:
                     how += " (too large to undo)"
                 said.append(f"{name}: {how}")
@@ -191,6 +233,7 @@ class ChangedVariables:
         return room - copier.room
 
     def note_resumed(self, shell: Any) -> None:
+        self._made.clear()
         for name, variable in self._changed.items():
             variable.changed_meanwhile |= variable.changed_since(shell.user_ns.get(name, _ABSENT))
 

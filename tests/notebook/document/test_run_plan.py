@@ -212,3 +212,9 @@ def test_cells_are_read_by_the_same_list_that_runs_them(doc, ids):
     begin(doc, calling("read_cells", ids=ids), **RATES)
     doc.run("ask")
     assert re.findall(r"Cell (\w+) \(", doc.said[-1]) == ["rate", "half"]
+
+
+def test_the_card_gives_the_net_change_of_all_the_cells(doc):
+    begin(doc, *edit("up", "price *= 2"), price="price = 100", up="price *= 3")
+    doc.run("ask")
+    doc.shows("ask", "What changed · price: 300 → 200")

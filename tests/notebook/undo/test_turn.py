@@ -281,6 +281,7 @@ def test_a_secret_is_redacted_before_it_is_shortened(shell, run, monkeypatch):
         ("array[0] = 7", "array: changed in place"),
         ("array = array.reshape(2, 3); del raw", "array: 6 → 2 × 3; deleted: raw"),
         ("grow()", "box: changed in place; n: 1 → 2"),
+        ("n = np.float64(2.5)", "n: 1 → 2.5"),
         ("n = 'one'", "n: number → str"),
         ("import json; df.describe(), table, array.sum(), items, column, box", None),
     ],
@@ -330,7 +331,7 @@ def test_it_names_what_it_cannot_look_into(shell, run):
     code = "buffer.write('x'); grown.resize(5, refcheck=False); index.name = 'i'"
     undo, _ = reply(shell, run, code)
     said = undo.restore(shell)
-    assert "buffer (holds a StringIO)" in said and "index (Index)" in said
+    assert "buffer (its StringIO has no copy)" in said and "index (Index)" in said
     assert "Could not restore grown: its size or type was changed" in said
     assert "Any other file, database" in said
 
@@ -339,7 +340,7 @@ def test_a_container_that_cannot_be_read_does_not_stop_the_code(shell, run):
     shell.ex("class Closed(dict):\n    def values(self): raise OSError\nstore = Closed()")
     undo, changes = reply(shell, run, "size = store.__len__()")
     assert changes == "new: size"
-    assert "store (holds a Closed)" in undo.restore(shell)
+    assert "store (its Closed has no copy)" in undo.restore(shell)
 
 
 def test_a_pydantic_object_and_a_masked_array_are_restored(shell, run):
@@ -402,3 +403,22 @@ def test_the_card_names_a_changed_file_of_which_undo_has_no_copy(
     card = run(f"from pathlib import Path\n{code}", undo)
     assert f"{name} (cannot be undone)" in card.notes["changes"]
     assert f"{name}: " in undo.restore(shell)
+
+
+@pytest.mark.parametrize(
+    ("calls", "remains"),
+    [
+        (["out = io.StringIO(); out.write('a')", "out.write('b')"], False),
+        (["out.write('a'); out = io.StringIO()"], True),
+        (["note(); out = io.StringIO(); out.write('a')"], True),
+        (["other = out", "other.write('a')"], True),
+        (["held = []", "held.append(out)", "held[0].write('a')"], True),
+    ],
+)
+def test_an_object_with_no_copy_is_named_only_if_the_code_could_reach_it(
+    shell, run, calls, remains
+):
+    shell.ex("import io\nout = io.StringIO()\ndef note(): out.write('a')")
+    undo, _ = reply(shell, run, *calls)
+    assert ("Any change inside these remains" in undo.restore(shell)) == remains
+    assert bool(shell.ev("out.getvalue()")) == remains

@@ -4,7 +4,7 @@ import pytest
 
 import aisuite_nb as ai
 from aisuite_nb import errors
-from tests.support.dialects import HI, PNG, TOOLS, exchange, in_memory
+from tests.support.dialects import HI, PNG, TOOLS, exchange, in_memory, stream
 from tests.support.model_server import chunk, sse
 
 
@@ -172,3 +172,11 @@ async def test_done_ends_an_answer_with_no_reason_but_only_in_this_protocol():
 async def test_a_finish_reason_that_is_a_failure():
     with pytest.raises(errors.StreamError, match="insufficient_system_resource"):
         await read(chunk("insufficient_system_resource"))
+
+
+async def test_text_that_comes_in_one_chunk_with_a_call_is_read_first():
+    call = {"index": 0, "id": "x", "function": {"name": "f", "arguments": A}}
+    raw = stream("chat", [chunk(content="I will look.", tool_calls=[call]), chunk("stop")])
+    client = ai.Client({"groq": {"api_key": "k", "http_client": in_memory(raw, [])}})
+    kinds = [type(each).__name__ async for each in client.stream("groq:m", HI, [], {})]
+    assert kinds[:2] == ["Text", "CallStart"]
