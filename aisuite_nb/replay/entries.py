@@ -38,8 +38,8 @@ from .noise import FENCED, map_parts, printed_without_noise
 
 Entry = dict[str, Any]
 
-# These toolkits come and go with the front end, the folder and the length of results.
-_UNCHOSEN = {"notebook", "reading", "skills"}
+# These toolkits come and go with the front end, the folder, limits and the length of results.
+_UNCHOSEN = {"aggregate", "notebook", "reading", "skills"}
 # These say how to reach the model, and may hold keys.
 _TRANSPORT = ("api_key", "extra_headers", "extra_query", "headers", "timeout")
 
