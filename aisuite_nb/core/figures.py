@@ -47,6 +47,7 @@ _FORMER_BEFORE = re.compile(
 _FORMER_AFTER = re.compile(r"[ *]*(?:→|->|(?:before|earlier|previously)[ ]*(?:[,.;)]|\n|\Z))", re.I)
 _FROM_TO = re.compile(r"\bfrom[ *]+\0[ *]+to\b", re.IGNORECASE)
 _FORMER_COLUMN = re.compile(r"\b(?:before|old|was|previous\w*|original\w*|earlier)\b", re.I)
+_COUNT = re.compile(r"(?<![\w.,:/$-])([1-9]\d)\**[ ]([^\W\d_]{3,})")
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 # In printed output these also stand between numbers: 100,200 in a CSV row, 3/400, a date.
 _BETWEEN = re.compile(r"[ ,/:_]|(?<=\w)(?<!\d[eE])-|\\n")
@@ -87,6 +88,15 @@ def figures_of(prose: str) -> list[Figure]:
             is_former = _is_former(before, after) or _FORMER_COLUMN.search(_heading(prose, number))
             found[number.text] = replace(first, is_former=first.is_former and bool(is_former))
     return list(found.values())
+
+
+def counts_of(text: str) -> dict[str, Figure]:
+    """The whole numbers of two digits that count something, by their words, as in "55 months".
+
+    Such a number is a figure only where an output has the same words.
+    """
+    found = _COUNT.finditer(text)
+    return {f"{each[1]} {each[2]}".lower(): Figure(*read_numbers(each[1])) for each in found}
 
 
 def _is_former(before: str, after: str) -> bool:

@@ -11,6 +11,10 @@ import { clip, RICH_ROOM, shorten } from "./outputs.js";
 const MAX_SOURCE = 200_000;
 const MAX_OUTPUTS = 50;
 const MAX_REMOVED = 2000;
+const NO_MAGIC = /^UsageError: .* magic .*not found/;
+const NOT_LOADED =
+  "This kernel has not loaded aisuite_nb. Run the cells above, with `%load_ext aisuite_nb` among them, and " +
+  "then this one. Run All does that, and asks no model about a prompt that has its answer.\n";
 
 /** @type {typeof import("@jupyterlab/cells")} */
 let cellsPackage;
@@ -194,14 +198,19 @@ function run(panel, { cell, count, token, ...target }) {
  * Adds a code cell below `after` and below the cells that its reply added, and runs it in its turn.
  * @type {(panel: Panel, after: string, source: string) => Promise<unknown>} Settles when it has run.
  */
-export function addAndRun(panel, after, source) {
+export async function addAndRun(panel, after, source) {
   const notebook = panel.content;
   let index = find(panel, { id: after }).index + 1;
   while (notebook.widgets[index]?.model.getMetadata("aisuite_nb")?.prompt === after) index += 1;
   documentOf(panel).insertCell(index, { cell_type: "code", source, metadata: { trusted: true } });
   notebook.deselectAll();
   notebook.activeCellIndex = index;
-  return notebookPackage.NotebookActions.run(notebook, panel.sessionContext);
+  const { outputs } = /** @type {CodeCell} */ (notebook.widgets[index]).model;
+  await notebookPackage.NotebookActions.run(notebook, panel.sessionContext);
+  // A saved reply offers its buttons also to a new kernel, and IPython's error names no fix.
+  if (outputs.length === 1 && NO_MAGIC.test(String(outputs.get(0).toJSON().text))) {
+    outputs.set(0, { output_type: "stream", name: "stderr", text: NOT_LOADED });
+  }
 }
 
 /** @param {import("./index.js").Host} host */

@@ -136,3 +136,24 @@ def test_a_question_survives_what_happens_to_its_page(notebook):
     assert notebook.value("ran") == [1]
     cell = notebook.save().cells[-1]
     assert cell.source == "%%agent\nGo." and "All done." in cell.outputs[-1].data["text/html"]
+
+
+def test_stop_is_not_covered_and_a_reply_to_a_new_kernel_names_the_fix(notebook):
+    notebook.execute('say(python("1"), "Done.")')
+    notebook.set_cells("rate = 2", "rate * 2", "%agent Go.")
+    notebook.run(0), notebook.run(1), notebook.execute("pass")
+    notebook.page.evaluate("panel.model.sharedModel.cells[0].setSource('rate = 3')")
+    summary = notebook.panel.get_by_text("2 stale cells")
+    expect(summary).to_be_visible()
+    notebook.start(2)
+    expect(notebook.button("Stop")).to_be_visible()
+    expect(summary).to_be_hidden()
+    notebook.click("Approve")
+    notebook.finish()
+    expect(summary).to_be_visible()
+
+    notebook.execute("del get_ipython().magics_manager.magics['cell']['agent']")
+    notebook.panel.get_by_role("textbox", name="Reply").fill("And then?")
+    notebook.page.keyboard.press("Enter")
+    notebook.shows("This kernel has not loaded aisuite_nb.")
+    notebook.execute("%reload_ext aisuite_nb")

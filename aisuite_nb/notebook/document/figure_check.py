@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from ...agents.numbers import unsourced
-from ...core.figures import figures_of
+from ...core.figures import counts_of, figures_of
 from ...core.messages import Message, is_prompt, meta_of
 from ...core.text import listing
 from ...privacy.boundary import admit
@@ -27,7 +27,7 @@ def check_markdown(state: DocumentState, page: Page, id: str, before: Cell | Non
     """
     with contextlib.suppress(PageError):  # the call itself has not failed
         cell = read_page(page, [id]).get(id)
-        if not (cell and (figures := figures_of(cell.source))):
+        if not (cell and ((figures := figures_of(cell.source)) or counts_of(cell.source))):
             return
         if before and not is_agent_markdown(before):  # the user's own figures need no source
             own = Trace("", dict.fromkeys(each.text for each in figures_of(before.source)))

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ...agents.numbers import ECHOING
-from ...core.figures import Figure, figures_of, number_in, source_of, without_source
+from ...core.figures import Figure, counts_of, figures_of, number_in, source_of, without_source
 from ...core.messages import Message, answer_text, meta_of, text_of, tool_results
 from ...core.text import listing
 from ...data.outputs import outputs_for_model
@@ -112,11 +112,25 @@ class ReadCell:
         return self.cell.source
 
     @cached_property
-    def figures(self) -> list[Figure]:
+    def prose(self) -> str:
+        """What an agent wrote."""
         if is_agent_markdown(self.cell):
-            return [] if self._quotes_prompt else figures_of(self.cell.source)
+            return "" if self._quotes_prompt else self.cell.source
         replies = (reply for record in self.records for reply in record.replies)
-        return figures_of("\n".join(map(answer_text, replies)))
+        return "\n".join(map(answer_text, replies))
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return figures_of(self.prose)
+
+    @cached_property
+    def counts(self) -> dict[str, Figure]:
+        """Of a markdown cell. An answer may give a count as it used to be."""
+        return counts_of(self.prose) if self.cell.type == "markdown" else {}
+
+    @cached_property
+    def counts_shown(self) -> Collection[str]:
+        return counts_of(self.shown).keys()
 
     @property
     def _quotes_prompt(self) -> bool:
@@ -133,7 +147,7 @@ def stale_sources(assessment: Assessment) -> set[str]:
 def trace_figures(cells: Sequence[ReadCell], stale: Collection[str]) -> dict[str, Trace]:
     """By id, for each cell that states a figure or did so. `stale` are the stale cells' ids."""
     tracer = _Tracer(cells, stale)
-    prose = (each.cell for each in cells if each.figures or "figures" in each.cell.mark)
+    prose = (c.cell for c in cells if c.figures or c.counts or "figures" in c.cell.mark)
     return {cell.id: tracer.trace(cell.id) for cell in prose if not cell.queued}
 
 
@@ -145,10 +159,21 @@ class _Tracer:
         prose = self._cells[id]
         turn = prose.records[-1].turn if prose.records else ""
         trace = Trace(turn, saved_sources(prose.cell, turn))
-        for figure in prose.figures:
+        for figure in [*prose.figures, *self._counts_with_source(prose, trace.sources)]:
             if problem := self._follow(figure, prose, trace.sources):
                 trace.problems.setdefault(problem, []).append(figure.text)
         return trace
+
+    def _counts_with_source(self, prose: ReadCell, sources: dict[str, Any]) -> list[Figure]:
+        """A count needs no source. One whose words a cell has printed gains that as its source."""
+        for words, count in prose.counts.items():
+            if count.text not in sources:
+                ids = self._nearest_first(prose)
+                if id := next((id for id in ids if words in self._cells[id].counts_shown), None):
+                    sources[count.text] = {"cell": id, "shown": count.text}
+        return [
+            *{each.text: each for each in prose.counts.values() if each.text in sources}.values()
+        ]
 
     def _follow(self, figure: Figure, prose: ReadCell, sources: dict[str, Any]) -> str | None:
         """Brings the figure's entry in `sources` up to date, and gives its problem."""

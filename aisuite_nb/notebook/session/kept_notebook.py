@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ...analysis import undefined_names
 from ...core.figures import without_source
 from ...core.messages import answer_text, meta_of, text_of, tool_results
+from ...core.text import listing
 from ...data.outputs import outputs_for_model
 from ...privacy.policy import Policy
 from ...toolkits.code.report import STREAM_EDGE
@@ -20,6 +21,7 @@ from .kept_replies import Reply, asks, name_of, parts_of
 from .session import Session
 
 _CHANGED_SINCE = "*The code or its data changed after this was written. Check that it still holds.*"
+_REPLACED = "*The answer to this was superseded, and is left out.*"
 _ASK_AGAIN = "Run the stale cells, or run the prompt by itself to ask again. Then keep it."
 
 
@@ -62,11 +64,15 @@ class Keeping:
             cause = _cause(self._before, last.prompt.id)
             why = cause.text if cause else "No output holds its figures any more."
             raise UsageError(
-                f"The answer to {name_of(last.prompt)} no longer holds. {why}\n{_ASK_AGAIN}"
+                f"The answer to {name_of(last.prompt)} no longer holds. {why}\n"
+                "Run any stale cells. If it still does not hold, ask for a new conclusion below "
+                "it, ask again by running it by itself, or delete it. Then keep."
             )
         if superseded:
             untrue = [step for step, kept in notebook.steps.items() if _cause(after, kept.id)]
             notebook, after = self._draft(superseded, untrue)
+            names = listing((name_of(reply.prompt) for reply in superseded), 5)
+            notebook.notices.insert(0, f"Left out each superseded answer: to {names}.")
         self._refuse_stale(notebook, after)
         return notebook
 
@@ -138,6 +144,8 @@ class Keeping:
         # A note that opens with a quote is taken for the user's, and its figures are not traced.
         is_flagged = "unsupported_numbers" in meta_of(reply.turn[-1])
         if not (is_flagged or any(cell.source for cell in notebook.cells[top + 1 : last + 1])):
+            if is_superseded:  # or the prompt would seem to have been passed over
+                answer = f"{_REPLACED}\n\n{answer}"
             note.source = f"{note.source}\n\n{answer}".rstrip()
         elif answer:
             answer = f"\n{answer}" if answer.startswith(">") else answer
@@ -148,8 +156,6 @@ class Keeping:
                 f"A cell below uses {reply.out}, which {name_of(prompt)} sets with -o, and only a "
                 "model can give."
             )
-        if is_superseded:
-            notebook.notices.append(f"Left out the superseded answer to {name_of(prompt)}.")
 
     def _is_superseded(self, reply: Reply, notebook: KeptNotebook, after: Assessment) -> bool:
         """Whether the notebook has moved on from what the reply said."""

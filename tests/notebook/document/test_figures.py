@@ -165,3 +165,10 @@ def test_an_answer_may_say_what_a_value_used_to_be():
     book = Book(answer, code("vol", "0.766"))
     assert book.look() == {} and book.sources("ask") == {"76.6%": "vol", "75.0%": None}
     assert book.look(code("vol", "0.827")) == {"ask": "The source of 76.6% no longer shows it."}
+
+
+def test_a_small_count_is_followed_if_a_cell_printed_the_same_words():
+    book = Book(code("fit", "55 months, 12 lags"), note("Over **55** months, for 12 shops."))
+    assert book.look() == {} and book.sources("note") == {"55": "fit"}
+    assert book.look(code("fit", "43 months")) == {"note": "The source of 55 no longer shows it."}
+    assert book.look(note("Over 43 months, for 12 shops.")) == {}

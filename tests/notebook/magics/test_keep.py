@@ -291,3 +291,15 @@ def test_a_kept_notebook_gives_its_saved_outputs_or_keep_refused(doc, seed):
             assert not fresh_outputs_differ(doc), (round, doc.sources)
         print(round, refusal)
     assert kept >= 2
+
+
+def test_superseded_prompts_have_one_notice_and_none_is_left_bare(doc):
+    replies = [insert("print(0.75)"), "It is 0.75."]
+    for share in (0.76, 0.77):
+        edit = calling("edit_cell", id=id_of("print(0.75)"), source=f"print({share})")
+        replies += [edit, f"It is {share}."]
+    doc.begin(ask=GO, two=f"{GO} two", three=f"{GO} three", keep="%chat_keep all", replies=replies)
+    doc.run("ask"), doc.run("two"), doc.run("three")
+    assert not run_keep(doc)
+    assert "> go two\n\n*The answer to this was superseded, and is left out.*" in doc.sources
+    assert len(doc.notices) == 1 and "go two" in doc.notices[0]
