@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
-from ..core.text import json_or_text
+from ..core.text import json_or_text, listing
 from . import labels
-from .items import Item, TextItem, ToolCard, TruncatedText
+from .items import DataItem, Item, TextItem, ToolCard, TruncatedText
 
 _LANGUAGES = {
     "code": "python",
@@ -21,6 +21,15 @@ _LANGUAGES = {
 _IN_DIFF = ("content", "old", "new", "diff", "patch", "source")
 # Past this size, streaming arguments are no longer parsed whole.
 _PARSED = 2000
+# How the wait of a held result ended.
+_REVIEWS = {
+    "sent": "You sent this result.",
+    "edited": "You edited this result, and sent that.",
+    "withheld": "You withheld this result.",
+    "unattended": "This result was withheld, since nobody could be asked.",
+    "lost": "This result was withheld, since a restart lost it.",
+    "stopped": "This result was withheld, since the reply was stopped.",
+}
 
 
 @dataclass
@@ -47,7 +56,7 @@ class Question:
 def is_shown(item: Item) -> bool:
     """Whether a view has anything to draw for the item."""
     if isinstance(item, ToolCard) and item.continued:
-        return bool(item.outputs or item.steps)
+        return bool(outputs(item) or item.steps)
     if isinstance(item, ToolCard) and item.view == "checklist":  # the checklist speaks for them
         return not item.withdrawn and (item.waits or item.state in ("error", "denied"))
     return not item.withdrawn and not (isinstance(item, TextItem) and not item.text)
@@ -139,6 +148,31 @@ def _shell_result(value: dict[str, Any]) -> list[Field]:
     return found
 
 
+def outputs(card: ToolCard) -> list[TruncatedText | DataItem]:
+    """A held result's text is a placeholder, until its end says what the model got."""
+    if not shows_result(card):
+        return []
+    if card.state != "held" and "model_text" not in card.metadata:
+        return card.outputs
+    found: list[TruncatedText | DataItem] = [o for o in card.outputs if isinstance(o, DataItem)]
+    if card.ended and not card.continues:
+        found.append(text := TruncatedText())
+        text.add(str(card.metadata["model_text"]))
+    return found
+
+
+def is_screened(card: ToolCard) -> bool:
+    """Whether the model may get less than the call gave. `progress` is then the whole of it."""
+    is_reduced = card.metadata.get("verdict") in ("reduced", "unsure")
+    return is_reduced or card.state == "held" or "review" in card.metadata
+
+
+def repeats_progress(card: ToolCard) -> bool:
+    """Whether the model got the very text that the user is shown above."""
+    texts = (str(each) for each in outputs(card) if isinstance(each, TruncatedText))
+    return "".join(texts).strip() == str(card.progress).strip()
+
+
 def shows_progress(card: ToolCard) -> bool:
     """A shell's result repeats what it streamed, unless it is too long to be taken apart."""
     cut = any(isinstance(output, TruncatedText) and output.missing for output in card.outputs)
@@ -162,7 +196,19 @@ def remark(card: ToolCard) -> str:
         return f"Not run. Reason: {reason}" if reason else "Not run."
     if card.state == "asking":
         return "" if card.metadata.get("routine") else reason
-    return f"What changed · {card.metadata['changes']}" if card.metadata.get("changes") else ""
+    changes = card.metadata.get("changes")
+    return "\n".join(filter(None, [_screening(card), changes and f"What changed · {changes}"]))
+
+
+def _screening(card: ToolCard) -> str:
+    """What was kept from the model. Of an edited result, we do not know."""
+    review, taken_out = card.metadata.get("review"), card.metadata.get("taken_out")
+    words = [_REVIEWS.get(str(review), "")]
+    if review not in (None, "sent", "edited"):
+        words.append(str(card.metadata.get("review_reason") or ""))
+    elif taken_out and card.ended and review != "edited":
+        words.append(f"Taken out for the model: {listing(taken_out)}.")
+    return " ".join(filter(None, words))
 
 
 def questions(card: ToolCard) -> list[Question]:

@@ -170,18 +170,22 @@ def _card_rows(card: ToolCard, live: bool) -> Iterator[str]:
     yield from _steps(card, live)
     if card.progress.size and streaming:
         yield div(div(_printed(card, card.progress, True), MUTED), _ROW)
-    elif card.progress.size and card.view == "python":  # output that the model does not get whole
-        yield div(_printed(card, card.progress, False), _ROW)
+    elif card.progress.size and (card.view == "python" or cards.is_screened(card)):
+        if not cards.repeats_progress(card):  # output that the model does not get whole
+            yield div(_printed(card, card.progress, False), _ROW)
     elif cards.shows_progress(card):
         yield div(fold(muted("Progress"), _printed(card, card.progress, False)), _ROW)
-    for output in card.outputs if cards.shows_result(card) else ():
-        last = output is card.outputs[-1] and not card.continues
+    outputs = cards.outputs(card)
+    for output in outputs:
+        last = output is outputs[-1] and not card.continues
         if last and card.outputs_dropped:
             dropped = f"{count(card.outputs_dropped, 'more output')} not shown"
             yield div(muted(dropped), f"{_ROW};{SMALL}")
         if isinstance(output, DataItem):
             yield div(media.to_html(output), _ROW)
         elif html := _printed(card, output, streaming, show_end=last and card.state == "error"):
+            if cards.is_screened(card):
+                html = div(muted("The model got"), SMALL) + html
             failed = f";background-color:rgba({RGB['bad']},0.08)"
             yield div(html, _ROW + (failed if last and card.state == "error" else ""))
     yield from _remark(card)
@@ -194,7 +198,7 @@ def _folded_rows(card: ToolCard, label: str) -> Iterator[str]:
         yield div(given, _ROW)
     results = (
         media.to_html(each) if isinstance(each, DataItem) else _printed(card, each, False)
-        for each in card.outputs
+        for each in cards.outputs(card)
     )
     folded = "".join(results)
     if card.view != "edit":

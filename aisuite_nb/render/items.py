@@ -10,7 +10,7 @@ from ..core.text import HeadAndTail
 from ..core.usage import Charge
 from ..events import ResultState
 
-CardState = ResultState | Literal["writing", "queued", "asking", "external", "approved"]
+CardState = ResultState | Literal["writing", "queued", "asking", "external", "held", "approved"]
 ReplyStatus = Status | Literal["running"]
 
 # A card keeps this many characters from each end of a printed output, and this many outputs.
@@ -142,7 +142,7 @@ class ToolCard(Item):
 
     @property
     def waits(self) -> bool:
-        return self.state in ("asking", "external")
+        return self.state in ("asking", "external", "held")
 
     @property
     def ended(self) -> bool:

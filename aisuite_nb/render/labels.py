@@ -24,6 +24,7 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "queued": ("waiting", "quiet"),
     "asking": ("waiting for approval", "warn"),
     "external": ("waiting for an answer", "warn"),
+    "held": ("ran, and its result waits for you", "warn"),
     "approved": ("approved", "good"),
     "running": ("running", "info"),
     "success": ("done", "good"),

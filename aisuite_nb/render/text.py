@@ -92,7 +92,7 @@ def _steps(card: ToolCard) -> str:
 def outcome(card: ToolCard) -> str:
     """What a call gave, and its remark."""
     texts = []
-    for output in card.outputs if cards.shows_result(card) else ():
+    for output in cards.outputs(card):
         if isinstance(output, DataItem):
             texts.append(media.describe(output))
         else:
@@ -167,9 +167,10 @@ class Printer:
             self._say((card, "call"), call(card), margin)
         for step in card.steps:
             self._print(step, margin + "    ")
-        if card.ended or card.waits:
-            self._say(card, card_head(card), margin)
-            self._say((card, "outcome"), outcome(card), margin)
-        elif card.progress.size > (read := self._read.get(card, 0)):
+        is_running, read = not (card.ended or card.waits), self._read.get(card, 0)
+        if (is_running or cards.is_screened(card)) and card.progress.size > read:
             self._write(card.progress.last(card.progress.size - read).replace("\r", "\n"))
             self._read[card] = card.progress.size
+        if not is_running:
+            self._say(card, card_head(card), margin)
+            self._say((card, "outcome"), outcome(card), margin)

@@ -171,7 +171,7 @@ def _card(card: ToolCard, images: bool) -> str:
     else:
         blocks += (_field(each, card.waits) for each in cards.arguments(card))
     blocks.append(_quote(_join([draw(step, images) for step in card.steps])))
-    for output in card.outputs if cards.shows_result(card) else ():
+    for output in cards.outputs(card):
         if isinstance(output, DataItem):
             blocks.append(draw(output, images))
         else:

@@ -192,6 +192,10 @@ class Transcript:
             card.display = event.metadata.get("display", {})
             self._cards[event.tool_call_id] = self.add(card)
             return
+        if isinstance(event, ev.ReviewResultEvent):  # a sub-agent may own the call
+            self._resume()
+            self._asked(ToolCall(event.tool_call_id, "", ""))[1].state = "running"
+            return
         card = self._card(event.tool_call_id, getattr(event, "tool_call_name", ""))
         match event:
             case ev.ToolCallDeltaEvent():
@@ -270,6 +274,8 @@ class Transcript:
                 self._pause(event, "asking")
             case ev.RequireExternalExecutionEvent():
                 self._pause(event, "external")
+            case ev.RequireReviewEvent():
+                self._pause(event, "held")
             case ev.UserConfirmResultEvent():
                 self._resume()
                 for result in event.confirm_results:

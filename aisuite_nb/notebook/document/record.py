@@ -20,6 +20,8 @@ from ...core.messages import (
 )
 from ...core.text import listing, map_strings
 from ...core.wording import boilerplate
+from ...errors import StateError
+from ...privacy.limits import from_stored
 from ...privacy.secrets import known_secrets
 from ..graph import Answer
 from .cells import Cell
@@ -31,7 +33,7 @@ _DAMAGED = "The record of this answer is damaged."
 # What is saved of each message's `meta`, with the type that it must have.
 _META: dict[str, dict[str, type]] = {
     "user": {"hint": str},
-    "assistant": {"model": str, "unsupported_numbers": list},
+    "assistant": {"model": str, "unsupported_numbers": list, "limits": dict},
     "tool": {
         **dict.fromkeys(("state", "toolkit", "code", "added", "ran", "changes"), str),
         "touched": list,
@@ -72,6 +74,9 @@ class Record:
     shown: int | None = None
     # `%chat_undo` has taken it back.
     undone: bool = False
+    # What its thread kept from models, as in `RunState.limits`, and whether it had `--lift`.
+    limits: dict[str, Any] = field(default_factory=dict)
+    lifted: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Without secrets, and without any part of a message that `from_json` would not read."""
@@ -104,10 +109,11 @@ class Record:
             } if chosen in (None, *range(len(replies))):
                 try:
                     Answer.from_json(data["rests_on"])
-                    fields = {name: data[name] for name in cls.__dataclass_fields__}
+                    fields = {name: data[name] for name in data.keys() & cls.__dataclass_fields__}
+                    from_stored(fields.get("limits", {}))
                     fields["replies"] = [_reply(each) for each in replies]
                     fields["attached"] = [str(each) for each in attached]
-                except (ValueError, TypeError, LookupError, AttributeError):
+                except (ValueError, TypeError, LookupError, AttributeError, StateError):
                     raise RecordError(_DAMAGED) from None
                 return cls(**fields)
         raise RecordError(_DAMAGED)
@@ -153,6 +159,7 @@ def _reply(data: Any) -> list[Message]:
     if not reply or any(map(is_prompt, reply)):
         raise ValueError
     for index, message in enumerate([*reply, {"role": "user"}]):
+        from_stored(meta_of(message).get("limits", {}))
         waiting = [call["id"] for call in unanswered_calls(reply[:index])]
         is_in_place = (
             message["tool_call_id"] in waiting if message["role"] == "tool" else not waiting

@@ -14,6 +14,7 @@ from ..turns.answered import keep_answer, keep_unreadable_answer
 from ..turns.begin import begin_turn
 from ..turns.compare import check_comparable, compare_models
 from ..turns.dry_run import show_requests
+from ..turns.limits import with_thread_limits
 from ..turns.resources import open_resources
 from ..turns.run import run_turn
 from ..turns.saving import call_digest, is_recorded
@@ -48,7 +49,7 @@ def chat_fix(session: Session, args: MagicArgs) -> Any:
 
 
 def _ask(session: Session, args: MagicArgs) -> Any:
-    spec = read_spec(args)
+    spec = with_thread_limits(session, read_spec(args))
     try:
         record = session.answers.take(
             call_digest(args.magic, args.text) if is_recorded(args) else None

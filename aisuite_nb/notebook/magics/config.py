@@ -40,6 +40,13 @@ def chat_config(session: Session, args: MagicArgs) -> None:
     before = copy.deepcopy((settings.defaults, settings.providers)), settings.client_configs
     revoked = _find_grants(session.threads, args.explicit.revoke)
     notes = [*_replaced(settings, args.explicit), *unknown_tools(args.explicit, args.namespaces)]
+    if names := args.explicit.hide:
+        from ..turns.hidden_names import ask_about_unmatched
+
+        if unmatched := ask_about_unmatched(session, names, defaults=names):
+            notes.append(
+                f"No column is called {listing(unmatched)} yet. One that is will be hidden."
+            )
     try:
         _apply(session, args)
     except BaseException:  # all of the line holds, or none of it

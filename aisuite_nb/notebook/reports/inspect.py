@@ -8,6 +8,7 @@ from typing import Any
 from ...agents.run_context import UNKNOWN_WINDOW
 from ...agents.thread import Thread
 from ...core.messages import Message, meta_of, parts_of
+from ...core.sent_log import Sent, sent_log
 from ...core.state import RunState, RunStep, unsummarised
 from ...core.text import count
 from ...core.tokens import size_of, tokens_in
@@ -28,6 +29,7 @@ from .request import (
     wire_html,
     without_headers,
 )
+from .sent import sent_section
 
 _NOT_KEPT = "Requests are kept in memory only, and this kernel did not send those of this reply."
 _KINDS = (
@@ -45,9 +47,11 @@ _BY_ROLE = {"user": "Prompts", "assistant": "Answers", "tool": "Tool results"}
 
 @dataclass(repr=False)
 class InspectReport(Report):
-    """`exchanges` holds each request and response whole."""
+    """`exchanges` holds each request and response of the reply whole, and `sent` what has left
+    this kernel in any thread, batch or study."""
 
     exchanges: list[Exchange]
+    sent: list[Sent]
 
 
 def inspect_report(thread: Thread, log: RequestLog | None = None) -> InspectReport:
@@ -56,7 +60,8 @@ def inspect_report(thread: Thread, log: RequestLog | None = None) -> InspectRepo
     steps = [step for reply in replies for step in reply if step.parent_id]
     if not steps:
         text = "This thread has no reply to inspect yet."
-        return InspectReport(elements.div(remark(text)), text, [])
+        sections = [(remark(text), text), sent_section()]
+        return _report(sections, [])
     began = min(end.started_at for *_, end in replies)
     exchanges = [each for each in (log.exchanges if log else ()) if each.at >= began]
     kept = _kept(thread.state, steps) if len(replies) > 1 else None
@@ -65,9 +70,14 @@ def inspect_report(thread: Thread, log: RequestLog | None = None) -> InspectRepo
         _timeline(list(map(span_of_reply, replies)), kept),
         _exchanges(exchanges, of_kept[-1] if of_kept else None),
         _window(thread, of_kept or exchanges),
+        sent_section(),
     ]
+    return _report(sections, exchanges)
+
+
+def _report(sections: list[tuple[str, str]], exchanges: list[Exchange]) -> InspectReport:
     html, text = "".join(s[0] for s in sections), "\n\n".join(s[1] for s in sections)
-    return InspectReport(redact(html), redact(text), exchanges)
+    return InspectReport(redact(html), redact(text), exchanges, sent_log.entries())
 
 
 def _latest_replies(state: RunState) -> list[list[RunStep]]:

@@ -188,6 +188,7 @@ class Session:
         self.comparison: Comparison | None = None
         self.shown_results: WeakSet[RunResult] = WeakSet()
         self.downloads: set[str] = set()  # the models that the user has agreed to fetch
+        self.meant_to_hide: set[str] = set()  # names that match nothing, as the user knows
         self._stores: dict[str, Any] = {}
         site = self.settings.site
         if site.file:

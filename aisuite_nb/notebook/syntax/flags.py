@@ -365,18 +365,29 @@ class Flags:
     notebook: bool = _flag("", "Attach the cells above, as they are on screen.", _ASKING)
     rows: int | None = _flag(
         "N",
-        "Rows shown of an attached table; 0 sends no values.",
+        "Rows sent of a table; 0 sends no values.",
         _ASKING,
         read=_count(0),
         adds_up=min,
     )
     hide: Sequence[str] = _flag(
         "COLUMN",
-        "Keep a column's values out of attachments.",
+        "Keep a column's values from the model.",
         (*_ASKING, *_EVAL),
         read=_columns,
         repeats="adds",
         adds_up=_union,
+    )
+    review: bool = _flag("", "Hold every tool's result until you send it.", _RUNNING, adds_up=max)
+    min_group: int | None = _flag(
+        "N",
+        "The fewest rows that an aggregate may be of. 10 by default.",
+        _ASKING,
+        read=_count(1),
+        adds_up=max,
+    )
+    lift: bool = _flag(
+        "", "End the limits that the thread keeps from earlier turns.", PROMPTING, once=True
     )
     dry_run: bool = _flag("", "Show the request and send nothing.", (*_ASKING, *_EVAL))
     step: bool = _flag("", "Stop before each model call.", _RUNNING, once=True)

@@ -20,9 +20,10 @@ _TYPESET_FLAG = re.compile(r"[\u2013\u2014]([a-z][\w-]*)")
 _TYPESET_QUOTED = re.compile(r"[“„](?P<text>.*?)[”“](?=\s|$)")
 # Flags that hold attached data back. Taken for part of a prompt, they would let it out.
 _LATE_GUARD = re.compile(
-    r"(?<![\w`-])(?:--|[\u2013\u2014])(hide(?=[ \t=]+\S)|rows(?=[ \t=]+\d)"
+    r"(?<![\w`-])(?:--|[\u2013\u2014])(hide(?=[ \t=]+\S)|(?:rows|min-group)(?=[ \t=]+\d)"
     # Other programs have a --dry-run, so it counts only at either end of a line.
-    r"|(?<![^\n]--)dry-run|dry-run(?=(?:[ \t]+-\S+(?:[ \t]+[^-\s]\S*)?){0,9}[ \t\r]*$))",
+    r"|(?<![^\n]--)(?:dry-run|review\b)"
+    r"|(?:dry-run|review)(?=(?:[ \t]+-\S+(?:[ \t]+[^-\s]\S*)?){0,9}[ \t\r]*$))",
     re.MULTILINE,
 )
 _MENTION = re.compile(r"(?<![A-Za-z\d])[@＠]\w")

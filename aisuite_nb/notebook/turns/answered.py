@@ -10,6 +10,8 @@ from ...agents.result import RunResult
 from ...core.ids import now
 from ...core.messages import Message, meta_of
 from ...core.state import RunState, RunStep
+from ...privacy.limits import from_stored, tightened
+from ...privacy.policy import Policy
 from ...render import bundle, transcript_of
 from ..document.cells import MARK, Document
 from ..document.record import Record
@@ -22,6 +24,7 @@ from ..syntax.errors import UsageError
 from ..syntax.flags import Flags
 from ..ui.followup import remark
 from .begin import follow_the_notebook, thread_for
+from .limits import keep_limits
 from .spec import TurnSpec
 from .steps import needed_steps, repeat_steps
 
@@ -44,6 +47,9 @@ def keep_answer(session: Session, spec: TurnSpec, record: Record) -> Any:
         display(bundle(rest), raw=True, metadata={MARK: {"transcript": True}})
         session.answers.save(replace(record, shown=None))
     thread = thread_for(session, spec.flags)
+    if spec.flags.lift:
+        thread.lift_limits()
+    keep_limits(thread, tightened(Policy(), from_stored(record.limits)))
     if record.replies:
         _put_in_thread(session, spec.flags, thread, record)
     if steps:

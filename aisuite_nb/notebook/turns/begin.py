@@ -19,6 +19,8 @@ from ..syntax.flags import Flags
 from ..ui.followup import remark
 from .briefing import brief
 from .cell_access import note_cells_shown
+from .hidden_names import check_hidden_names
+from .limits import limit_notes
 from .prompt import prompt_of, with_variables
 from .resources import Resources
 from .stored_flags import remember_flags
@@ -40,10 +42,9 @@ class OpenTurn:
 def begin_turn(resources: Resources) -> OpenTurn:
     """Set aside the turns that the prompt is not sent with. A dry run does so on a fork."""
     session, args, flags = resources.session, resources.spec.args, resources.spec.flags
-    prompt, thread = (
-        prompt_of(session, resources.spec, resources.models),
-        thread_for(session, flags),
-    )
+    prompt = prompt_of(session, resources.spec, resources.models)
+    unmatched = check_hidden_names(session, resources.spec)
+    thread = thread_for(session, flags)
     if unknown := unknown_mentions(args.text, args.namespaces):
         # Said first: a model will gladly describe data that it was never shown.
         names = listing((f"@{name}" for name in unknown), 5)
@@ -65,6 +66,9 @@ def begin_turn(resources: Resources) -> OpenTurn:
             f"The last reply still waits for an answer about {question.tool_calls[0].name}. "
             f"{resume} asks again, and {resume} --cancel ends it."
         )
+    if flags.lift:
+        thread.lift_limits()
+    notes = limit_notes(resources.spec, unmatched) + notes
     notes += brief(session, resources.spec, thread, prompt)
     note_last_answer(thread.state.messages, prompt)
     messages = [*cells.messages, *with_variables(resources, prompt, thread.state)]

@@ -10,6 +10,7 @@ from ..session.turns import Turn
 from ..syntax.errors import UsageError
 from ..ui import compare
 from .begin import OpenTurn
+from .limits import keep_limits
 from .resources import Resources
 from .run import set_output, value_of
 from .saving import save_turns
@@ -27,6 +28,7 @@ def compare_models(resources: Resources, turn: OpenTurn) -> Any:
     """Each model answers on a fork, and the thread takes the answer that the user chooses."""
     session, thread = resources.session, turn.thread
     state, thread.request_log = thread.state, RequestLog()
+    keep_limits(thread, resources.spec.privacy)
     middleware = [thread.request_log, *resources.middleware()]
     start, first_step, since = len(state.messages), len(state.steps), session.graph.number
     twins = [resources.reply_thread(thread.fork(), middleware, model) for model in resources.models]

@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from ...agents.limits import with_kept
 from ...agents.run_context import ThreadOptions
 from ...core.text import listing
 from ...errors import StateError
-from ...events import UserInterruptEvent
+from ...events import RequireReviewEvent, UserInterruptEvent
 from ..session.paused import load_paused, save_paused
 from ..session.session import Session
 from ..session.thread_registry import NotebookThread
@@ -16,6 +18,7 @@ from ..syntax.flags import FLAGS
 from ..syntax.parser import MagicArgs
 from .begin import OpenTurn
 from .cell_access import note_cells_shown
+from .limits import limit_notes
 from .resources import open_resources
 from .run import run_turn
 from .spec import read_spec
@@ -26,9 +29,10 @@ def resume_turn(session: Session, args: MagicArgs, thread: NotebookThread) -> An
     last, thread.joined = thread.last_turn, True
     meta = last.meta if last else {}
     spec = read_spec(_as_before(session, args, thread, meta), resumed=True)
+    spec = replace(spec, privacy=with_kept(spec.privacy, thread.state))
     if (reply := thread.state.reply) and reply.schema and not spec.schema:
         raise UsageError(f"This reply must end in an object. Add --schema {reply.schema}.")
-    turn = OpenTurn(thread, str(meta.get("turn")), [])
+    turn = OpenTurn(thread, str(meta.get("turn")), [], limit_notes(spec, ()))
     if undo := session.undos.get(turn.id):
         undo.resume(session.shell)
     note_cells_shown(session, thread.state.messages)
@@ -68,10 +72,14 @@ def _paused_before_restart(session: Session) -> NotebookThread | None:
 def cancel_turn(thread: NotebookThread) -> None:
     if not thread.state.reply:
         raise UsageError(f"No reply is paused in {thread.title}, so there is none to cancel.")
+    is_held = isinstance(thread.question, RequireReviewEvent)
     thread.for_reply(thread.last_agent, ThreadOptions()).reply_sync(UserInterruptEvent())
     if not (thread.name or thread.one_off):
         save_paused(None)
-    print(f"Ended the paused reply of {thread.title}. What it asked for did not run.")
+    outcome = (
+        "The result that waited was not sent." if is_held else "What it asked for did not run."
+    )
+    print(f"Ended the paused reply of {thread.title}. {outcome}")
 
 
 def _as_before(

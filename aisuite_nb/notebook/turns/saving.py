@@ -7,6 +7,7 @@ from typing import Any
 
 from ...core.ids import new_id
 from ...core.messages import meta_of, tool_results
+from ...privacy.limits import to_stored
 from ..document.cells import digest
 from ..document.record import Record, prompt_fields
 from ..graph import Answer, Tracker
@@ -75,6 +76,8 @@ def _fields(spec: TurnSpec, turns: Sequence[Turn]) -> dict[str, Any]:
     return prompt_fields(turns[0].prompt) | {
         "turn": turns[0].id,
         "replies": [turn.messages[turn.messages.index(turn.prompt) + 1 :] for turn in turns],
+        "limits": {} if spec.flags.no_history else to_stored(spec.privacy),
+        "lifted": spec.flags.lift,
         "chosen": 0 if len(turns) == 1 and not spec.flags.no_history else None,
     }
 

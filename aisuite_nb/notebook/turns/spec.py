@@ -10,7 +10,7 @@ from ...agents.budget import Budget
 from ...agents.builtin_tools import output_tool
 from ...data.kinds import is_a
 from ...privacy.columns import HiddenColumns
-from ...privacy.policy import Policy
+from ...privacy.policy import MIN_GROUP, Policy
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags, budget_of
 from ..syntax.parser import MagicArgs
@@ -82,7 +82,8 @@ def read_spec(args: MagicArgs, *, resumed: bool = False) -> TurnSpec:
 def _privacy(args: MagicArgs) -> Policy:
     flags = args.flags
     from_defaults = set(flags.hide) - set(args.explicit.hide)
-    return Policy(flags.rows, HiddenColumns(flags.hide, from_defaults))
+    hidden = HiddenColumns(flags.hide, from_defaults)
+    return Policy(flags.rows, hidden, review=flags.review, min_group=flags.min_group or MIN_GROUP)
 
 
 def _with_own_agent(args: MagicArgs) -> TurnSpec:
@@ -102,12 +103,12 @@ def _misfits(spec: TurnSpec, *, resumed: bool) -> Iterator[tuple[str, list[str]]
     """The flags that do not go with the others, each group with the reason."""
     flags = spec.flags
     if flags.each:
-        yield "cannot go with --each, whose rows are in no thread.", ["thread", "append"]
+        yield "cannot go with --each, whose rows are in no thread.", ["thread", "append", "lift"]
         yield "cannot go with --each.", ["step", "code"]
     else:
         yield "needs --each.", ["concurrency", "executor"]
     if flags.no_history and not resumed:
-        yield "cannot go with --no-history, which uses no thread.", ["thread", "append"]
+        yield "cannot go with --no-history, which uses no thread.", ["thread", "append", "lift"]
     if spec.has_several_models:
         yield "cannot go with several -m.", ["step", "code", "fallback"]
     if spec.args.magic == "chat_eval":

@@ -7,7 +7,7 @@ from ..syntax.errors import UsageError
 from ..syntax.flags import FLAGS, LIMITING_MODES, PROMPTING, Flags
 from ..syntax.parser import MagicArgs, read_value
 
-_LIMITS = ("deny", "hide", "rows", "mode")
+_LIMITS = ("deny", "hide", "rows", "review", "min-group", "mode")
 _CAUTIOUS_MODES = ("default", *LIMITING_MODES)
 
 

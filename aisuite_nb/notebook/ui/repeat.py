@@ -1,4 +1,4 @@
-"""The one question about code that an answered prompt is to run again."""
+"""Questions outside a reply, such as about code that an answered prompt is to run again."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -19,6 +19,12 @@ class _Passing(Renderable):
         return {"passing": True}
 
 
+def ask_in_passing(form: Form) -> Action:
+    """Ask outside any reply. Raises Stopped or NobodyToAskError."""
+    cell = LiveCell(_Passing())
+    return cell.run(cell.ask(form))
+
+
 def code_preview(sources: Sequence[str]) -> Report:
     """Code from a file, with its invisible characters named."""
     shown = [labels.reveal(source) for source in sources]
@@ -35,8 +41,7 @@ def ask_to_repeat(sources: Sequence[str], rules: str) -> Literal["once", "always
     if rules:
         form.actions = [once, Action("Always allow", "a", detail=rules), deny]
         form.note += f" “Always allow” allows {rules} in this thread, until a restart."
-    cell = LiveCell(_Passing())
-    action = cell.run(cell.ask(form))
+    action = ask_in_passing(form)
     if action is deny:
         return "deny"
     return "once" if action is once else "always"

@@ -10,13 +10,20 @@ from ...agents.result import RunResult
 from ...agents.thread import Thread
 from ...core.messages import as_messages
 from ...core.state import RunState
-from ...events import Answer, Question, RequireUserConfirmEvent, UserInterruptEvent
+from ...events import (
+    Answer,
+    Question,
+    RequireReviewEvent,
+    RequireUserConfirmEvent,
+    UserInterruptEvent,
+)
 from ...providers import prices
 from ...render import Transcript, reply_so_far
 from ...tools.tool import Tool
 from .approvals import Stepping, ask_approval, ask_result
 from .cell import LiveCell
 from .forms import Stopped
+from .review import ask_review
 from .views import RUN_AGAIN, TranscriptRenderable
 
 OnPause = Callable[[RunState | None], None]
@@ -107,6 +114,8 @@ async def run_until_answered(
 async def _answer(cell: LiveCell, thread: Thread, question: Question, tool: Tool | None) -> Answer:
     if isinstance(question, RequireUserConfirmEvent):
         return await ask_approval(cell.ask, question, tool, _resume(thread))
+    if isinstance(question, RequireReviewEvent):
+        return await ask_review(cell.ask, question, thread.held)
     return await ask_result(cell.ask, question, tool, _resume(thread))
 
 

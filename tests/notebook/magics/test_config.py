@@ -115,7 +115,7 @@ def test_a_postgres_store_named_by_a_variable(nb):
 
 
 def test_a_rule_that_is_replaced_or_misspelt_is_named(nb):
-    assert nb.run("%chat_config --allow git_diff --hide ssn").text == ""
+    assert nb.run("%chat_config --allow git_diff --rows 3").text == ""
     said = nb.run("%chat_config --allow run_shel").text
     assert "earlier --allow git_diff" in said and "named run_shel. Did you mean" in said
     nb.refuses("%chat_config --deny read_file(a),write_file(b)", "a flag of its own")

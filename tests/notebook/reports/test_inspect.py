@@ -103,7 +103,7 @@ def test_what_a_server_does_not_say_is_marked_as_an_estimate():
 
 
 def test_an_empty_thread_says_so():
-    assert inspect_report(thread_on([])).text == "This thread has no reply to inspect yet."
+    assert inspect_report(thread_on([])).text.startswith("This thread has no reply to inspect")
 
 
 def test_the_values_of_extra_headers_are_in_no_report():

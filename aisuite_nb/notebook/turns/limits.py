@@ -1,0 +1,47 @@
+"""The limits that a thread keeps, for a turn's attachments, its footer and its saved answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...agents.limits import with_kept
+from ...core.text import count
+from ...privacy.limits import from_stored, tightened, to_stored
+from ...privacy.policy import MIN_GROUP, Policy
+from ..session.session import Session
+from ..session.thread_registry import NotebookThread
+from .spec import TurnSpec
+
+
+def with_thread_limits(session: Session, spec: TurnSpec) -> TurnSpec:
+    """Call it before the running cell's earlier answer is dropped, since that has limits too."""
+    flags = spec.flags
+    if flags.lift or flags.no_history or flags.each:
+        return spec
+    policy = with_kept(spec.privacy, session.threads.get(flags.thread).state)
+    saved = map(from_stored, session.answers.limits_above(flags.thread))
+    return replace(spec, privacy=tightened(policy, *saved))
+
+
+def keep_limits(thread: NotebookThread, policy: Policy) -> None:
+    """For a turn that did not run on the thread itself: a saved answer, or a comparison."""
+    if (limits := to_stored(with_kept(policy, thread.state))) != thread.state.limits:
+        with thread.editing() as state:
+            state.limits = limits
+
+
+def limit_notes(spec: TurnSpec, unmatched: Sequence[str]) -> list[str]:
+    """Words for the footer. `unmatched` are the hidden names that no column is known to have."""
+    policy, flags = spec.privacy, spec.flags
+    names = [f"{n} (no such column yet)" if n in unmatched else str(n) for n in policy.hidden]
+    limits = [f"hides {', '.join(names)}"] if names else []
+    if policy.rows is not None:
+        limits.append(f"at most {count(policy.rows, 'row')}" if policy.rows else "no rows")
+    if policy.limited and policy.min_group != MIN_GROUP:
+        limits.append(f"groups of {policy.min_group} or more")
+    if policy.review:
+        limits.append("you review each result")
+    notes = [f"limits: {'; '.join(limits)}"] if limits else []
+    own = flags.rows, flags.review, True
+    if (policy.rows, policy.review, set(policy.hidden) <= set(flags.hide)) != own:
+        notes[0] += " (kept by the thread until --lift)"
+    return ["earlier limits lifted", *notes] if flags.lift else notes

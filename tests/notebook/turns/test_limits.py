@@ -1,0 +1,96 @@
+"""A thread keeps its limits, and a name that hides nothing is never taken in silence."""
+
+import json
+
+from tests.support.page import printed
+
+STAFF = """import pandas as pd
+staff = pd.DataFrame({"email": ["ann@x.org"], "salary": [91234], "Town, area": ["Oslo"]})
+staff["n"] = 7"""
+
+
+def sent(server):
+    return json.dumps(server.requests[-1].json["messages"][-1])
+
+
+def test_a_list_hides_each_name_and_a_name_may_have_a_comma(nb):
+    nb.run(STAFF)
+    nb.run('%chat_config --hide email,salary --hide "Town, area"')
+    nb.run("%chat @staff")
+    assert not any(value in sent(nb.server) for value in ("ann@", "91234", "Oslo"))
+
+
+def test_a_name_that_matches_nothing_is_refused_or_asked_about(nb):
+    nb.run(STAFF)
+    nb.refuses("%agent --hide emial go", "Did you mean 'email'?")
+    nb.refuses("%agent --hide email salary\n", "--hide takes one column")
+    nb.refuses("%chat_config --hide emial", "Did you mean 'email'?")
+    nb.refuses("%agent --hide ssn go", "not loaded yet")
+    assert nb.click_through("%agent --hide ssn go", "Cancel").status == "error"
+    assert not nb.server.requests
+    cell = nb.click_through("%agent --hide ssn go", "Go on anyway")
+    assert "hides ssn (no such column yet)" in cell.html
+    nb.run("%agent --hide ssn and again")
+
+
+def test_a_column_may_be_in_a_file_a_database_or_still_to_come(nb):
+    (nb.folder / "hr.csv").write_text("id;SSN\n1;2", encoding="utf-16")
+    nb.run("import sqlite3; db = sqlite3.connect(':memory:'); db.execute('create table t(pay)');")
+    nb.run("rows = [{'phone': 1}]")
+    assert "no such" not in nb.run("%agent --hide ssn,pay,phone go").html
+    assert "No column is called emial yet" in nb.run("%chat_config --hide emial").text
+    nb.run(STAFF)
+    nb.refuses("%agent go on", "Did you mean 'email'?")
+
+
+def test_limits_hold_for_later_turns_until_they_are_lifted(nb):
+    nb.run(STAFF)
+    nb.run("%chat -m openai:a -m openai:b --hide email @staff")
+    cell = nb.run("%chat @staff")
+    assert "hides email (kept by the thread until --lift)" in cell.html
+    nb.run("int(staff.email[0])", check=False)
+    nb.run("%chat_fix")
+    nb.run("%chat --lift --dry-run @staff")
+    nb.run("%chat -m openai:a -m openai:b @staff")
+    assert not any("ann@" in json.dumps(each.json) for each in nb.server.requests)
+    assert "earlier limits lifted" in nb.run("%chat --lift @staff").html
+    assert "limits" not in nb.run("%chat @staff").html and "ann@" in sent(nb.server)
+    nb.refuses("%chat --lift --no-history hi", "uses no thread")
+
+
+def test_saved_answers_bring_their_limits_back(doc):
+    cells = {"one": "%chat --hide email one @staff", "two": "%chat two @staff"}
+    cells |= {"lift": "%chat --lift three", "four": "%chat four @staff"}
+    doc.begin(data=STAFF, **cells, replies=["ok"] * 9)
+    doc.nb.run("%chat_config --unset thread")
+    doc.run_all()
+    assert "ann@" in sent(doc.server)
+    for id, is_hidden in [("two", True), ("four", False)]:
+        doc.nb.start_afresh()
+        doc.run("data")
+        doc.run(id)
+        assert ("ann@" not in sent(doc.server)) == is_hidden
+    # Only its own answer is left to tell, as when it is pasted into another notebook.
+    doc.clear_outputs("one")
+    doc.nb.start_afresh()
+    doc.run("data")
+    doc.run("two")
+    assert "ann@" not in sent(doc.server) and "hides email" in printed(doc["two"])
+
+
+def test_the_notebook_holds_an_attachments_label_and_not_its_rows(doc):
+    doc.begin(data=STAFF, ask="%chat about @staff", replies=["ok"])
+    doc.run_all()
+    saved = json.dumps(doc["ask"]["outputs"])
+    assert "ann@" in sent(doc.server) and "staff: DataFrame" in saved and "ann@" not in saved
+
+
+def test_inspect_shows_what_left_in_every_thread(nb):
+    nb.run("%chat -t other -m openai:first alpha")
+    nb.run("%chat --no-history -m openai:second beta")
+    cell = nb.run("report = %chat_inspect")
+    assert "openai:first" in cell.html.partition("Sent from this kernel")[2]
+    assert nb.value("[(s.destination, s.text[-4:]) for s in report.sent[-2:]]") == [
+        ("openai:first", "lpha"),
+        ("openai:second", "beta"),
+    ]
