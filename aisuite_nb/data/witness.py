@@ -1,0 +1,309 @@
+"""What is known of one namespace: its variables, and the code that has run on them."""
+
+import ast
+import contextlib
+import functools
+import inspect
+import itertools
+import os
+import re
+import sqlite3
+import textwrap
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from types import FunctionType, ModuleType
+from typing import Any
+
+from ..analysis.facts import facts_of
+from ..analysis.taint import values as taint
+from ..analysis.taint.calls import CANNOT_FOLLOW
+from ..analysis.taint.follow import Follower
+from ..analysis.taint.values import ANY, OPAQUE, SECRET, Exposure, Taint
+from ..privacy.columns import HiddenColumns, column_name
+from ..privacy.policy import Policy
+from . import holdings
+from .frames import is_irregular
+from .holdings import Candidates, Stored
+from .kinds import is_a, is_frame, is_pandas, is_polars
+from .renderings import Rendering, noting
+
+_MAX_REMEMBERED = 20
+_SAMPLE = 20
+_IN_PLACE = re.compile(r"inplace|in_place|\.pop\(|\bdel\b|\.columns *=")
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A run of code, or with `put_back` an undo."""
+
+    source: str
+    failed: bool = False
+    bound: frozenset[str] = frozenset()
+    put_back: frozenset[str] = frozenset()
+
+
+class Witness:
+    """It does no work until it is asked about a hidden column.
+
+    `news` gives the runs since it was last called, for a namespace in which others run code too.
+    """
+
+    def __init__(
+        self, variables: Mapping[str, Any], news: Callable[[], list[Ran]] = list
+    ) -> None:
+        self.variables = variables
+        # Of the latest run that was watched.
+        self.renderings: list[Rendering] = []
+        self._news = news
+        self._runs: list[Ran] = []
+        self._cases: dict[tuple[str, ...], Case] = {}
+        self._watched: list[tuple[float, float, str]] = []
+        self._lock = threading.RLock()
+
+    def add(self, run: Ran, since: float | None = None) -> None:
+        """`since` is when it began, if it may have written files."""
+        with self._lock:
+            self._runs += [*self._news(), run]
+            if since is not None:
+                self._watched.append((since, time.time(), run.source.strip()))
+
+    @contextlib.contextmanager
+    def watching(self, source: str, policy: Policy) -> Iterator[None]:
+        """Around a run whose outputs will be judged."""
+        if not policy.hidden:
+            yield
+            return
+        with contextlib.suppress(Exception):  # the same fault withholds the result
+            self.case(policy.hidden).remember()
+        started = time.time()
+        try:
+            with noting() as self.renderings:
+                yield
+        finally:
+            self._watched.append((started, time.time(), source.strip()))
+
+    def case(self, hidden: HiddenColumns) -> "Case":
+        """What all the runs so far have made of these columns."""
+        with self._lock:
+            self._runs += self._news()
+            names = tuple(sorted(hidden))
+            if names not in self._cases:
+                self._cases[names] = Case(self.variables, names, self._watched)
+            self._cases[names].follow(self._runs)
+            return self._cases[names]
+
+    def holds_value(self, text: str, hidden: HiddenColumns) -> bool:
+        """Whether `text` has one of the values that a hidden column is known to hold."""
+        return bool(hidden) and self.case(hidden).holds(text)
+
+    def secret_columns(self, name: str, hidden: HiddenColumns) -> set[str] | None:
+        """A variable's columns that are hidden or derived. None if all of it is derived."""
+        case = self.case(hidden)
+        known = case.follower.variables.get(name)
+        found = case.variable(name, known)
+        if found.kind == "secret":
+            return set() if known is None and found.form == "opaque" else None
+        return {*found.columns} - {ANY}
+
+    def sources(self, name: str) -> list[str]:
+        """The code that made a variable, and what that read, oldest first."""
+        with self._lock:
+            self._runs += self._news()
+            runs = [*self._runs]
+        wanted, found = {name}, []
+        for run in reversed(runs):
+            facts = facts_of(run.source)
+            if wanted & (facts.binds | facts.may_change | facts.assigns_into | run.bound):
+                found.append(run.source)
+                wanted |= facts.needs
+        return found[::-1]
+
+
+# A notebook sets this to its kernel's.
+kernel: Witness | None = None
+
+
+def current(variables: Mapping[str, Any] | None = None) -> Witness:
+    """The kernel's witness. A new one if there is no kernel, or these are not its variables."""
+    if kernel and (variables is None or variables is kernel.variables):
+        return kernel
+    return Witness({} if variables is None else variables)
+
+
+def definition_of(function: Any) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    """None for anything but a plain function whose source can be read."""
+    if isinstance(function, FunctionType):
+        with contextlib.suppress(OSError, SyntaxError, TypeError):
+            node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                return node
+    return None
+
+
+class Case:
+    """One set of hidden columns in one namespace. It is the `World` of its follower."""
+
+    def __init__(
+        self,
+        variables: Mapping[str, Any],
+        names: tuple[str, ...],
+        watched: list[tuple[float, float, str]],
+    ) -> None:
+        self._variables, self._names, self._watched = variables, names, watched
+        self._hidden = HiddenColumns(names)
+        self._is_hidden = functools.lru_cache(maxsize=20_000)(self._hidden.__contains__)
+        self.follower = Follower(self)
+        # By source, that of its latest run.
+        self.exposures: dict[str, Exposure] = {}
+        self._followed = 0
+        self._files: set[str] = set()
+        self._remembered: OrderedDict[object, Any] = OrderedDict()
+        self._seen: dict[tuple[str, Taint | None], Taint] = {}
+        self._stored: list[Stored] | None = None
+
+    def follow(self, runs: list[Ran]) -> None:
+        new, self._followed = runs[self._followed :], len(runs)
+        self._seen, self._stored = {}, None
+        changing: list[set[str]] = [set()]
+        for run in reversed(new):
+            facts = facts_of(run.source)
+            changed = facts.names if _IN_PLACE.search(run.source) else ()
+            changing.append({*changing[-1], *facts.binds, *changed, *run.put_back})
+        follower = self.follower
+        for run, later in zip(new, changing[:0:-1], strict=True):
+            for name in run.put_back & follower.worst.keys():
+                follower.variables[name] = follower.worst[name]
+            if run.source:
+                self.exposures[run.source.strip()] = follower.run(
+                    run.source, changing=later, bound=run.bound, failed=run.failed
+                )
+
+    @property
+    def derived(self) -> set[str]:
+        """The names of the derived columns of all tables."""
+        return {c for each in self.follower.variables.values() for c in each.columns} - {ANY, ""}
+
+    def is_hidden(self, label: str) -> bool:
+        return len(label) < 200 and self._is_hidden(label)
+
+    def is_secret_view(self, name: str) -> bool:
+        return any(name.casefold() in each.views for each in self._in_stores())
+
+    def file(self, path: str) -> frozenset[str] | None:
+        path = os.path.abspath(os.path.expanduser(path))
+        if path not in self._files and path.lower().endswith(holdings.DATA_SUFFIXES):
+            self._files.add(path)
+            self._stored = None
+        columns = holdings.in_file(path, self._names).columns
+        if columns == frozenset():
+            # Code that we could not follow may have written it. A file's clock is coarse.
+            written = os.path.getmtime(path)
+            for start, end, source in self._watched:
+                exposure = self.exposures.get(source)
+                if start - 0.01 <= written <= end and exposure and exposure.reason == CANNOT_FOLLOW:
+                    return None
+        return columns
+
+    def variable(self, name: str, known: Taint | None) -> Taint:
+        if name not in self._variables:
+            return known or OPAQUE
+        if (name, known) not in self._seen:
+            value = self._variables[name]
+            if is_frame(value):
+                self._seen[name, known] = self._frame(value, known)
+            else:
+                self._seen[name, known] = known or self._unseen(value)
+        return self._seen[name, known]
+
+    def _frame(self, frame: Any, known: Taint | None) -> Taint:
+        labels = [column_name(label) for label in frame.columns]
+        held = {label for label in labels if self.is_hidden(label)}
+        # A frame that some loader returned is taken at its word if it has the hidden column.
+        is_loaded = known is None or (known.form == "opaque" and held)
+        if known and not is_loaded and not known.is_clean:
+            if (known.kind, known.form) != ("table", "frame"):
+                return known
+            held |= {label for label in labels if taint.is_among(label, known.columns)}
+        if is_pandas(frame):
+            axes = [name for name in (*frame.index.names, *frame.columns.names) if name is not None]
+            if any(self.is_hidden(str(name)) for name in axes) or (held and frame.columns.nlevels > 1):
+                return replace(SECRET, form="frame" if not frame.columns.name else "")
+        is_known_clean = known and known.is_clean and not held
+        if not is_known_clean and is_irregular(frame.head(50), self._hidden):
+            return SECRET
+        return taint.table(held)
+
+    def _unseen(self, value: Any) -> Taint:
+        """A variable that no code of which we know has made."""
+        if isinstance(value, ModuleType):
+            return Taint(origin=value.__name__)
+        if isinstance(value, sqlite3.Connection) or is_a(value, "duckdb", "DuckDBPyConnection"):
+            return taint.DATABASE
+        if is_a(value, "sqlalchemy.engine", "Engine", "Connection"):
+            return taint.DATABASE
+        if isinstance(value, FunctionType | type):
+            is_ours = getattr(value, "__globals__", None) is self._variables
+            if is_ours and (node := definition_of(value)):
+                return Taint(function=node)
+            return Taint(origin=f"{value.__module__}.{value.__name__}")
+        if isinstance(value, PurePath) or (isinstance(value, str) and os.path.isfile(value)):
+            return taint.text(str(value))
+        return OPAQUE
+
+    def _columns(self) -> Iterator[tuple[object, Any]]:
+        """Each hidden column that a variable has, with a key for it."""
+        for name, value in list(self._variables.items()):
+            if is_frame(value):
+                for at, label in enumerate(value.columns):
+                    if self.is_hidden(column_name(label)):
+                        column = value.iloc[:, at] if is_pandas(value) else value[label]
+                        yield (name, id(value), at), column
+            elif (is_pandas(value) or is_polars(value)) and self.is_hidden(str(value.name)):
+                yield (name, id(value)), value
+            if is_pandas(value) and self.is_hidden(str(value.index.name)):
+                yield (name, id(value), None), value.index
+
+    def remember(self) -> None:
+        """Keep the small hidden columns, since code may drop them."""
+        for key, column in self._columns():
+            if len(column) <= holdings.MAX_ROWS:
+                self._remembered[key] = column
+        while len(self._remembered) > _MAX_REMEMBERED:
+            self._remembered.popitem(last=False)
+
+    def _in_stores(self) -> list[Stored]:
+        if self._stored is None:
+            paths = {*self._files, *holdings.data_files()}
+            self._stored = [holdings.in_file(path, self._names) for path in paths]
+            for value in list(self._variables.values()):
+                if type(value) is sqlite3.Connection:
+                    with contextlib.suppress(sqlite3.Error):  # closed, or of another thread
+                        self._stored.append(holdings.in_sqlite(value, self._hidden))
+        return self._stored
+
+    def holds(self, text: str, besides: str = "") -> bool:
+        """Whether `text` has a hidden value, other than those in `besides`."""
+        wanted = Candidates.of(text) - Candidates.of(besides)
+        if not (wanted.texts or wanted.numbers):
+            return False
+        self.remember()
+        columns = {**self._remembered, **dict(self._columns())}.values()
+        return any(each.holds(wanted) for each in self._in_stores()) or any(
+            holdings.column_holds(column, wanted) for column in columns
+        )
+
+    def samples(self, names: set[str]) -> str:
+        """The start of each list or array among these variables. One that a hidden column was made
+        from has no lineage to show it."""
+        found = []
+        for value in (self._variables.get(name) for name in names):
+            if is_a(value, "numpy", "ndarray"):
+                found.append(str(value.flat[:_SAMPLE].tolist()))
+            elif type(value) in (list, tuple):
+                first = itertools.islice(value or (), _SAMPLE)
+                found += [repr(each) for each in first if type(each) in (str, int, float, tuple)]
+        return "\n".join(found)
