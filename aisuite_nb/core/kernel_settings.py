@@ -8,3 +8,5 @@ from typing import Any
 read: Callable[[str], tuple[dict[str, Any], Mapping[str, tuple[str, str]]]] | None = None
 # Gives the kernel's default limits, as the fields of a `Privacy`.
 limits: Callable[[], dict[str, Any]] | None = None
+# Gives the `data.witness.Witness` of the kernel's variables and cells.
+witness: Callable[[], Any] | None = None

@@ -210,5 +210,7 @@ def in_sqlite(connection: sqlite3.Connection, hidden: HiddenColumns) -> Stored:
 def data_files(folder: str = ".", most: int = 50) -> Iterator[str]:
     """The tables and databases that lie in a folder."""
     with contextlib.suppress(OSError):
-        names = (name for name in sorted(os.listdir(folder)) if name.lower().endswith(DATA_SUFFIXES))
+        names = (
+            name for name in sorted(os.listdir(folder)) if name.lower().endswith(DATA_SUFFIXES)
+        )
         yield from (os.path.abspath(os.path.join(folder, n)) for n in itertools.islice(names, most))

@@ -5,27 +5,35 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..analysis.taint.values import Exposure
 from ..core.messages import IMAGE_TYPES
 from ..core.terminal import as_printed, overprint
 from ..core.text import count, joined, plain
 from ..privacy.boundary import Status, Verdict, admit
+from ..privacy.columns import HiddenColumns
 from ..privacy.policy import MAX_CHARACTERS, Policy
-from . import charts, images
+from . import charts, hiding, images, renderings
 from .describe import describe, describe_result, has_custom_describer
+from .hiding import ToolUse
 from .html_text import html_text, read_table
-from .kinds import is_frame
+from .kinds import fields_of, is_frame
 from .tables import table_lines
+from .witness import Witness, as_key, current
 
 # One output in the notebook's format, and its `data`: a value for each media type.
 Output = Mapping[str, Any]
 Bundle = dict[str, Any]
+Images = list[tuple[str, bytes]]
 
 WITHHELD = "[Output withheld, as it may show values that the user keeps out.]"
 MESSAGE_WITHHELD = "(the user withheld its message)"
+_NO_VALUES = "It may show values, and --rows 0 allows none."
+_REVIEW = "Every result waits for review."
+_FAULT = "A fault stopped it from being checked."
 PLOTLY = "application/vnd.plotly.v1+json"
 MAX_IMAGES = 4
 _LIGHT_TABLE = 60_000  # characters of HTML
@@ -35,87 +43,201 @@ _PLACEHOLDER = re.compile(r"|<[\w.<>]+( object)?( at 0x\w+)?>|alt\.\w+\(\.\.\.\)
 _VEGA_SPEC = re.compile(r'\}\)\((?=\{")')
 # How pandas and polars state a frame's size.
 _SIZE = re.compile(r"<p>(\d+) rows ×|<small>shape: \(([\d_]+),")
-# The rows of `describe()`, and the usual ones of `agg`.
-_STATISTICS = {"count", "mean", "std", "min", "25%", "50%", "75%", "max", "unique", "top", "freq"}
-_STATISTICS |= {"sum", "median", "var", "nunique"}
 
 
 @dataclass(frozen=True)
 class CodeOutputs:
-    """Outputs, with the code that made them."""
+    """Outputs, with the code that made them. By default the witness is the kernel's."""
 
     outputs: Iterable[Output]
     source: str
+    witness: Witness | None = None
 
 
-def judge(part: Any, policy: Policy) -> Verdict:
-    """What a model may read of one part of a tool's result: `CodeOutputs`, an exception, text, or
-    any other value, which is described as an attachment would be."""
-    policy = policy._unmatched()
-    if isinstance(part, CodeOutputs):
-        verdict = outputs_for_model(part.outputs, policy, part.source)
-    elif isinstance(part, BaseException):
-        error = {"output_type": "error", "ename": type(part).__name__, "evalue": part}
-        verdict = outputs_for_model([error], policy)
-    elif (text := _as_free_text(part, policy)) is not None:
-        verdict = Verdict(text, status=_status(policy, is_vetted=False))
-    else:
-        verdict = _described(part, policy)
-    return replace(verdict, taken_out=policy.hidden.matched)
+@dataclass(frozen=True)
+class CodeError:
+    """The traceback with which `source` failed: `whole`, and `bare` of the exception's message."""
+
+    whole: str
+    bare: str
+    source: str
+    witness: Witness | None = None
 
 
-def _as_free_text(value: Any, policy: Policy) -> str | None:
-    """Text, and JSON with no column or row to take out. None for any other value."""
-    if isinstance(value, str):
-        return value
-    is_scalar = isinstance(value, int | float)
-    if value is None or policy.rows is None or (is_scalar and policy.values):
-        with contextlib.suppress(TypeError, ValueError, RecursionError):
-            text = json.dumps(value, ensure_ascii=False)
-            if not policy.hidden.may_be_in(text):
-                return text
-    return None
+@dataclass(frozen=True)
+class ToolOutput:
+    """What a tool returned, yielded or raised, and how that reads with nothing kept out."""
+
+    value: Any
+    text: str
+    images: Images = field(default_factory=list)
+    use: ToolUse = field(default_factory=ToolUse)
 
 
-def _described(value: Any, policy: Policy) -> Verdict:
+def judge(part: CodeOutputs | CodeError | ToolOutput, policy: Policy) -> Verdict:
+    """What a model may read of one part of a result, and what waits for the user."""
+    rest = replace(policy._unmatched(), review=False)
     try:
-        found = describe(value, policy.limits("result"))
-    except Exception:  # the tool has run, and the error's message may quote the value
-        return Verdict(WITHHELD, status="unsure")
-    pictures = [(str(images.media_type_of(found.image)), found.image)] if found.image else []
-    status = _status(policy, is_vetted=is_frame(value) or not policy.values)
-    return Verdict(plain(admit(found.text, policy, MAX_CHARACTERS)), pictures, status)
-
-
-def _status(policy: Policy, *, is_vetted: bool) -> Status:
-    """`is_vetted` says that each value lay under a name, or that none is shown."""
-    if not policy.guarded:
-        return "clean"
-    if not is_vetted:
-        return "unsure"
-    return "reduced" if policy.hidden.matched or not policy.values else "clean"
+        if isinstance(part, CodeOutputs):
+            verdict = _of_outputs(part, rest)
+        elif isinstance(part, CodeError):
+            verdict = _of_error(part, rest)
+        else:
+            verdict = _of_tool(part, rest)
+    except Exception:  # the code has run, and the error's message may quote a value
+        if not policy.limited:
+            raise
+        return Verdict(WITHHELD, status="unsure", reason=_FAULT)
+    if policy.review and verdict.status != "unsure" and (verdict.text or verdict.images):
+        return _held(verdict, _REVIEW)
+    return verdict
 
 
 def outputs_for_model(outputs: Iterable[Output], policy: Policy, source: str = "") -> Verdict:
-    """`source` is the code that made the outputs.
+    """`source` is the code that made the outputs."""
+    return judge(CodeOutputs(outputs, source), policy)
 
-    Printed text may hold a hidden column's values without its name, so with `--hide` or
-    `--rows 0` only an HTML table with a plain header is kept, less what must stay out.
-    """
+
+def _held(found: Verdict, reason: str, meanwhile: str = WITHHELD) -> Verdict:
+    """`found`, waiting for the user if there is a reason."""
+    if not reason:
+        return found
+    return Verdict(meanwhile, [], "unsure", found.taken_out, found.text, found.images, reason)
+
+
+def _reduced(found: Verdict, taken_out: Iterable[str], hidden: HiddenColumns) -> Verdict:
+    if not (names := [*dict.fromkeys(map(hidden.masked, taken_out))]):
+        return found
+    text = f"{found.text}\n[Hidden by the user: {', '.join(names)}]"
+    return replace(found, text=text, status="reduced", taken_out=names)
+
+
+def _of_outputs(part: CodeOutputs, policy: Policy) -> Verdict:
+    outputs = list(part.outputs)
+    if not policy.values:
+        found = _read(outputs, policy)
+        if WITHHELD in found.text or MESSAGE_WITHHELD in found.text:
+            return _held(_read(outputs, Policy(keys=policy.keys)), _NO_VALUES, found.text)
+        return replace(found, status="reduced")
+    if not policy.hidden:
+        return _read(outputs, policy)
+    witness = part.witness or current()
+    case = witness.case(policy.hidden)
+    rendered, witness.renderings = witness.renderings, []
+    exposure = case.exposures.get(as_key(part.source)) or Exposure(hiding.NOT_SEEN)
+    reason, rows_only = exposure.reason, Policy(policy.rows, keys=policy.keys)
+    if not exposure.shows_tables:
+        found = _read(outputs, rows_only)
+    elif rendered:
+        tables = hiding.TableReducer(rendered, case, exposure)
+        outputs = [_as_plain(output) for output in outputs]
+        found = _reduced(_read(outputs, rows_only, tables.reduce), tables.taken_out, policy.hidden)
+        reason = reason or ("" if tables.is_complete else hiding.NOT_REDUCED)
+    else:  # the objects are gone, and only a table in HTML still has its columns apart
+        hidden = HiddenColumns([*policy.hidden, *exposure.columns])
+        found = _read(outputs, replace(policy, hidden=hidden))
+        found = replace(found, status="reduced", taken_out=hidden.matched)
+        if WITHHELD in found.text or exposure.shows_matrix:
+            found, reason = _read(outputs, rows_only), reason or hiding.NOT_REDUCED
+    if not (found.text or found.images):
+        return found
+    if exposure.touches and any(map(_is_chart, outputs)):
+        reason = reason or hiding.MAY_DRAW
+    if exposure.touches and any(output.get("output_type") == "error" for output in outputs):
+        reason = reason or hiding.MAY_QUOTE
+    return _held(found, reason or hiding.value_reason(case, found.text, part.source, exposure))
+
+
+def _is_chart(output: Output) -> bool:
+    return any(kind.startswith(("image/", "application/vnd.")) for kind in output.get("data", ()))
+
+
+def _as_plain(output: Output) -> Output:
+    """A table as its text alone, which is the form that can be made again."""
+    if "<table" not in joined(output.get("data", {}).get("text/html")):
+        return output
+    return display_output({"text/plain": output["data"].get("text/plain", "")})
+
+
+def _of_error(part: CodeError, policy: Policy) -> Verdict:
+    if not policy.guarded or part.whole == part.bare:
+        return Verdict(part.whole)
+    reason = _NO_VALUES
+    if policy.values:
+        stack, _, last = part.bare.rpartition("\n")
+        kind = last.partition(" ")[0]
+        message = part.whole.removeprefix(stack).partition(kind)[2]
+        case = (part.witness or current()).case(policy.hidden)
+        reason = hiding.error_reason(case, kind, message, part.source)
+    return _held(Verdict(part.whole), reason, part.bare)
+
+
+def _of_tool(part: ToolOutput, policy: Policy) -> Verdict:
+    value, whole = part.value, Verdict(part.text, part.images)
+    is_error = isinstance(value, BaseException)
+    is_text = is_error or value is None or isinstance(value, str)
+    meanwhile = f"{type(value).__name__} {MESSAGE_WITHHELD}" if is_error else WITHHELD
+    if not policy.values:
+        if value is None and part.text == "null":
+            return whole
+        return _held(whole, _NO_VALUES, meanwhile) if is_text else _described(value, policy)
+    is_cut = policy.rows is not None and not (is_text or isinstance(value, int | float))
+    shown = _described(value, Policy(policy.rows, keys=policy.keys)) if is_cut else whole
+    if not policy.hidden or (value is None and part.text == "null"):
+        return shown
+    exposure, case = hiding.exposure_of(part.use, part.text, policy.hidden)
+    reason = exposure.reason or (hiding.NOT_REDUCED if exposure.shows_tables else "")
+    if is_error and exposure.touches:
+        reason = reason or hiding.MAY_QUOTE
+    hidden = HiddenColumns([*policy.hidden, *exposure.columns])
+    if not is_text and (is_frame(value) or _has_field(value, hidden)):
+        # Each value lies under a name. Only code that singles out a hidden one can have moved it.
+        shown = _described(value, replace(policy, hidden=hidden))
+        reason = exposure.reason if exposure.derives else ""
+    if not reason and shown.images and exposure.touches:
+        reason = hiding.MAY_DRAW
+    given = repr(part.use.arguments)
+    reason = reason or hiding.value_reason(case, shown.text, given, exposure)
+    if not reason and (kernel := current()).variables and kernel.case(policy.hidden) is not case:
+        reason = hiding.value_reason(kernel.case(policy.hidden), shown.text, given, Exposure())
+    return _held(shown, reason, meanwhile)
+
+
+def _has_field(value: Any, hidden: HiddenColumns, depth: int = 0) -> bool:
+    """Whether it is a record with a hidden field, or holds such records."""
+    fields = value if isinstance(value, Mapping) else fields_of(value)
+    if is_frame(value):
+        return hidden.matches_any(value.columns)
+    if fields is not None and hidden.matches_any(fields):
+        return True
+    parts = fields.values() if fields else value if isinstance(value, list | tuple) else ()
+    first = itertools.islice(parts, 20) if depth < 3 else ()
+    return any(_has_field(each, hidden, depth + 1) for each in first)
+
+
+def _described(value: Any, policy: Policy) -> Verdict:
+    found = describe(value, policy.limits("result"))
+    pictures = [(str(images.media_type_of(found.image)), found.image)] if found.image else []
+    status: Status = "reduced" if policy.hidden.matched or not policy.values else "clean"
+    text = plain(admit(found.text, policy, MAX_CHARACTERS))
+    return Verdict(text, pictures, status, policy.hidden.matched)
+
+
+def _read(outputs: list[Output], policy: Policy, reduce: Callable[[str], str] = str) -> Verdict:
+    """Under a guarded policy, only an HTML table with a plain header is kept."""
     texts, pictures = [], []
     for kind, group in itertools.groupby(outputs, lambda output: output.get("output_type")):
         if kind == "stream":
-            printed = "".join(joined(output.get("text")) for output in group)
+            printed = reduce("".join(joined(output.get("text")) for output in group))
             texts.append(_within(policy, overprint(as_printed(printed))))
         elif kind == "error":
             texts += [_error_text(output, policy) for output in group]
         else:
             bundles = [output["data"] for output in group if output.get("data")]
-            texts += [_display_text(bundle, policy, source) for bundle in bundles]
+            texts += [_display_text(bundle, policy, reduce) for bundle in bundles]
             pictures += bundles
     text = "\n".join(text.removesuffix("\n") for text in texts if text).rstrip("\n")
-    status = _status(policy, is_vetted=WITHHELD not in text and MESSAGE_WITHHELD not in text)
-    return Verdict(admit(plain(text), policy), [] if policy.guarded else _images(pictures), status)
+    return Verdict(admit(plain(text), policy), [] if policy.guarded else _images(pictures))
 
 
 def display_output(bundle: Bundle) -> Output:
@@ -135,13 +257,18 @@ def with_description(bundle: Bundle, value: object) -> Bundle:
         return {"text/plain": bundle.get("text/plain", ""), kind: picture}
     if is_custom:  # its other forms may show what the user's describer leaves out
         return {"text/plain": found.text}
+    renderings.note(found.text, value, _result_text)
     return {"text/plain": found.text, "text/html": bundle.get("text/html", "")}
+
+
+def _result_text(value: object) -> str:
+    return found.text if (found := describe_result(value)) else repr(value)
 
 
 def light_bundle(bundle: Bundle) -> Bundle:
     """Only what `outputs_for_model` needs of it under any policy, to be kept in memory."""
     light = {kind: bundle[kind] for kind in IMAGE_TYPES if kind in bundle}
-    light["text/plain"] = admit(_display_text(bundle, Policy(), ""), Policy(), MAX_CHARACTERS)
+    light["text/plain"] = admit(_display_text(bundle, Policy()), Policy(), MAX_CHARACTERS)
     markup = joined(bundle.get("text/html"))
     if "<table" in markup and len(markup) <= _LIGHT_TABLE:
         light["text/html"] = markup
@@ -154,9 +281,9 @@ def _error_text(output: Output, policy: Policy) -> str:
     return f"{output.get('ename')}: {output.get('evalue')}"
 
 
-def _display_text(bundle: Bundle, policy: Policy, source: str) -> str:
+def _display_text(bundle: Bundle, policy: Policy, reduce: Callable[[str], str] = str) -> str:
     markup = joined(bundle.get("text/html"))
-    if policy.limited and (table := _table_text(markup, policy, source)) is not None:
+    if policy.limited and (table := _table_text(markup, policy)) is not None:
         return table
     if policy.guarded:
         return WITHHELD
@@ -168,7 +295,7 @@ def _display_text(bundle: Bundle, policy: Policy, source: str) -> str:
         text = admit(_rich_text(bundle), policy, MAX_CHARACTERS) or text
     if not text and bundle.keys() != {"text/plain"}:
         return f"[An output of type {next(kind for kind in bundle if kind != 'text/plain')}]"
-    return _within(policy, overprint(text))
+    return _within(policy, overprint(reduce(text)))
 
 
 def _rich_text(bundle: Bundle) -> str:
@@ -223,7 +350,7 @@ def _images(bundles: list[Bundle]) -> list[tuple[str, bytes]]:
     return found
 
 
-def _table_text(html: str, policy: Policy, source: str) -> str | None:
+def _table_text(html: str, policy: Policy) -> str | None:
     """None for anything but one table in which every value lies under a name."""
     hidden, table = policy.hidden, read_table(html)
     if table is None:
@@ -242,26 +369,18 @@ def _table_text(html: str, policy: Policy, source: str) -> str | None:
         head.pop()
     header = [" ".join(filter(None, levels)) for levels in zip(*head, strict=True)]
     header[:stub] = index_row[:stub] if index_row else header[:stub]
-    # Code that names a hidden column may have given its values another name.
-    if hidden.keys_in(re.findall(r"\w[\w -]*", source)) - hidden.keys_in(header):
-        return None
     rows, more_rows = _before_the_cut(body, stub, html)
     if more_rows is None:
         return None
-    notes = ["A table."]
-    if hidden and stub == 1 and not header[0]:  # an index with no name may be a hidden column
-        if {row[0] for row in rows} <= {*header, *_STATISTICS}:
-            header[0] = "row"
-        else:
-            header, rows = header[1:], [row[1:] for row in rows]
-            notes.append("Its index has no name, and is left out.")
+    if stub == 1 and not header[0] and hidden:
+        header[0] = "row"
     try:
         lines, _ = table_lines(
             [header, *rows], 0, policy.limits(), MAX_CHARACTERS // 4, more_rows=more_rows
         )
     except ValueError:
         return None
-    return "\n".join([" ".join(notes), *lines])
+    return "\n".join(["A table.", *lines])
 
 
 def _before_the_cut(

@@ -34,11 +34,18 @@ class Rendering:
             return [not is_secret(label) for label in found]
 
         if is_pandas(table):
-            names = [*table.index.names, *(table.columns.names if is_frame(table) else [table.name])]
+            names = [
+                *table.index.names,
+                *(table.columns.names if is_frame(table) else [table.name]),
+            ]
             if any(isinstance(name, str) and is_secret(name) for name in names):
                 raise ValueError
             # The rows of a summary are named after columns. A long table's rows are records.
-            if table.index.dtype.kind in "OUT" and len(table) <= 5000 and not _lists_types(table):
+            if (
+                table.index.dtype.kind in "OUT"
+                and len(table) <= 100_000
+                and not _lists_types(table)
+            ):
                 table = table.loc[kept(table.index)]
             if is_frame(table):
                 table = table.loc[:, kept(table.columns)]
@@ -51,7 +58,9 @@ class Rendering:
 
 
 def _lists_types(table: Any) -> bool:
-    return not is_frame(table) and all(type(each).__name__.lower().endswith("dtype") for each in table)
+    return not is_frame(table) and all(
+        type(each).__name__.lower().endswith("dtype") for each in table
+    )
 
 
 def note(text: object, table: Any, render: Callable[[Any], str]) -> None:
@@ -69,7 +78,11 @@ def noting() -> Iterator[list[Rendering]]:
     noted: list[Rendering] = []
     with contextlib.ExitStack() as stack:
         stack.callback(_noted.reset, _noted.set(noted))
-        for library, name in (("pandas", "DataFrame"), ("pandas", "Series"), ("polars", "DataFrame")):
+        for library, name in (
+            ("pandas", "DataFrame"),
+            ("pandas", "Series"),
+            ("polars", "DataFrame"),
+        ):
             kind = getattr(sys.modules.get(library), name, None)
             for method in _METHODS if kind else ():
                 if theirs := vars(kind).get(method):

@@ -17,12 +17,14 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ..analysis.facts import facts_of
 from ..analysis.taint import values as taint
 from ..analysis.taint.calls import CANNOT_FOLLOW
 from ..analysis.taint.follow import Follower
 from ..analysis.taint.values import ANY, OPAQUE, SECRET, Exposure, Taint
+from ..core import kernel_settings
 from ..privacy.columns import HiddenColumns, column_name
 from ..privacy.policy import Policy
 from . import holdings
@@ -52,9 +54,7 @@ class Witness:
     `news` gives the runs since it was last called, for a namespace in which others run code too.
     """
 
-    def __init__(
-        self, variables: Mapping[str, Any], news: Callable[[], list[Ran]] = list
-    ) -> None:
+    def __init__(self, variables: Mapping[str, Any], news: Callable[[], list[Ran]] = list) -> None:
         self.variables = variables
         # Of the latest run that was watched.
         self.renderings: list[Rendering] = []
@@ -69,7 +69,7 @@ class Witness:
         with self._lock:
             self._runs += [*self._news(), run]
             if since is not None:
-                self._watched.append((since, time.time(), run.source.strip()))
+                self._watched.append((since, time.time(), as_key(run.source)))
 
     @contextlib.contextmanager
     def watching(self, source: str, policy: Policy) -> Iterator[None]:
@@ -84,7 +84,7 @@ class Witness:
             with noting() as self.renderings:
                 yield
         finally:
-            self._watched.append((started, time.time(), source.strip()))
+            self._watched.append((started, time.time(), as_key(source)))
 
     def case(self, hidden: HiddenColumns) -> "Case":
         """What all the runs so far have made of these columns."""
@@ -123,15 +123,22 @@ class Witness:
         return found[::-1]
 
 
-# A notebook sets this to its kernel's.
-kernel: Witness | None = None
+_by_namespace: WeakValueDictionary[int, Witness] = WeakValueDictionary()
+
+
+def as_key(source: str) -> str:
+    """A source in the form by which its run is found."""
+    return source.replace("\r\n", "\n").strip()
 
 
 def current(variables: Mapping[str, Any] | None = None) -> Witness:
-    """The kernel's witness. A new one if there is no kernel, or these are not its variables."""
+    """The witness of these variables, for as long as someone holds it. By default the kernel's."""
+    kernel: Witness | None = kernel_settings.witness() if kernel_settings.witness else None
     if kernel and (variables is None or variables is kernel.variables):
         return kernel
-    return Witness({} if variables is None else variables)
+    if variables is None:
+        return Witness({})
+    return _by_namespace.setdefault(id(variables), Witness(variables))
 
 
 def definition_of(function: Any) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
@@ -178,7 +185,7 @@ class Case:
             for name in run.put_back & follower.worst.keys():
                 follower.variables[name] = follower.worst[name]
             if run.source:
-                self.exposures[run.source.strip()] = follower.run(
+                self.exposures[as_key(run.source)] = follower.run(
                     run.source, changing=later, bound=run.bound, failed=run.failed
                 )
 
@@ -230,7 +237,9 @@ class Case:
             held |= {label for label in labels if taint.is_among(label, known.columns)}
         if is_pandas(frame):
             axes = [name for name in (*frame.index.names, *frame.columns.names) if name is not None]
-            if any(self.is_hidden(str(name)) for name in axes) or (held and frame.columns.nlevels > 1):
+            if any(self.is_hidden(str(name)) for name in axes) or (
+                held and frame.columns.nlevels > 1
+            ):
                 return replace(SECRET, form="frame" if not frame.columns.name else "")
         is_known_clean = known and known.is_clean and not held
         if not is_known_clean and is_irregular(frame.head(50), self._hidden):

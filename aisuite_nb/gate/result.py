@@ -1,10 +1,11 @@
 """One call's result: its events, its steps and its message, with no secret in them."""
 
+import contextlib
 import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.ids import new_id, now
 from ..core.messages import IMAGE_TYPES, Message, Part, image_part, text_part
@@ -24,10 +25,13 @@ from ..events import (
 )
 from ..privacy.boundary import AdmittedStream, Verdict, admit, overall_status
 from ..tools.context import Media, ToolError
-from ..tools.tool import ToolMetadata
+from ..tools.tool import Tool, ToolMetadata
 from .context import GateContext
 from .decide import GateDecision, describe_error
 from .output import ReturnedText, UnsentMedia, to_json
+
+if TYPE_CHECKING:
+    from ..data.hiding import ToolUse
 
 PARTLY_RUN = "Interrupted before it finished. It may have partly run."
 PREVIEW_CHARS = 500
@@ -140,23 +144,40 @@ class ToolResultBuilder:
         """
         if not self.gate.privacy.limited:
             return chunk
-        from ..data.outputs import judge
+        from ..data.outputs import ToolOutput, judge
 
+        text = chunk.removesuffix("\n") if isinstance(chunk, str) else chunk.alt
+        is_image = isinstance(chunk, Media) and chunk.media_type in IMAGE_TYPES
+        images = [(chunk.media_type, chunk.data)] if isinstance(chunk, Media) and is_image else []
         tool = self.gate.tools.get(self.call.name)
-        # What a built-in tool returns or raises is text in a wrapper, such as a command's output.
-        is_text = isinstance(value, str | Media | ToolError) or bool(tool and tool.toolkit)
-        text = chunk if isinstance(chunk, str) else chunk.alt
-        self.verdicts.append(verdict := judge(text if is_text else value, self.gate.privacy))
-        if is_text:
+        # What a built-in tool returns is text in a wrapper, such as a command's output.
+        if isinstance(value, Media) or (tool and tool.toolkit and not isinstance(value, Exception)):
+            value = text
+        verdict = judge(ToolOutput(value, text, images, self._use(tool)), self.gate.privacy)
+        self.verdicts.append(verdict)
+        if verdict.text == text and verdict.images == images:
             return chunk
         if verdict.images:
             return Media(*verdict.images[0])
         if isinstance(chunk, Media):
             return UnsentMedia(chunk.media_type, chunk.data, verdict.text)
-        if verdict.text == chunk.removesuffix("\n"):
-            return chunk
-        show(chunk if chunk.endswith("\n") else f"{chunk}\n")
+        show(f"{text}\n")
         return f"{verdict.text}\n" if chunk.endswith("\n") else verdict.text
+
+    def _use(self, tool: Tool | None) -> "ToolUse":
+        from ..data.hiding import ToolUse
+
+        if tool is None:
+            return ToolUse()
+        keywords = self.decision.keywords
+        # A server's tool, or one that the caller runs, is not the function that we hold.
+        function = None if tool.source or self.decision.outcome != "allow" else tool.function
+        use = ToolUse(tool.name, tool.toolkit, function, keywords or {"": self.call.input})
+        if tool.toolkit and tool.access:
+            with contextlib.suppress(Exception):  # the call has failed in the same way
+                access = tool.access(keywords)
+                use = replace(use, root=access.root, paths=access.paths)
+        return replace(use, started=time.time() - (time.perf_counter() - self._clock))
 
     def add(self, chunk: str | Media) -> None:
         if isinstance(chunk, str):

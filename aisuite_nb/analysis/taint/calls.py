@@ -162,7 +162,9 @@ class Calls:
         found = self._inputs(call)
         if top in libraries.DRAWING or libraries.LOUD.fullmatch(name) or call.has("verbose"):
             self._put_out(call, found)
-        elif libraries.WRITES.fullmatch(name) or top in ("operator", "itertools") or call.has("out"):
+        elif (
+            libraries.WRITES.fullmatch(name) or top in ("operator", "itertools") or call.has("out")
+        ):
             self._put_out(call, found, shows=False)
         return replace(found, form="figure") if top in libraries.DRAWING else found
 
@@ -189,7 +191,9 @@ class Calls:
         if call.name not in ("DataFrame", "LazyFrame", "from_pandas", "from_records", "from_dicts"):
             return None
         rest = computed(*(each for each in call.arguments[1:] if each.form != "record"))
-        if first.kind == "table" and first.form in ("record", "frame") and not rest.words:
+        # pandas drops the names of a polars frame.
+        is_named = first.form == "record" or (first.form, call.name) == ("frame", "from_pandas")
+        if first.kind == "table" and is_named and not rest.words:
             return table(first.columns) if rest.is_clean else SECRET
         if not computed(first, rest).is_clean:
             return None
@@ -200,7 +204,9 @@ class Calls:
 
     def _of_object(self, holder: ast.expr, owner: Taint, call: Call) -> Taint:
         run, name = self._run, call.name
-        if owner.form in ("database", "query") and (found := self._of_database(holder, owner, call)):
+        if owner.form in ("database", "query") and (
+            found := self._of_database(holder, owner, call)
+        ):
             return found
         if owner.form == "opaque" or owner.function:
             return self.unknown([owner, *call.arguments])
@@ -227,9 +233,8 @@ class Calls:
         if found.kind == "secret":
             self._inputs(call, owner)
         run.exposure.touches |= not owner.is_clean and name not in ("head", "tail", "groupby")
-        if name != "info" or not found.is_clean:
-            if libraries.LOUD.fullmatch(name) and not libraries.WRITES.fullmatch(name):
-                self._put_out(call, computed(found))
+        if libraries.LOUD.fullmatch(name) and not libraries.WRITES.fullmatch(name):
+            self._put_out(call, computed(found))
         if call.has("inplace", unless=(False,)):
             if not (owner.form == "column" and computed(*call.arguments).is_clean):
                 run.change(holder, found)
@@ -365,7 +370,7 @@ class Calls:
             frame = None
         return self._stores.get(name.casefold()) or frame
 
-    def is_harmless_command(self, line: str) -> bool:
+    def is_harmless_command(self, line: str, folder: str = "") -> bool:
         """Whether a shell command only lists things, or reads files that hold nothing hidden."""
         if re.search(r"[$`<>(){}\\\n]", line):
             return False
@@ -381,7 +386,7 @@ class Calls:
             searches = any(re.match(r"-\w*[rRf]|--[a-z]", word) for word in words)
             if program not in _READING or searches or not (paths or at):
                 return False
-            if not all(self.stored(path).is_clean for path in paths):
+            if not all(self.stored(os.path.join(folder, path)).is_clean for path in paths):
                 return False
         return True
 

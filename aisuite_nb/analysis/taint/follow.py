@@ -299,7 +299,7 @@ class Run:
             case ast.Tuple(parts) | ast.List(parts):
                 is_paired = value.items and len(value.items) == len(parts)
                 each = itertools.repeat(self._each_of(value))
-                for part, item in zip(parts, is_paired and value.items or each, strict=False):
+                for part, item in zip(parts, (is_paired and value.items) or each, strict=False):
                     self._assign(part, item)
             case ast.Starred(inner):
                 self._assign(inner, computed(value))
@@ -360,6 +360,7 @@ class Run:
             raise RecursionError
         found = self._value(node)
         self.exposure.touches |= found.kind == "secret"
+        self.exposure.shows_matrix |= found.kind == "table" and found.form == "matrix"
         return found
 
     def _value(self, node: ast.expr) -> Taint:
@@ -423,12 +424,9 @@ class Run:
                 rows, *columns = map(self.value, parts)
                 return self._rules.located(self.value(holder), rows, next(iter(columns), None))
         owner, key_ = without_library(self.value(node.value)), self.value(node.slice)
-        if owner.items and key_.is_clean and key_.form != "mask":
-            if owner.form != "record" or not key_.texts:
-                at = node.slice.value if isinstance(node.slice, ast.Constant) else None
-                is_known = isinstance(at, int) and at < len(owner.items) > 1
-                return owner.items[at] if isinstance(at, int) and is_known else either(*owner.items)
-        return self._rules.item(owner, key_)
+        if not (owner.items and key_.is_clean) or key_.form == "mask" or key_.texts:
+            return self._rules.item(owner, key_)
+        return either(*owner.items)
 
     def _dict(self, node: ast.Dict) -> Taint:
         keys = [self.value(key) if key else CLEAN for key in node.keys]
@@ -485,7 +483,9 @@ class Run:
         spec = node.args
         names = [each.arg for each in (*spec.posonlyargs, *spec.args)]
         defaults = [*zip(names[::-1], spec.defaults[::-1], strict=False)]
-        defaults += [(a.arg, d) for a, d in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if d]
+        defaults += [
+            (a.arg, d) for a, d in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if d
+        ]
         rest = computed(*positional, *keywords.values())
         given = {each.arg: rest for each in ast.walk(spec) if isinstance(each, ast.arg)}
         if ANY not in keywords:

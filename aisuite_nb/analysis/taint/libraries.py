@@ -31,7 +31,9 @@ READER_KEYWORDS = listed(
     "null_values low_memory engine sheet_name thousands decimal try_parse_dates lines dayfirst "
     "date_format keep_default_na infer_schema_length schema_overrides index_col compression"
 )
-QUERIES = listed("execute executemany executescript sql query read_sql read_sql_query read_database")
+QUERIES = listed(
+    "execute executemany executescript sql query read_sql read_sql_query read_database"
+)
 # A model's score is one number about all the rows.
 SCORES = re.compile(
     r"sklearn\.metrics\.(\w+_(score|error|loss)|auc)|sklearn\.model_selection\.cross_val_score"

@@ -190,7 +190,9 @@ class TableRules:
                 return computed(self._apply(arguments[0], computed(owner)), *arguments)
             given = replace(owner, form="row" if across else "frame")
             result = self._apply(arguments[0], given)
-            return result if name == "pipe" and len(arguments) == 1 else computed(result, *arguments)
+            return (
+                result if name == "pipe" and len(arguments) == 1 else computed(result, *arguments)
+            )
         if name in ("merge", "join", "vstack", "hstack"):
             return self.joined([owner, *arguments], call)
         if name == "rename":
@@ -234,9 +236,8 @@ class TableRules:
         for label, value in call.keywords.items():
             value = self._apply(value, owner) if value.function else value
             is_count = value.texts and len(value.texts) == 2 and value.texts[1] in _COUNTS
-            if not value.is_clean or (not is_count and self.names_secret(owner, value)):
-                columns.add(label)
-            elif self._world.is_hidden(label):
+            is_derived = not value.is_clean or (not is_count and self.names_secret(owner, value))
+            if is_derived or self._world.is_hidden(label):
                 columns.add(label)
         for node, value in zip(call.node.args, call.positional, strict=True):
             if value.function or value.origin or (not value.is_clean and value.form != "record"):
@@ -281,7 +282,9 @@ class TableRules:
     def joined(self, parts: list[Taint], call: Call) -> Taint:
         """By `merge`, `concat` and their like."""
         parts = [each for part in parts for each in part.items or [part]]
-        if any(not each.is_clean and (each.kind, each.form) != ("table", "frame") for each in parts):
+        if any(
+            not each.is_clean and (each.kind, each.form) != ("table", "frame") for each in parts
+        ):
             return computed(*parts)
         result = table(frozenset().union(*(each.columns for each in parts)))
         keys = [call.keywords.get(side, CLEAN) for side in ("left_on", "right_on")]

@@ -111,7 +111,10 @@ def names_in(words: Iterable[str]) -> set[str]:
 def is_among(label: str, columns: Iterable[str]) -> bool:
     """A join or `get_dummies` adds to a column's name, and SQL ignores its case."""
     label = label.casefold()
-    return any(label == each or label.startswith(f"{each}_") for each in map(str.casefold, columns))
+    return any(
+        label == each or label.startswith((f"{each}_", f"{each}."))
+        for each in map(str.casefold, columns)
+    )
 
 
 class World(Protocol):
@@ -136,6 +139,8 @@ class Exposure:
     # Why its output may hold hidden values. Empty if it does not, but in the tables that it shows.
     reason: str = ""
     shows_tables: bool = False
+    # One of them has a row for each column, and only pandas gives such rows their names.
+    shows_matrix: bool = False
     # The derived columns of those tables.
     columns: set[str] = field(default_factory=set)
     # It worked on hidden values, so that an error or a figure may show them.

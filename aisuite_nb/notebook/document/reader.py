@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...data.outputs import outputs_for_model
+from ...data.outputs import MAX_IMAGES, outputs_for_model
 from ...privacy.policy import Policy
 from ...tools.context import Media, ToolError, current_call
 from ...tools.tool import Tool
@@ -88,8 +88,14 @@ class CellReader:
         printed += [outputs_text(cell, self.policy) for cell in whole if not cell.is_prompt]
         call.notes["seen"] = seen_digests(document, [*read, *whole], printed, self.policy)
         call.notes["folded"] = "What the model read"
-        shown = [output for cell in whole for output in cell.outputs if "data" in output]
-        for kind, data in outputs_for_model(shown, self.policy).images:
+        judged = [
+            outputs_for_model(cell.outputs, self.policy, cell.source)
+            for cell in whole
+            if not (cell.is_prompt and self.policy.guarded)
+        ]
+        if not parts:  # an outline's outputs are cut, so they are withheld and do not wait
+            call.verdicts += judged
+        for kind, data in [image for each in judged for image in each.images][-MAX_IMAGES:]:
             call.write(Media(kind, data))
 
 

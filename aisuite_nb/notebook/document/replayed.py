@@ -7,6 +7,7 @@ reply's cells, each of those then shows the outputs of that run, and does not ru
 from functools import partial
 from typing import Any
 
+from ...data.witness import current
 from ...privacy.policy import Policy
 from ...tools.context import ToolError, current_call
 from ...tools.tool import Tool
@@ -36,7 +37,7 @@ def stand_ins(document: DocumentState, policy: Policy, undo: Undo) -> list[Tool]
             return
         notes = current_call().notes
         notes["ran"] = REPLAYED
-        with undo.watching(document.shell, source, notes):
+        with undo.watching(document.shell, source, notes), current().watching(source, policy):
             capture, error = run_unseen(document.shell, source)
         if not error:
             document.queued.ran_already(source, capture.outputs)

@@ -7,13 +7,14 @@ from typing import Any
 
 from ...core.text import count, fenced, plain
 from ...core.wording import NEEDED_OUTPUT
-from ...data.outputs import WITHHELD, Bundle, CodeOutputs, Output, judge
+from ...data.outputs import Bundle, CodeError, CodeOutputs, Output, judge
+from ...data.witness import current
 from ...privacy.boundary import admit
 from ...privacy.policy import Policy
 from ...privacy.secrets import restore
 from ...render.to_markdown import for_markdown_cell, sanitize_markdown
 from ...toolkits.code.execute import failure_of
-from ...toolkits.code.report import STREAM_EDGE, WHY_WITHHELD
+from ...toolkits.code.report import STREAM_EDGE
 from ...tools.context import Media, ToolError, current_call
 from ...tools.tool import Tool
 from ..kernel.display_text import describing_displays, with_descriptions
@@ -52,12 +53,11 @@ def report_run(
     call.verdicts.append(read)
     if read.text:
         call.write(f"{caption}{fenced(admit(read.text, policy, limit))}\n")
-    if WITHHELD in read.text:
-        call.write(f"{WHY_WITHHELD}\n")
     for kind, data in read.images if images else ():
         call.write(Media(kind, data))
     if error:
-        raise ToolError(f"It failed:\n{fenced(failure_of(error, message=not policy.guarded))}")
+        call.verdicts.append(failure := judge(CodeError(*failure_of(error), source), policy))
+        raise ToolError(f"It failed:\n{fenced(failure.text)}")
     if not whole:
         call.write("It ran, but its output could not all be read from the page.\n")
     elif not read.text:
@@ -318,7 +318,8 @@ class CellTools:
     def _run(self, cell: Cell) -> tuple[list[Bundle], BaseException | None]:
         current_call().notes["ran"] = cell.id
         _note_touched(cell)
-        with self._undo.watching(self._shell, cell.source, current_call().notes):
+        undoing = self._undo.watching(self._shell, cell.source, current_call().notes)
+        with undoing, current().watching(cell.source, self.reader.policy):
             return self._execute(cell)
 
     def _execute(self, cell: Cell) -> tuple[list[Bundle], BaseException | None]:

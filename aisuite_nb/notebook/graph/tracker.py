@@ -1,19 +1,24 @@
 """Hears every run of code in the kernel, and keeps what each read and wrote."""
 
 import contextlib
+import functools
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...analysis.flow import Flow
+from ...core import kernel_settings
 from .assessment import Assessment
 from .history import History
 from .plan import Plan, needed
 from .runs import Answer, CellLike, Run, as_run, lineage_of
 from .variables import Value
 from .watch import Watch
+
+if TYPE_CHECKING:
+    from ...data.witness import Ran, Witness
 
 _KEY = "aisuite_nb.graph"
 _log = logging.getLogger(__name__)
@@ -59,6 +64,10 @@ class Tracker:
         self._expected_since = 0
         # By cell, the keys that its last run assigned, with the values before and after.
         self._overwritten: dict[str, tuple[Flow, Bookmark, Bookmark]] = {}
+        # The last run that the witness has heard of, and the names that undo put back after each.
+        self._told = 0
+        self._told_running: Run | None = None
+        self._put_back: dict[int, set[str]] = {}
 
     @property
     def number(self) -> int:
@@ -69,11 +78,35 @@ class Tracker:
     def _outermost(self) -> _Running | None:
         return self._running[0] if self._running else None
 
+    @functools.cached_property
+    def witness(self) -> "Witness":
+        from ...data.witness import Witness  # it would slow %load_ext
+
+        return Witness(self._shell.user_ns, self._news)
+
+    def _news(self) -> "list[Ran]":
+        from ...data.witness import Ran
+
+        self._catch_up()
+        news = [Ran("", put_back=frozenset(self._put_back.pop(self._told, ())))]
+        for run in self.runs_since(self._told) if self.number > self._told else ():
+            news.append(Ran(run.source, run.failed, frozenset(() if run.answer else run.binds)))
+            news.append(Ran("", put_back=frozenset(self._put_back.pop(run.number, ()))))
+        self._told = self.number
+        # The cell that is running may have code above its prompt.
+        if (outer := self._outermost) and outer.run is not self._told_running:
+            self._told_running = outer.run
+            at = len(news) - 2 * len(outer.watch.inner if outer.watch else ())
+            news.insert(max(at, 0), Ran(outer.run.source, failed=True))
+        return [each for each in news if each.source or each.put_back]
+
     def open(self) -> None:
+        kernel_settings.witness = lambda: self.witness
         self._shell.events.register("pre_run_cell", self._before)
         self._shell.events.register("post_run_cell", self._after)
 
     def close(self) -> None:
+        kernel_settings.witness = None
         self._shell.events.unregister("pre_run_cell", self._before)
         self._shell.events.unregister("post_run_cell", self._after)
         self._running.clear()
@@ -156,6 +189,7 @@ class Tracker:
         """Undo has given these names what they held at the bookmark."""
         kernel = self._kernel
         restored = set(names)
+        self._put_back.setdefault(self.number, set()).update(restored)
         for name in restored:
             kernel.variables.set(name, bookmark.get(name))
             kernel.ids[name] = kernel.id_of(name)

@@ -143,10 +143,12 @@ class CellLog:
             self._unfixed = shown[-1]
 
     def last_error(self, policy: Policy) -> "Attachment":
-        """Under a guarded policy the exception's message stays out, since it can quote data."""
+        """The exception's message stays out if it may quote what the policy keeps out."""
+        from ...data.outputs import CodeError, judge
+
         if (failure := self._unfixed) is None:
             raise ValueError("No cell has failed yet, so there is nothing to fix.")
-        error = failure.bare_error if policy.guarded else failure.error
+        error = judge(CodeError(failure.error, failure.bare_error, failure.source), policy).text
         text = f"The cell:\n{fenced(failure.source, 'python')}\n\nIts error:\n{fenced(error)}"
         return _attachment("the failed cell and its error", text, policy)
 

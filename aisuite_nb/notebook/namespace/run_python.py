@@ -49,11 +49,13 @@ def python_tool(shell: Any, undo: Undo | None = None) -> Tool:
 
     def run_python(code: str) -> None:
         call = current_call()
-        report = RunReport(call, code)
+        witness = tracker_of(shell).witness
+        report = RunReport(call, code, witness)
         capture = OutputCapture(shell, report, running_cell.get())
-        with (undo or Undo()).watching(shell, code, call.notes):
+        undoing = (undo or Undo()).watching(shell, code, call.notes)
+        with undoing, witness.watching(code, call.privacy):
             error = _run(shell, code, capture)
-        report.finish(failure_of(error, message=not call.privacy.guarded) if error else None)
+        report.finish(failure_of(error) if error else None)
         outputs = capture.outputs_to_keep
         only_printed = [output.get("name") for output in outputs] == ["stdout"]
         if call.privacy.limited or not only_printed:  # otherwise the result's text has it all

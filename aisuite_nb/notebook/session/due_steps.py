@@ -16,7 +16,7 @@ def run_steps(shell: Any, steps: Sequence[Run]) -> str:
         if error and not step.failed:
             return (
                 "Code that a reply had run has failed this time, so later cells may lack its "
-                f"results.\n{failure_of(error, message=True)}"
+                f"results.\n{failure_of(error).whole}"
             )
     return ""
 

@@ -13,7 +13,7 @@ import traceback
 import zlib
 from collections.abc import Callable, Collection, Coroutine, MutableMapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core.text import clip, plain
 from ...data.images import figure_png, is_figure
@@ -30,6 +30,13 @@ _REPR_METHODS = {
     "text/latex": "_repr_latex_",
     "application/json": "_repr_json_",
 }
+
+
+class Failure(NamedTuple):
+    """A traceback: `whole`, and `bare` of the exception's message, which may quote data."""
+
+    whole: str
+    bare: str
 
 
 def execute(
@@ -115,12 +122,13 @@ def is_drawn(value: Any) -> bool:
     return is_a(part, "matplotlib.artist", "Artist") and bool(open_figures())
 
 
-def failure_of(error: BaseException, *, message: bool) -> str:
-    """What the model is told of the exception that ended its code. The `message` may quote data."""
+def failure_of(error: BaseException) -> Failure:
+    """What the model may be told of the exception that ended its code."""
     if isinstance(error, SystemExit):
-        status = repr(error.code) if message and error.code is not None else ""
-        return f"The code stopped at exit({status}). The kernel and its variables are still there."
-    return format_error(error, message=message)
+        status = "" if error.code is None else repr(error.code)
+        told = "The code stopped at exit({}). The kernel and its variables are still there."
+        return Failure(told.format(status), told.format(""))
+    return Failure(format_error(error), format_error(error, message=False))
 
 
 def format_error(error: BaseException, *, message: bool = True) -> str:

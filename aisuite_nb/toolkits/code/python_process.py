@@ -12,9 +12,10 @@ import sys
 import threading
 import time
 import weakref
+from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ...core.bridge import on_worker
 from ...core.options import require_positive
@@ -24,6 +25,9 @@ from ..filesystem.access import Folder, existing_folder
 from ..process import end_group, if_killed
 from .child_output import OutputPipe
 from .python_tool import run_python_tool, text_of_call
+
+if TYPE_CHECKING:
+    from ...data.witness import Witness
 
 _DESCRIPTION = (
     "Run Python code in a process of its own, in the folder that has the files. Its variables "
@@ -70,6 +74,7 @@ class PythonProcess:
         self._variables = _pickled(variables) if variables else b""
         self._lock = threading.Lock()
         self._worker: _Worker | None = None
+        self._witness: Witness | None = None
 
     @property
     def __tool__(self) -> dict[str, Any]:
@@ -98,7 +103,7 @@ class PythonProcess:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None, "_worker": None}
+        return vars(self) | {"_lock": None, "_worker": None, "_witness": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -108,22 +113,29 @@ class PythonProcess:
         await on_worker(functools.partial(self._run, code))
 
     def _run(self, code: str) -> None:
-        from .report import RunReport  # the describers are slow to import
+        from ...data.witness import Ran, Witness  # the describers are slow to import
+        from .execute import Failure
+        from .report import RunReport
 
         call = current_call()
-        report = RunReport(call, code)
         with self._lock:
+            if not (self._worker and self._witness):
+                self._witness = Witness(_Unpickled(self._variables))
+            witness = self._witness
+            report = RunReport(call, code, witness)
             variables = b"" if self._worker else self._variables
             worker = self._worker = self._worker or _Worker(self._folder)
             try:
-                with worker.running((code, variables, not call.privacy.guarded), report.print):
+                with worker.running((code, variables), report.print):
                     reply = self._wait(worker)
             except BaseException:
                 self.close()
                 raise
+        failure = reply["failure"] and Failure(*reply["failure"])
+        witness.add(Ran(code, failed=bool(failure)))
         for bundle in reply["displays"]:
             report.print_value(bundle)
-        report.finish(reply["failure"])
+        report.finish(failure)
 
     def _wait(self, worker: "_Worker") -> dict[str, Any]:
         """The worker's reply. Raises ToolError if the worker is not fit for another call."""
@@ -135,7 +147,7 @@ class PythonProcess:
             if worker.megabytes() > self._max_memory:
                 raise ToolError(f"The code used over {self._max_memory:,g} MB of memory. {_LOST}")
             if reply and interrupted:
-                return reply | {"failure": f"{late} Its variables are still there."}
+                return reply | {"failure": [f"{late} Its variables are still there."] * 2}
             if reply:
                 return reply
             if worker.process.poll() is not None and not (reply := worker.reply(0.2)):
@@ -165,6 +177,17 @@ def _ending(status: int) -> str:
     if status < 0:
         return f"crashed with {signal.Signals(-status).name}"
     return f"ended with the status {status}"
+
+
+class _Unpickled(UserDict[str, Any]):
+    """The variables that a process starts with. They are read only if a column is hidden."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    @functools.cached_property
+    def data(self) -> dict[str, Any]:  # type: ignore[override]
+        return dict(pickle.loads(self._pickled)) if self._pickled else {}
 
 
 class _Worker:

@@ -2,17 +2,21 @@
 
 import builtins
 import contextlib
+import functools
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ...core.messages import PYTHON_TOOL
 from ...core.terminal import overprint
 from ...tools.context import CallContext, Media, ToolError, current_call, running
 from ...tools.tool import Parameter, Tool, ToolMetadata, set_tool_fields, simple_tool
 from .child_output import child_output, write_to_descriptor
+
+if TYPE_CHECKING:
+    from ...data.witness import Witness
 
 _DESCRIPTION = (
     "Run Python code. Its variables last from call to call, and the user's already exist. "
@@ -47,12 +51,19 @@ def python(namespace: dict[str, Any] | None = None) -> list[Callable[..., Any]]:
         raise TypeError(f"namespace is a dict of variables, such as globals(), not a {kind}.")
     variables = {"__name__": "__main__"} if namespace is None else namespace
 
+    @functools.cache
+    def witness() -> "Witness":
+        from ...data.witness import current
+
+        return current(variables)
+
     def run(code: str) -> None:
+        from ...data.witness import Ran
         from .execute import failure_of, run_plainly
         from .report import RunReport
 
         call, failure = current_call(), None
-        report = RunReport(call, code)
+        report = RunReport(call, code, witness())
         with _one_at_a_time, _captured(report.print) as drain:
 
             def show(bundle: dict[str, Any]) -> None:
@@ -60,9 +71,11 @@ def python(namespace: dict[str, Any] | None = None) -> list[Callable[..., Any]]:
                 report.print_value(bundle)
 
             try:
-                run_plainly(code, variables, show)
+                with witness().watching(code, call.privacy):
+                    run_plainly(code, variables, show)
             except (Exception, SystemExit) as error:
-                failure = failure_of(error, message=not call.privacy.guarded)
+                failure = failure_of(error)
+            witness().add(Ran(code, failed=bool(failure)))
         report.finish(failure)
 
     def run_python(code: str) -> str:

@@ -34,13 +34,12 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(EOFError):
         while True:
-            code, variables, message = pickle.load(requests)
-            reply = _run(code, variables, message, vars(module))
+            code, variables = pickle.load(requests)
+            reply = _run(code, variables, vars(module))
             print(json.dumps(reply, default=str, skipkeys=True), file=replies, flush=True)
 
 
-def _run(code: str, variables: bytes, message: bool, namespace: dict[str, Any]) -> dict[str, Any]:
-    """Without `message`, a failure leaves out the exception's own words."""
+def _run(code: str, variables: bytes, namespace: dict[str, Any]) -> dict[str, Any]:
     displays: list[dict[str, Any]] = []
     failure = None
     try:
@@ -53,7 +52,7 @@ def _run(code: str, variables: bytes, message: bool, namespace: dict[str, Any]) 
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
     except BaseException as error:
-        failure = failure_of(error, message=message)
+        failure = failure_of(error)
     flush_c_streams()
     return {"displays": displays, "failure": failure}
 

@@ -4,16 +4,16 @@ from ...core.messages import NO_OUTPUT
 from ...core.terminal import as_printed
 from ...core.text import HeadAndTail
 from ...core.wording import boilerplate
-from ...data.outputs import WITHHELD, Bundle, CodeOutputs, Output, display_output, judge
+from ...data.outputs import Bundle, CodeError, CodeOutputs, Output, display_output, judge
+from ...data.witness import Witness
 from ...privacy.boundary import Verdict
 from ...tools.context import CallContext, Media, ToolError
+from .execute import Failure
 
 # Of a stream that is kept, this much of each end.
 STREAM_EDGE = 50_000
-WHY_WITHHELD = boilerplate(
-    "The user sees all output. The model gets only tables that the code displays and does not "
-    "print, without the values that are kept out."
-)
+_SHOWN = boilerplate("[An output is shown to the user.]")
+_MAX_OUTPUTS = 1000
 _DRAWABLE = ("text/html", "text/markdown", "text/latex")
 
 
@@ -21,9 +21,11 @@ class RunReport:
     """For one run of `source`. What the call's privacy policy keeps from the model is still shown
     on the card."""
 
-    def __init__(self, call: CallContext, source: str) -> None:
-        self._call, self._source = call, source
-        self._silent, self._withheld = True, False
+    def __init__(self, call: CallContext, source: str, witness: Witness | None = None) -> None:
+        self._call, self._source, self._witness = call, source, witness
+        self._silent = True
+        # Under a guard nothing is judged until the run has ended, and all that it did is known.
+        self._waiting: list[Output] = []
         # Under a policy, printed text is judged whole, when something else follows it.
         self._unjudged = HeadAndTail(STREAM_EDGE, STREAM_EDGE)
 
@@ -43,7 +45,8 @@ class RunReport:
             return
         if self._call.privacy.limited:
             self._call.show(as_printed(f"{bundle.get('text/plain', '')}\n"))
-        self._call.write(f"{text}\n")
+        if not self._call.privacy.guarded:
+            self._call.write(f"{text}\n")
 
     def as_media(self, shown: Bundle, described: Bundle) -> Media:
         """For a display that the user sees as `shown`, and the model as `described`."""
@@ -58,27 +61,39 @@ class RunReport:
     def write(self, media: Media) -> None:
         self._call.write(media)
 
-    def finish(self, failure: str | None = None) -> None:
+    def finish(self, failure: Failure | None = None) -> None:
         """Raises ToolError for the `failure`."""
         self._judge_printed()
-        if self._withheld:
-            self._call.write(f"{WHY_WITHHELD}\n")
+        if self._waiting:
+            read = self._judged(CodeOutputs(self._waiting, self._source, self._witness))
+            self._call.write(f"{read.text}\n")
+            for image in read.images:
+                self._call.write(Media(*image))
         if failure:
-            raise ToolError(failure)
+            whole, bare = failure
+            read = self._judged(CodeError(whole, bare, self._source, self._witness))
+            if read.text != whole:
+                self._call.show(f"{whole}\n")
+            raise ToolError(read.text)
         if self._silent:
-            self._call.verdicts.append(Verdict(NO_OUTPUT))
             self._call.write(NO_OUTPUT)
+
+    def _judged(self, part: CodeOutputs | CodeError) -> Verdict:
+        self._call.verdicts.append(read := judge(part, self._call.privacy))
+        return read
 
     def _read(self, output: Output) -> tuple[str, list[tuple[str, bytes]]]:
         self._judge_printed()
-        read = judge(CodeOutputs([output], self._source), self._call.privacy)
-        self._call.verdicts.append(read)
         self._silent = False
-        self._withheld |= read.text == WITHHELD
+        if self._call.privacy.guarded:
+            self._waiting[_MAX_OUTPUTS:] = [output]
+            return _SHOWN, []
+        read = self._judged(CodeOutputs([output], self._source))
         return read.text, read.images
 
     def _judge_printed(self) -> None:
         if self._unjudged.size:
             printed, self._unjudged = self._unjudged, HeadAndTail(STREAM_EDGE, STREAM_EDGE)
             text, _ = self._read({"output_type": "stream", "text": str(printed)})
-            self._call.write(f"{text}\n")
+            if not self._call.privacy.guarded:
+                self._call.write(f"{text}\n")

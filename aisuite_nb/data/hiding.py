@@ -1,0 +1,164 @@
+"""What is known of a piece of code's output, or of a tool's, while a column is hidden."""
+
+import ast
+import inspect
+import os
+import re
+import time
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..analysis.taint.calls import CANNOT_FOLLOW, DERIVED
+from ..analysis.taint.follow import Run
+from ..analysis.taint.values import ANY, Exposure, is_among
+from ..privacy.columns import HiddenColumns
+from .holdings import mentions
+from .kinds import is_polars
+from .renderings import Rendering
+from .witness import Case, Ran, Witness, as_key, current, definition_of
+
+HOLDS_VALUE = "It holds a value that a hidden column has too."
+NOT_SEEN = "The code that made it has not run in this kernel, so what it read is not known."
+NOT_REDUCED = "It shows a table from which the hidden columns could not be taken out."
+MAY_DRAW = "The code used a hidden column, which its figure may show."
+MAY_QUOTE = "The code used a hidden column, which its error may quote."
+IN_FILE = "It may come from a file that holds a hidden column."
+_QUOTES_CODE = ("NameError", "SyntaxError", "IndentationError", "ModuleNotFoundError")
+_PATH_IN_RESULT = re.compile(
+    r'"path": "(.+?)"|(?:\\n|^)(?:---|\+\+\+) [ab]/(.+?)(?:\\[nt]|$)', re.M
+)
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """The call that gave a result. `root` and `paths` are those that its tool declares."""
+
+    name: str = ""
+    toolkit: str = ""
+    function: Any = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    root: Path = Path()
+    paths: Sequence[Path] = ()
+    started: float = field(default_factory=time.time)
+
+
+class TableReducer:
+    """Takes the hidden and derived columns out of each table that a run turned into text."""
+
+    def __init__(self, renderings: list[Rendering], case: Case, exposure: Exposure) -> None:
+        self.taken_out: list[str] = []
+        self._case, self._derived = case, exposure.columns
+        self._by_text = {each.text.strip("\n"): each for each in renderings if each.text.strip()}
+        self._unmet = dict(self._by_text)
+        self._rest: list[str] = []
+        self._has_failed = exposure.shows_matrix and any(is_polars(e.table) for e in renderings)
+
+    def is_secret(self, label: str) -> bool:
+        return self._case.is_hidden(label) or is_among(label, self._derived)
+
+    def reduce(self, text: str) -> str:
+        met = sorted((each for each in self._by_text if each in text), key=len, reverse=True)
+        pieces = re.split(f"({'|'.join(map(re.escape, met))})", text) if met else [text]
+        self._rest += pieces[::2]
+        pieces[1::2] = map(self._reduced, pieces[1::2])
+        return "".join(pieces)
+
+    def _reduced(self, text: str) -> str:
+        self._unmet.pop(text, None)
+        try:
+            smaller, gone = self._by_text[text].without(self.is_secret)
+        except Exception:
+            self._has_failed = True
+            return text
+        self.taken_out += gone
+        return smaller.strip("\n")
+
+    @property
+    def is_complete(self) -> bool:
+        """False if no table was met, or if a part of one stands apart, as when output is cut."""
+        if self._has_failed or len(self._unmet) == len(self._by_text):
+            return False
+        rest = "\n".join(self._rest)
+        lines = (line.strip() for text in self._unmet for line in text.splitlines())
+        return not any(len(line.split()) > 1 and line in rest for line in lines)
+
+
+def value_reason(case: Case, text: str, source: str, exposure: Exposure) -> str:
+    """A last look at what lineage has let through. The model reads the code itself anyway."""
+    return HOLDS_VALUE if case.holds(f"{text}\n{case.samples(exposure.trusted)}", source) else ""
+
+
+def error_reason(case: Case, kind: str, message: str, source: str) -> str:
+    """Why an error's message may not be sent, if it may not."""
+    exposure = case.exposures.get(as_key(source))
+    if exposure is None:
+        return NOT_SEEN
+    quoted = re.findall(r"""['"](.*?)['"]""", message)
+    names_code = quoted and all(each in source for each in quoted) and not re.search(r"\d", message)
+    is_lookup = kind in ("KeyError", "AttributeError", "ImportError", "FileNotFoundError")
+    is_safe = kind in _QUOTES_CODE or (is_lookup and names_code)
+    if not is_safe and (exposure.touches or exposure.reason):
+        return MAY_QUOTE
+    return HOLDS_VALUE if case.holds(message, source) else ""
+
+
+def exposure_of(use: ToolUse, text: str, hidden: HiddenColumns) -> tuple[Exposure, Case]:
+    """What a tool's result, whose whole text is `text`, may hold."""
+    witness = current()
+    case = witness.case(hidden)
+    if use.toolkit == "shell":
+        command = str(use.arguments.get("command", ""))
+        calls = Run(case.follower, set(), is_unsure=False).calls
+        if calls.is_harmless_command(command, str(use.root)):
+            return Exposure(), case
+        witness.add(Ran(f"get_ipython().system({command!r})"), use.started)
+        return Exposure(CANNOT_FOLLOW, derives=True), case
+    if use.toolkit in ("files", "edit", "git"):
+        return Exposure(IN_FILE if _may_quote_file(use, text, case) else "", derives=True), case
+    if (node := use.function and definition_of(inspect.unwrap(use.function))) and not use.toolkit:
+        return _of_function(use, node, hidden)
+    names_it = mentions(repr(use.arguments), case.is_hidden)
+    return Exposure(DERIVED if names_it else CANNOT_FOLLOW, touches=True, derives=names_it), case
+
+
+def _may_quote_file(use: ToolUse, text: str, case: Case) -> bool:
+    """Results that hold only names and counts need no look at the files."""
+    if use.name in ("list_files", "git_status") or (use.toolkit == "edit" and "\n" not in text):
+        return False
+    named = [use.root / "".join(found) for found in _PATH_IN_RESULT.findall(text)]
+    files = [*named, *(path for path in use.paths if os.path.isfile(path))]
+    calls = Run(case.follower, set(), is_unsure=False).calls
+    if not all(calls.stored(str(file)).is_clean for file in files):
+        return True
+    return use.toolkit == "git" and mentions(text, case.is_hidden)
+
+
+def _of_function(
+    use: ToolUse, node: ast.FunctionDef | ast.AsyncFunctionDef, hidden: HiddenColumns
+) -> tuple[Exposure, Case]:
+    """Follow one of the user's tools, as if a cell had called it."""
+    function = inspect.unwrap(use.function)
+    closure = inspect.getclosurevars(function).nonlocals
+    witness = current(function.__globals__)
+    if closure:
+        witness = Witness(ChainMap(dict(closure), function.__globals__))
+    node.name, node.decorator_list = "_tool", []
+    arguments = ", ".join(f"{name}={_literal(value)}" for name, value in use.arguments.items())
+    witness.add(Ran(source := f"{ast.unparse(node)}\n_tool({arguments})"))
+    case = witness.case(hidden)
+    exposure = case.exposures[source]
+    # A table may come as records, whose derived columns are then not among those shown.
+    exposure = replace(exposure, columns=(exposure.columns | case.derived) - {ANY})
+    return exposure, case
+
+
+def _literal(value: Any) -> str:
+    """A model's argument as code. One of a richer type counts as the text that it prints as."""
+    try:
+        ast.literal_eval(repr(value))
+    except (ValueError, SyntaxError):
+        return repr(str(value))
+    return repr(value)
