@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import functools
+import importlib
 import itertools
 import os
 import re
@@ -149,11 +150,9 @@ def in_file(path: str, names: tuple[str, ...]) -> Stored:
 def _in_file(path: str, names: tuple[str, ...], size: int, _changed: int) -> Stored:
     hidden, suffix = HiddenColumns(names), Path(path).suffix.lower()
     if suffix == ".parquet":
-        from pyarrow import parquet
-
-        file = parquet.ParquetFile(path)
-        held = [name for name in file.schema_arrow.names if name in hidden]
-        first = next(file.iter_batches(MAX_ROWS, columns=held), None) if held else None
+        table = importlib.import_module("pyarrow.parquet").ParquetFile(path)
+        held = [name for name in table.schema_arrow.names if name in hidden]
+        first = next(table.iter_batches(MAX_ROWS, columns=held), None) if held else None
         return Stored(frozenset(held), tuple(_values(c.to_pylist()) for c in first or ()))
     with open(path, "rb") as file:
         data = file.read(_MAX_BYTES)

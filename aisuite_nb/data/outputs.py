@@ -20,7 +20,7 @@ from . import charts, hiding, images, renderings
 from .describe import describe, describe_result, has_custom_describer
 from .hiding import ToolUse
 from .html_text import html_text, read_table
-from .kinds import fields_of, is_frame
+from .kinds import fields_of, is_a, is_frame
 from .tables import table_lines
 from .witness import Witness, as_key, current
 
@@ -190,7 +190,9 @@ def _of_tool(part: ToolOutput, policy: Policy) -> Verdict:
     if is_error and exposure.touches:
         reason = reason or hiding.MAY_QUOTE
     hidden = HiddenColumns([*policy.hidden, *exposure.columns])
-    if not is_text and (is_frame(value) or _has_field(value, hidden)):
+    if not is_text and (
+        is_frame(value) or has_custom_describer(value) or _has_field(value, hidden)
+    ):
         # Each value lies under a name. Only code that singles out a hidden one can have moved it.
         shown = _described(value, replace(policy, hidden=hidden))
         reason = exposure.reason if exposure.derives else ""
@@ -208,6 +210,8 @@ def _has_field(value: Any, hidden: HiddenColumns, depth: int = 0) -> bool:
     fields = value if isinstance(value, Mapping) else fields_of(value)
     if is_frame(value):
         return hidden.matches_any(value.columns)
+    if is_a(value, "pyarrow", "Table", "RecordBatch"):
+        return hidden.matches_any(value.schema.names)
     if fields is not None and hidden.matches_any(fields):
         return True
     parts = fields.values() if fields else value if isinstance(value, list | tuple) else ()

@@ -26,7 +26,8 @@ class Rendering:
 
         Raises ValueError if nothing else is there, or the table is ordered by one.
         """
-        table, gone = self.table, []
+        table = self.table
+        gone: list[str] = []
 
         def kept(labels: Any) -> list[bool]:
             found = [column_name(label) for label in labels]

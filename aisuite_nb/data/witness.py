@@ -309,10 +309,10 @@ class Case:
         """The start of each list or array among these variables. One that a hidden column was made
         from has no lineage to show it."""
         found = []
-        for value in (self._variables.get(name) for name in names):
+        for value in (self._variables[name] for name in names & self._variables.keys()):
             if is_a(value, "numpy", "ndarray"):
                 found.append(str(value.flat[:_SAMPLE].tolist()))
             elif type(value) in (list, tuple):
-                first = itertools.islice(value or (), _SAMPLE)
+                first = itertools.islice(value, _SAMPLE)
                 found += [repr(each) for each in first if type(each) in (str, int, float, tuple)]
         return "\n".join(found)

@@ -172,7 +172,8 @@ class ToolResultBuilder:
         keywords = self.decision.keywords
         # A server's tool, or one that the caller runs, is not the function that we hold.
         function = None if tool.source or self.decision.outcome != "allow" else tool.function
-        use = ToolUse(tool.name, tool.toolkit, function, keywords or {"": self.call.input})
+        arguments = keywords if function else {"input": self.call.input}
+        use = ToolUse(tool.name, tool.toolkit, function, arguments)
         if tool.toolkit and tool.access:
             with contextlib.suppress(Exception):  # the call has failed in the same way
                 access = tool.access(keywords)

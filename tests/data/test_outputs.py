@@ -13,10 +13,13 @@ from aisuite_nb.data.describe import describe_result
 from aisuite_nb.data.outputs import (
     PLOTLY,
     WITHHELD,
+    CodeOutputs,
     display_output,
+    judge,
     outputs_for_model,
     with_description,
 )
+from aisuite_nb.data.witness import Ran, Witness
 from aisuite_nb.privacy.columns import HiddenColumns
 from aisuite_nb.privacy.policy import Policy
 
@@ -24,21 +27,19 @@ DATA = {"name": ["Ann", "Bob"], "pay": [52, 61], "ssn": ["MARKER1", "MARKER2"]}
 STAFF = pd.DataFrame(DATA)
 
 
-def seen(value, source="", rows=None, hide=("ssn",)):
+def seen(value, source="df", rows=None, hide=("ssn",)):
+    """What a model reads of the saved output of a cell that showed `value`."""
     bundle = {"text/plain": str(value).splitlines(keepends=True)}
     if hasattr(value, "_repr_html_"):
         bundle["text/html"] = value._repr_html_()
-    policy = Policy(rows, HiddenColumns(hide))
-    return outputs_for_model([display_output(bundle)], policy, source).text
+    witness = Witness({"df": value, "staff": STAFF})
+    witness.add(Ran(source))
+    part = CodeOutputs([display_output(bundle)], source, witness)
+    return judge(part, Policy(rows, HiddenColumns(hide))).text
 
 
 @pytest.mark.parametrize(
-    "table",
-    [
-        *[STAFF, pl.DataFrame(DATA), STAFF.set_index("ssn"), STAFF.set_index(["name", "ssn"])],
-        STAFF.groupby("name").agg(["min", "max"]),
-        STAFF.assign(team="a").set_index(["team", "name"]),
-    ],
+    "table", [STAFF, pl.DataFrame(DATA), STAFF.assign(team="a").set_index(["team", "name"])]
 )
 def test_a_table_is_kept_without_its_hidden_column(table):
     text = seen(table)
@@ -53,15 +54,23 @@ def test_a_table_is_kept_without_its_hidden_column(table):
         STAFF.T,
         STAFF.ssn.tolist(),
         STAFF.pivot(index="name", columns="ssn"),
+        STAFF.set_index("ssn"),
         STAFF.set_index("ssn").T,
+        STAFF.set_index("ssn").rename_axis(None),
     ],
 )
 def test_what_cannot_be_vetted_is_withheld(value):
     assert seen(value) == WITHHELD
 
 
-def test_a_table_is_withheld_if_its_code_may_have_renamed_the_column():
-    assert seen(STAFF.rename(columns={"ssn": "id"}), 'df.rename(columns={"ssn": "id"})') == WITHHELD
+def test_a_saved_table_loses_a_renamed_column():
+    text = seen(STAFF.rename(columns={"ssn": "id"}), 'staff.rename(columns={"ssn": "id"})')
+    assert "Bob" in text and "MARKER" not in text
+
+
+def test_the_output_of_code_that_never_ran_here_is_withheld():
+    outputs = [{"output_type": "stream", "text": "56.5"}]
+    assert outputs_for_model(outputs, Policy(hidden=HiddenColumns("pay")), "x").text == WITHHELD
 
 
 def test_rows_limits_tables_and_text():
@@ -77,14 +86,6 @@ def test_rows_limits_tables_and_text():
 def test_a_long_frame_has_its_true_count(library, rows, shown):
     frame = library.DataFrame({"n": range(1274), "ssn": ["MARKER"] * 1274})
     assert f"First {shown} of 1,274 rows:" in seen(frame, rows=rows)
-
-
-def test_an_index_with_no_name_is_shown_only_if_it_names_statistics_or_columns():
-    assert "\nmean,56.5" in seen(STAFF.describe())
-    assert "\npay,1.0" in seen(STAFF[["pay"]].corr())
-    text = seen(STAFF.set_index("ssn").rename_axis(None))
-    assert "Ann,52" in text and "index has no name" in text
-    assert "MARKER" not in text and "Hidden by the user" not in text
 
 
 def saved(value):

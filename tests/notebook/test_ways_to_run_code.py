@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support import hidden
 from tests.support.magics import calling, python
 from tests.support.page import cell, insert
 
@@ -156,21 +157,42 @@ def test_what_is_hidden_does_not_reach_the_model(way, flag):
         "from IPython.display import HTML\nHTML(staff.to_json())",
     ]
     table, *read = way.run(
-        f"{STAFF}staff", *leaks, flags=f"--allow run_python --max-turns 30 {flag}"
+        f"{STAFF}staff", *leaks, flags=f"--mode dont_ask --allow run_python --max-turns 30 {flag}"
     )
     assert not re.findall(SECRETS, str(way.nb.request))
     assert "pay" in table and ("Ann" in table) == (flag == "--hide ssn")
-    assert all("withheld" in text for text in read[:3])
-    assert "gets only tables" in str(way.nb.request)
+    assert all("withheld" in text for text in read[1:3])
+    assert "Ask only for what you need" in str(way.nb.request)
     if way.name != "stand-in":  # whose outputs are left to the saved cells
         assert "#7777" in str(way.doc.cells), "The user sees it all."
+
+
+@pytest.mark.parametrize("way", ["run_python", "insert_cell"], indirect=True)
+def test_exploring_needs_no_click_and_nothing_leaks(way):
+    hidden.save(frame := hidden.staff(), way.nb.folder)
+    way.nb.run(hidden.SETUP)
+    flags = "--mode dont_ask --allow run_python --max-turns 200 --hide salary --hide email"
+    way.run(*hidden.HARMLESS, *hidden.REVEALING, flags=flags)
+    results = [str(m["content"]) for m in way.nb.request["messages"] if m["role"] == "tool"]
+    pairs = zip([*hidden.HARMLESS, *hidden.REVEALING], results, strict=True)
+    assert [code for code, text in pairs if "was not sent" in text] == hidden.REVEALING
+    assert not hidden.values_in("\n".join(results), frame)
+
+
+@pytest.mark.parametrize("way", ["run_python"], indirect=True)
+def test_a_value_that_undo_puts_back_is_still_derived(way):
+    way.nb.run(f"{STAFF}total = int(staff.ssn.mean()) // 100")
+    flags = "--mode dont_ask --allow run_python --hide ssn"
+    assert way.run("total = 1\ntotal", flags=flags) == ["1"]
+    way.nb.run("%chat_undo")
+    assert "withheld" in way.run("total", flags=flags)[0]
 
 
 @pytest.mark.parametrize("way", ["run_python", "insert_cell", "stand-in"], indirect=True)
 def test_a_figure_is_sent_unless_something_is_hidden(way):
     plot = "import matplotlib.pyplot as plt\nplt.plot([1, 2])"
     for flag, is_sent in (("", True), ("--rows 0", False)):
-        way.start(plot, flags=f"--allow run_python {flag}")
+        way.start(plot, flags=f"--mode dont_ask --allow run_python {flag}")
         way.doc.finish()
         sent = str(way.nb.request)
         assert ("image/png;base64" in sent, "Line2D" in sent) == (is_sent, False)

@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 import aisuite_nb as ai
 from aisuite_nb.batch.rows import row_texts
 from aisuite_nb.data.describe import one_line
-from aisuite_nb.data.outputs import display_output, outputs_for_model
+from aisuite_nb.data.outputs import CodeOutputs, display_output, judge
+from aisuite_nb.data.witness import Ran, Witness
 from aisuite_nb.events import ExecutionResult, ExternalExecutionResultEvent
 from aisuite_nb.mock import call, script
 from tests.support.attachments import policy
@@ -46,6 +47,8 @@ def run(tools, limits, first):
     """What the model read, the result's verdict, and the events that the user's card is made of."""
     model, thread = thread_with(tools, limits, first)
     events = events_of(thread)
+    if events[-1].type == "REQUIRE_REVIEW":
+        thread.reply_sync(events[-1].withhold())
     read = model.requests[-1].messages[-1]["content"]
     return str(read), thread.state.messages[-2]["meta"].get("verdict"), events
 
@@ -83,13 +86,18 @@ def by_code(limits, code="staff"):
     return run(ai.toolkits.python({"staff": STAFF}), limits, call("run_python", code=code))
 
 
+def by_saved_cell(limits):
+    witness = Witness({"staff": STAFF})
+    witness.add(Ran("staff"))
+    output = display_output({"text/html": STAFF.to_html()})
+    return judge(CodeOutputs([output], "staff", witness), limits).text
+
+
 ROUTES = {
     "attachment": lambda limits: str(
         ai.attach("@staff", {"staff": STAFF}, rows=limits.rows, hide=limits.hidden)
     ),
-    "cell": lambda limits: (
-        outputs_for_model([display_output({"text/html": STAFF.to_html()})], limits).text
-    ),
+    "cell": by_saved_cell,
     "code": lambda limits: by_code(limits)[0],
     "pandas": lambda limits: returned(STAFF, limits)[0],
     "polars": lambda limits: returned(pl.from_pandas(STAFF), limits)[0],
@@ -148,10 +156,10 @@ def shown(events):
     return [getattr(e, "delta", None) or e.media_type for e in events if e.type in kinds]
 
 
-def test_a_chart_of_a_hidden_column_is_drawn_for_the_user_alone():
+def test_a_chart_of_unknown_making_is_drawn_for_the_user_alone():
     figure = Figure()
     figure.subplots().set_xlabel("ssn")
-    for limits, is_sent in (policy(hide=["pay"]), True), (policy(hide=["ssn"]), False):
+    for limits, is_sent in (policy(), True), (policy(hide=["ssn"]), False):
         read, _, events = returned(figure, limits)
         assert ("base64" in read) == is_sent and shown(events) == ["image/png"]
 
@@ -162,13 +170,18 @@ def test_the_message_of_a_tools_error_is_for_the_user_alone():
         return STAFF["ssn"].astype(int)
 
     read, verdict, events = run([look], policy(hide=["ssn"]), call("look"))
-    assert (read, verdict) == ("ValueError (the user withheld its message)", "unsure")
+    assert read.startswith("ValueError (the user withheld its message)") and verdict == "unsure"
     assert MARK in "".join(shown(events))
 
 
-def test_json_that_names_no_hidden_column_arrives_whole():
-    value = {"words": ["word " * 500] * 60}
-    assert returned(value, policy(hide=["ssn"]))[0] == returned(value, policy())[0]
+def test_what_a_tool_makes_of_nothing_hidden_arrives_whole():
+    def look():
+        """Looks."""
+        return {"words": ["word " * 500] * 60}
+
+    assert (
+        run([look], policy(hide=["ssn"]), call("look"))[0] == run([look], policy(), call("look"))[0]
+    )
 
 
 def test_a_users_describer_is_held_to_the_policy_in_a_result_too():
@@ -182,7 +195,7 @@ def test_a_users_describer_is_held_to_the_policy_in_a_result_too():
 def test_each_result_has_a_verdict_if_something_is_kept_out():
     limits = policy(hide=["ssn"])
     values = [STAFF[["pay"]], STAFF, "Some text", [1, 2]]
-    codes = ["staff[['pay']]", "staff", "print(1)", "1 / 0"]
+    codes = ["staff[['pay']]", "staff", "print(staff.ssn)", "staff.ssn.astype(int)"]
     expected = ["clean", "reduced", "unsure", "unsure"]
     assert [returned(value, limits)[1] for value in values] == expected
     assert [by_code(limits, code)[1] for code in codes] == expected

@@ -5,9 +5,9 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from . import libraries, sql
 from .tables import Call, TableRules, form_after
@@ -20,15 +20,14 @@ from .values import (
     LABELS,
     OPAQUE,
     SECRET,
+    Exposure,
     Taint,
+    World,
     collection,
     computed,
     either,
     table,
 )
-
-if TYPE_CHECKING:
-    from .follow import Run
 
 DERIVED = "The code may show values of a hidden column, or something worked out from them."
 CANNOT_FOLLOW = "The code does something that cannot be followed, and may read a hidden column."
@@ -64,16 +63,33 @@ def _is_known(origin: str) -> bool:
     return top in known or origin.endswith(".__version__") or bool(libraries.HARMLESS.match(origin))
 
 
+class Running(Protocol):
+    """The run that makes the calls."""
+
+    world: World
+    exposure: Exposure
+    variables: dict[str, Taint]
+    stores: dict[str, Taint]
+
+    def value(self, node: ast.expr) -> Taint: ...
+    def load(self, name: str) -> Taint: ...
+    def show(self, value: Taint) -> None: ...
+    def change(self, node: ast.expr, value: Taint) -> None: ...
+    def call(
+        self, function: Taint, positional: Sequence[Taint], keywords: dict[str, Taint]
+    ) -> tuple[Taint, dict[int | str, Taint]]: ...
+
+
 class Calls:
     """The calls of one run."""
 
-    def __init__(self, run: "Run") -> None:
-        self._run, self._world, self._stores = run, run.world, run.follower.stores
+    def __init__(self, run: Running) -> None:
+        self._run, self._world, self._stores = run, run.world, run.stores
         self.tables = TableRules(run.world, run.exposure, self._apply)
 
     @property
     def uses_polars(self) -> bool:
-        variables = self._run.follower.variables.values()
+        variables = self._run.variables.values()
         return "polars" in sys.modules and any(v.origin.startswith("polars") for v in variables)
 
     def _apply(self, function: Taint, argument: Taint) -> Taint:
@@ -92,10 +108,11 @@ class Calls:
         return found
 
     def result_of(self, node: ast.Call) -> Taint:
-        run, holder = self._run, None
+        run = self._run
+        holder: ast.expr | None = None
         match node.func:
-            case ast.Attribute(ast.Attribute(holder, "plot" as name)) | ast.Attribute(holder, name):
-                owner = run.value(holder)
+            case ast.Attribute(ast.Attribute(inner, "plot" as name)) | ast.Attribute(inner, name):
+                holder, owner = inner, run.value(inner)
             case _:
                 name, owner = "", run.value(node.func)
         keywords = {each.arg or ANY: run.value(each.value) for each in node.keywords}
@@ -269,7 +286,7 @@ class Calls:
         run = self._run
         if shows:
             run.show(value)
-            variables = run.follower.variables
+            variables = run.variables
             figures = [name for name, each in variables.items() if each.form == "figure"]
             variables |= dict.fromkeys(figures, SECRET)
             # A figure that is saved later may be this one.
@@ -365,7 +382,7 @@ class Calls:
         if self._world.is_secret_view(name):
             return SECRET
         # DuckDB and polars read frames by the names of their variables.
-        frame = self._run.follower.variables.get(name)
+        frame = self._run.variables.get(name)
         if frame and frame.form not in ("frame", "", "query"):
             frame = None
         return self._stores.get(name.casefold()) or frame

@@ -97,7 +97,8 @@ class Run:
     """One run of code."""
 
     def __init__(self, follower: Follower, changing: set[str], *, is_unsure: bool) -> None:
-        self.follower, self.world = follower, follower.world
+        self.world, self.variables = follower.world, follower.variables
+        self.stores, self._aliases = follower.stores, follower.aliases
         self.exposure = Exposure()
         self.assigned: set[str] = set()
         self.calls = Calls(self)
@@ -128,14 +129,14 @@ class Run:
         for scope in reversed(self._scopes):
             if name in scope.names:
                 return scope.names[name]
-        known = self.follower.variables.get(name)
+        known = self.variables.get(name)
         if known is None and (hasattr(builtins, name) or name in ("display", "get_ipython")):
             return Taint(origin=f"builtins.{name}")
         if known is None or name not in self._changing:
             found = self.world.variable(name, known)
             if name in self._changing and found.form == "frame":  # it may have had other columns
                 found = table({ANY, *found.columns})
-            known = self.follower.variables[name] = found
+            known = self.variables[name] = found
         if known.is_clean and name not in self.assigned:
             self.exposure.trusted.add(name)
         self.exposure.derives |= known.kind == "secret" and known.form != "opaque"
@@ -146,15 +147,15 @@ class Run:
             if name in scope.names or (binds and name not in scope.outer):
                 return scope.names
         self.assigned.add(name)
-        return self.follower.variables
+        return self.variables
 
     def _bind(self, name: str, value: Taint) -> None:
         names = self._names_for(name, binds=True)
         value = FILTERED if self._is_steered else value
         if self._is_unsure and name in names and not (value.origin or value.function):
             value = either(names[name], value)
-        elif names is self.follower.variables:
-            self.follower.aliases.pop(name, set()).discard(name)
+        elif names is self.variables:
+            self._aliases.pop(name, set()).discard(name)
         names[name] = value
 
     def change(self, node: ast.expr, value: Taint) -> None:
@@ -172,9 +173,9 @@ class Run:
         self._names_for(root.id, binds=False)[root.id] = (
             either(was, value) if self._is_unsure and not was.is_clean else value
         )
-        for name in self.follower.aliases.get(root.id, set()) - {root.id}:
-            if not value.is_clean and (other := self.follower.variables.get(name)):
-                self.follower.variables[name] = either(other, value)
+        for name in self._aliases.get(root.id, set()) - {root.id}:
+            if not value.is_clean and (other := self.variables.get(name)):
+                self.variables[name] = either(other, value)
                 self.assigned.add(name)
 
     @contextlib.contextmanager
@@ -267,7 +268,7 @@ class Run:
         over = CLEAN if isinstance(node, ast.While) else self.value(node.iter)
         # Again until nothing changes, since a round reads what the last one wrote.
         for _ in range(6):
-            state = [dict(self.follower.variables), *(dict(s.names) for s in self._scopes)]
+            state = [dict(self.variables), *(dict(s.names) for s in self._scopes)]
             if state == before:
                 break
             before = state
@@ -330,7 +331,7 @@ class Run:
             parts = source.values if isinstance(source, ast.Dict) else source.elts
         elif isinstance(source, ast.Subscript | ast.Attribute) and value.form in ("", "list"):
             parts = [source.value] if self.value(source.value).is_clean else []
-        aliases = self.follower.aliases
+        aliases = self._aliases
         for part in parts:
             if isinstance(part, ast.Name) and not self.load(part.id).origin:
                 group = aliases.get(part.id, {part.id}) | aliases.get(name, {name})

@@ -65,7 +65,7 @@ def query(
     select = _SELECT.fullmatch(sql)
     if not select or reads(select[2]) or _BY_PLACE.search(sql) or sql.lower().count("select") > 1:
         return FILTERED
-    columns = set()
+    columns: set[str] = set()
     for item in re.split(r",(?![^(]*\))", select[1]):
         alias = re.search(r"(?i)\)?\sas\s+\"?(\w+)\"?\s*$", item)
         if plain := _PLAIN.fullmatch(item.strip()):

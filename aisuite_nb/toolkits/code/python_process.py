@@ -221,9 +221,7 @@ class _Worker:
         threading.Thread(target=_read, args=(self.process, self._replies), daemon=True).start()
 
     @contextlib.contextmanager
-    def running(
-        self, request: tuple[str, bytes, bool], write: Callable[[str], None]
-    ) -> Iterator[None]:
+    def running(self, request: tuple[str, bytes], write: Callable[[str], None]) -> Iterator[None]:
         """Start the code of a request, which has the arguments of the worker's `_run`. Within the
         block, what it prints goes to `write`."""
         assert self.process.stdin
