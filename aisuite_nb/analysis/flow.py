@@ -15,6 +15,8 @@ from .writes import Parents, Write, origins, overwritten_keys, write_of
 # Names that no variable can have. Code that reads or binds the first may do so with any variable.
 EVERYTHING, RECEIVER = "*", "(self)"
 GENERATORS = PYTHON_RANDOM, NUMPY_RANDOM = "random:random", "random:numpy"
+# Begins the name of a library's setting, which changes how later cells show their results.
+SETTING = "setting:"
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _NAME = r"[^\W\d]\w*"
@@ -32,6 +34,10 @@ _BINDING_ANY = ("run", "reset", "reset_selective", "store", "xdel", "pylab")
 _NOT_PYTHON = re.compile(
     r"system|bash|sh|script|writefile|html|markdown|latex|svg|javascript|js|pip|conda|uv|env|cd|ls"
     r"|matplotlib|config|(?:re)?load_ext|autoreload|whos?|pinfo2?"
+)
+_SETS = re.compile(
+    r"[\w.]+\.(set_(option|printoptions|theme|style|context|palette|tbl_\w+)|style\.use|rc"
+    r"|rcParams\.update)|[\w.]+\.(options\.[\w.]+|rcParams\[.*\])"
 )
 _DRAWS = re.compile(r"rand|sample|shuffle|choice|permutation|split")
 _LISTS_FOLDER = re.compile(r"listdir|scandir|iterdir|walk|r?glob|(?:read|scan)_parquet|dataset")
@@ -75,8 +81,11 @@ class Flow:
     origins: dict[str, dict[str, bool]] = field(default_factory=dict)
     # For each name that it writes into, as `writes.overwritten_keys` gives them.
     overwrites: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    shows: bool = False
     is_python: bool = False
     is_prompt: bool = False
+    # It holds only commands of ours that look back or act once, as %chat_usage and %chat_undo do.
+    is_command: bool = False
     has_calls: bool = False
 
 
@@ -85,6 +94,8 @@ def flow_of(source: str) -> Flow:
     reader = _Reader(body := statements(source), shows_last=True)
     flow = reader.flow
     flow.is_python = bool(body)
+    flow.shows |= bool(body) and isinstance(body[-1], ast.Expr) and not _setting_of(body[-1])
+    flow.is_command = bool(body) and all(map(_is_command, body))
     if captured := _CAPTURED.match(source):
         flow.uses.append(Use("bind", captured[1]))
         flow.surely_binds |= {captured[1]}
@@ -157,6 +168,10 @@ class _Reader:
 
     def _simple(self, node: Any, known: frozenset[str]) -> frozenset[str]:
         flow, defined = self.flow, _defined_by(node)
+        if setting := _setting_of(node):
+            flow.uses += [Use("read", name, known=known) for name in _names_in(node)]
+            flow.uses.append(Use("bind", setting))
+            return known | {setting}
         if defined:
             flow.functions[defined] = tuple(_lent_by(node))
         else:
@@ -211,10 +226,19 @@ class _Reader:
                 yield from (Use("read", EVERYTHING), Use("bind", EVERYTHING))
             elif isinstance(node, ast.Call):
                 self.flow.has_calls = True
+                called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+                self.flow.shows |= called in ("print", "display", "show", "plot", "savefig")
                 yield from _uses_of_call(node)
             elif text := _text_of(node, parent):
                 yield Use("text", text)
                 yield from (Use("read", name) for name in _NAMED_IN_TEXT.findall(text))
+
+
+def _is_command(statement: ast.stmt) -> bool:
+    magic = getattr(statement, "value", None)
+    is_ours = isinstance(statement, ast.Expr) and isinstance(magic, Magic)
+    name = getattr(magic, "name", "") if is_ours else ""
+    return name.startswith("chat_") and name not in (*_PROMPTS, "chat_config")
 
 
 def _uses_of_magic(magic: Magic) -> Iterator[Use]:
@@ -306,7 +330,21 @@ def _lent_by(node: Any, *, is_method: bool = False) -> Iterator[Use]:
             yield Use("read", use.name)  # named in a text
 
 
+def _setting_of(node: ast.AST) -> str | None:
+    """As `pd.set_option("a", 1)` and `plt.rcParams["a"] = 1` make."""
+    match node:
+        case ast.Expr(value=ast.Call(func=ast.Attribute() as what, args=args)):
+            option = f"({ast.unparse(args[0])})" if len(args) > 1 else ""
+        case ast.Assign(targets=[ast.Attribute() | ast.Subscript() as what]):
+            option = ""
+        case _:
+            return None
+    return SETTING + text + option if _SETS.fullmatch(text := ast.unparse(what)) else None
+
+
 def _constants(node: ast.AST) -> Iterator[tuple[str, Any]]:
+    if (setting := _setting_of(node)) and len(_names_in(node)) == 1:
+        yield setting, Definition(ast.unparse(node))
     match node:
         case ast.Import() | ast.ImportFrom():
             for alias in node.names:

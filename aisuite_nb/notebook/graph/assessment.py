@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ...analysis.flow import GENERATORS
+from ...analysis.flow import GENERATORS, SETTING
 from .guess import guess_run
 from .history import History
 from .outside import FILE, lineage_of_files, stamp_of
@@ -24,6 +24,7 @@ _WORDS = {
     "below": "It used {name} as a cell below had left it.",
     "own_result": "It ran on its own earlier result in {name}.",
     "orphan": "It used {name} as set by code that no cell holds now.",
+    "setting": "The setting {name} has changed since this ran.",
     "cell": "A cell that this answer rests on has changed or is stale.",
 }
 
@@ -34,7 +35,7 @@ class Reason:
 
     kind: Literal[
         "edited", "not_run", "interrupted", "changed", "file", "upstream", "below", "own_result",
-        "orphan", "cell",
+        "orphan", "setting", "cell",
     ]  # fmt: skip
     name: str = ""
     cell: str | None = None
@@ -47,7 +48,11 @@ class Reason:
 
 def words_for(name: str) -> str:
     """A variable, a file or a generator, as a user is told of it."""
-    return "the seeded random generator" if name in GENERATORS else f"`{name.removeprefix(FILE)}`"
+    return (
+        "the seeded random generator"
+        if name in GENERATORS
+        else f"`{name.removeprefix(FILE).removeprefix(SETTING)}`"
+    )
 
 
 class Assessment:
@@ -153,7 +158,7 @@ class Assessment:
         if shown and not shown.is_step and shown.cell != cell.id and shown.cell in self._positions:
             shown = None  # it is another cell's run, and this count may be of an earlier kernel
         last = shown or history.by_cell.get(cell.id)
-        if not source and not last:
+        if (not source and not last) or history.flow_of(source).is_command:
             return
         if last is None:
             self.not_run.append(cell.id)
@@ -166,6 +171,8 @@ class Assessment:
             reason = self._why_not(cell.id, shown, shown.answer.inputs if shown.answer else None)
         is_known = reason is None and shown and not (shown.answer and self._differs(shown))
         run = shown if is_known else self._like(source)
+        if shown and not reason and not shown.answer and history.flow_of(source).shows:
+            reason = self._changed_setting(shown)
         if reason and (reason.kind != "not_run" or not _is_only_a_comment(source)):
             self.stale[cell.id] = reason
         if shown and shown.answer and shown.source == source:
@@ -195,6 +202,13 @@ class Assessment:
         run = self._like(step.source) or (step if is_same else None)
         place = self._add(prompt, step.source, run, step)
         place.is_step = place.is_prompt = True
+
+    def _changed_setting(self, run: Run) -> Reason | None:
+        """One that no cell makes any more is passed over, since no run could take it back."""
+        for name, lineage in self._top.settings.items():
+            if name not in run.binds and run.settings.get(name) != lineage:
+                return Reason("setting", name)
+        return None
 
     def _like(self, source: str) -> Run | None:
         """An earlier run with the source and the inputs that a run from the top has here."""
@@ -240,8 +254,9 @@ class Assessment:
         place.is_prompt = place.flow.is_prompt
         maybe_bound = (name for name in run.binds if name not in place.flow.surely_binds)
         sharers = (each for name in run.changes for each in self._top.sharing(name))
+        settings = self._top.settings if flow.shows else ()
         any_other = self._all_variables() if run.reads_everything else ()
-        for name in (*run.inputs, *run.unsure, *maybe_bound, *sharers, *any_other):
+        for name in (*run.inputs, *run.unsure, *maybe_bound, *sharers, *any_other, *settings):
             place.finds[name] = self._expected(name), self._writers.get(name)
         place.writes = self._top.apply(run)
         for name in place.writes:

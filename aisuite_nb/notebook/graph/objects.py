@@ -27,6 +27,7 @@ _PLAIN: tuple[type, ...] = (
     *(str, bytes, PurePath, datetime.date, datetime.time, datetime.timedelta),
 )
 _UNCHANGING = (types.ModuleType, types.BuiltinFunctionType, re.Pattern, frozenset)
+_INERT = (type, tuple, types.FunctionType, *_PLAIN, *_UNCHANGING)
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, deque)
 _LAZY = (types.GeneratorType, types.CoroutineType, map, filter)
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -39,7 +40,7 @@ _METHODS = re.compile(
     r"|(\w+_)?update|setdefault|fill|put|resize|partition|(partial_)?fit(_\w+)?|train|step|register"
     r"|(set|add|update|load|remove)_\w+|execute_write|executemany|executescript|__[a-z]+__|\w+_"
 )
-_SHOWING = re.compile(r"show|display|info|summary|close|commit|(save|to_|write_|print)\w*")
+_SHOWING = re.compile(r"show|display|info|summary|close|commit|(get_|save|to_|write_|print)\w*")
 _FUNCTIONS = re.compile(
     r"shuffle|heap\w+|insort\w*|fill_diagonal|put(mask|_along_axis)?|place|copyto|at|[sd]e[tl]attr"
     r"|to_sql|write_database"
@@ -184,14 +185,25 @@ def _note_foreign(value: Any, look: Look, namespace: Mapping[str, Any]) -> None:
             look.content.append(value.shape)
         return
     look.is_used_up |= hasattr(type(value), "__next__") or _is_random(value)
-    attributes = list(_attributes(value).values())[:MAX_PARTS]
+    held = [*_attributes(value).values()]
     if type(value) is functools.partial:
-        attributes += [value.func, *value.args]
-    for each in attributes:
-        if type(each) is types.FunctionType:
+        held += [value.func, *value.args]
+    if is_a(value, "numpy", "ndarray") and value.dtype.kind == "O":  # as the axes of a figure
+        held += value.flat[:20].tolist()
+    look.referred |= {id(each) for each in held[:MAX_PARTS] if not issubclass(type(each), _INERT)}
+    # Further in, only libraries' objects count, such as the steps of a pipeline.
+    pending = deque(held[:MAX_PARTS])
+    for _ in range(MAX_PARTS):
+        if not pending:
+            break
+        kind = type(each := pending.popleft())
+        if kind is types.FunctionType:
             look.has_code |= each.__globals__ is namespace
-        elif not issubclass(type(each), (type, tuple, *_PLAIN, *_UNCHANGING)):
+        elif kind in (dict, *_SEQUENCES):
+            pending += itertools.islice(each.values() if kind is dict else each, 20)
+        elif not issubclass(kind, _INERT) and not is_table(each) and _attributes(each):
             look.referred.add(id(each))
+            pending += (v for v in _attributes(each).values() if not issubclass(type(v), _PLAIN))
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -225,15 +237,19 @@ def may_write(write: Write, value: Any, namespace: Mapping[str, Any]) -> bool:
     if write.how == "assign":
         return True
     if write.how == "argument":
-        is_known = bool(_FUNCTIONS.fullmatch(write.function))
+        is_known = bool(_FUNCTIONS.fullmatch(write.function)) or write.slot == "ax"
         is_database = write.function in ("to_sql", "write_database")
         return (is_known and not (table and is_database)) or _is_local(namespace.get(write.owner))
     if table:
         return bool(_FRAME_METHODS.fullmatch(write.function))
     if _METHODS.fullmatch(write.function):
         return True
-    is_simple = type(value) in (dict, *_SEQUENCES) or is_a(value, "numpy", "ndarray")
-    return write.discarded and not is_simple and not _SHOWING.fullmatch(write.function)
+    if is_a(value, "numpy", "ndarray"):
+        is_for_effect = value.dtype.kind == "O" and write.deep
+    else:
+        is_for_effect = is_a(value, "matplotlib.artist", "Artist")
+        is_for_effect |= write.discarded and type(value) not in (dict, *_SEQUENCES)
+    return is_for_effect and not _SHOWING.fullmatch(write.function)
 
 
 def _is_local(owner: Any) -> bool:

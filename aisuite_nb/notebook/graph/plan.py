@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...analysis.effects import effects_of
-from ...analysis.flow import EVERYTHING, GENERATORS, Definition, Flow, Lent, flow_of
+from ...analysis.flow import EVERYTHING, GENERATORS, SETTING, Definition, Flow, Lent, flow_of
 from .outside import FILE
 from .runs import ABSENT, UNKNOWN, CellLike, Run
 from .variables import Variables
@@ -49,7 +49,7 @@ def plan_for(
     writers of what they overwrite."""
     chosen, size = set(wanted), 0
     # Names such as `fig` and `i` are bound in many cells, and no cell takes them from another.
-    taken = {name for place in places for name in place.run.inputs}
+    taken = {name for place in places for name in place.run.inputs} | held.settings.keys()
     ran = [place for place in places if place.has_run]
     last_writer = {name: place for place in ran for name in place.writes & taken}
     # A place that may leave a name as it is needs it only if somebody then reads it.
@@ -96,6 +96,7 @@ def _is_parted(place: Place, name: str, held: Variables) -> bool:
     """Whether the place changes `name` through an alias, which in the kernel is another object."""
     run = place.run
     is_through_alias = name not in run.inputs and name not in run.binds and name not in run.unsure
+    is_through_alias &= name.isidentifier()
     return is_through_alias and not any(name in held.sharing(each) for each in run.changes)
 
 
@@ -148,6 +149,7 @@ def needed(
             wanted -= item.surely_binds if is_order_known else set()
             wanted |= effects.needs | effects.needs_unless_bound
             wanted |= {FILE + text.rpartition("/")[2] for text in effects.texts}
+            wanted |= {SETTING} if item.shows else set()
             wanted -= effects.binds & set(GENERATORS)
             wanted |= set(GENERATORS) - effects.binds if effects.draws else set()
         elif item in chosen or _gives(item, wanted):
@@ -163,5 +165,7 @@ def _gives(run: Run, wanted: set[str]) -> bool:
 
 
 def _bare(name: str) -> str:
-    """A file without its folder, since code often joins the two."""
+    """A file without its folder, since code often joins the two. Any setting, as SETTING."""
+    if name.startswith(SETTING):
+        return SETTING
     return FILE + name.removeprefix(FILE).rpartition("/")[2] if name.startswith(FILE) else name

@@ -71,6 +71,8 @@ class Run:
     interrupted: bool = False
     # Those of its binds that its source names.
     named_binds: frozenset[str] = frozenset()
+    # The libraries' settings under which it showed its results. Its values do not depend on them.
+    settings: dict[str, str] = field(default_factory=dict)
     lends: dict[str, Lent] = field(default_factory=dict)
     # The run that had written each input.
     origins: dict[str, "Origin"] = field(default_factory=dict)

@@ -7,7 +7,7 @@ two can be compared.
 from collections import defaultdict
 from typing import NamedTuple
 
-from ...analysis.flow import Lent
+from ...analysis.flow import SETTING, Lent
 from .runs import ABSENT, UNKNOWN, Run, lineage_of
 
 # Begins the lineage of a module, which a second import does not make anew.
@@ -27,6 +27,7 @@ class Value(NamedTuple):
 class Variables:
     def __init__(self) -> None:
         self.values: dict[str, Value] = {}
+        self.settings: dict[str, str] = {}
         self._holders: defaultdict[object, set[str]] = defaultdict(set)
 
     def lineage(self, name: str) -> str:
@@ -45,6 +46,8 @@ class Variables:
         return {name}.union(*(self._holders[each] for each in objects))
 
     def set(self, name: str, value: Value | None) -> None:
+        if name.startswith(SETTING):
+            self.settings = self.settings | {name: value.lineage if value else ABSENT}
         if old := self.values.pop(name, None):
             for each in old.objects:
                 self._holders[each].discard(name)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...analysis.effects import Effects, effects_of
-from ...analysis.flow import EVERYTHING, GENERATORS, Definition, Flow, Lent
+from ...analysis.flow import EVERYTHING, GENERATORS, SETTING, Definition, Flow, Lent
 from ...analysis.writes import Write
 from .objects import Look, is_table, look_at, may_write
 from .outside import generator_states, lineage_of_files, named_files, stamp_of
@@ -114,6 +114,7 @@ class Watch:
         self._ids = {name: kernel.id_of(name) for name in (*named, *everything)}
         self._before = {name: variables.values.get(name) for name in (*named, *GENERATORS)}
         self._read = read
+        run.settings = variables.settings
         self._looks = {name: kernel.look(name) for name in read if name in namespace}
         # Small values are held until the end, to compare them even if their name is rebound.
         self._small = {n: namespace[n] for n, look in self._looks.items() if look.complete}
@@ -156,6 +157,8 @@ class Watch:
             otherwise = lineage_of(run.lineage, name, self.salt)
             by_value = otherwise if name in gone else kernel.lineage_of_value(name, otherwise, look)
             run.binds[name] = constants.get(name) or by_value
+        for name in (name for name in effects.binds if name.startswith(SETTING)):
+            run.binds[name] = constants.get(name) or run.lineage
         run.binds |= outside | self._settings()
         run.changes |= {n: deep for n, deep in self._changes().items() if n not in inner}
         self._note_sharing(looks)
@@ -173,7 +176,7 @@ class Watch:
         # IPython binds these itself, when it shows a result.
         bound = {n for n in bound if isinstance(n, str) and (n in possible or n[:1] != "_")}
         if not self.run.failed:
-            bound |= self.flow.surely_binds
+            bound |= self.flow.surely_binds & possible
         if earlier and (EVERYTHING in effects.binds or self._has_same_inputs(earlier)):
             bound |= {name for name in earlier.binds if name.isidentifier()}
         return bound, {name for name in possible - bound if name in kernel.namespace}

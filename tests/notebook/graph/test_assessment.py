@@ -6,6 +6,8 @@ FRAME = "import pandas as pd\ndf = pd.DataFrame({'a': [1, 2], 'b': [3.0, None]})
 ARRAY = "import numpy as np\nx = np.zeros(100_000)"
 ROWS = "x = [{'n': n} for n in range(1000)]"
 MODEL = "from sklearn.linear_model import LinearRegression\nx = LinearRegression()"
+PIPE = "from sklearn.pipeline import make_pipeline\npipe = make_pipeline(x)"
+FIGURE = "from matplotlib.figure import Figure\nfig = Figure()\nax = fig.subplots()"
 
 # A first cell, one that changes its value, and the name that a reader below uses.
 CHANGES = [
@@ -50,6 +52,12 @@ CHANGES = [
     (ROWS, "for row in x:\n    row['n'] += 1", "x"),
     (f"{ROWS}\nrow = x[500]", "row['n'] = 0", "x"),
     (MODEL, "x.fit([[1], [2]], [1, 2])", "x"),
+    (f"{MODEL}\n{PIPE}", "pipe.fit([[1], [2]], [1, 2])", "x"),
+    (f"{MODEL}\n{PIPE}\nouter = make_pipeline(pipe)", "outer.fit([[1], [2]], [1, 2])", "x"),
+    (FIGURE, "ax.plot([1, 2])", "fig"),
+    (FIGURE, "ax.bar([1], [2]);", "ax"),
+    (f"{FIGURE}\n{FRAME}", "df.plot(ax=ax)", "fig"),
+    (f"{FIGURE}\naxes = fig.subplots(2)", "axes[1].plot([1, 2])", "fig"),
     ("import sqlite3\nx = sqlite3.connect(':memory:')", "x.execute('create table t (a)')", "x"),
     ("import os", "os.environ['AISUITE_TEST_SETTING'] = '1'", "os"),
     ("x = []", "%time x.append(1)", "x"),
@@ -96,6 +104,7 @@ LOOKS = [
     (ARRAY, "y = np.zeros(len(x))\ny[0] = x.mean()"),
     (ROWS, "print(len(x), sorted(x, key=len)[0])"),
     (f"{MODEL}.fit([[1], [2]], [1, 2])", "guess = x.predict([[3]])\nx.score([[1], [2]], [1, 2])"),
+    (f"{FIGURE}\nx = fig", "fig.savefig('a.png')\nax.get_title()"),
     ("x = [1]", "for i in range(3):\n    last = i\nprint(last)"),
     ("x = 1", "if x:\n    y = 2\nprint(y)"),
     ("x = 1", "import math\nfrom math import *"),
@@ -268,3 +277,22 @@ def test_an_old_count_does_not_borrow_the_run_of_a_cell_with_the_same_source(boo
     book.restart()
     book.run("two")
     assert book.stale == {"one": "not_run"}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["pd.set_option('display.precision', {})", "pd.options.display.precision = {}"],
+)
+def test_a_librarys_setting_marks_the_cells_below_that_show_something(book, setting):
+    top = f"import pandas as pd\n{setting}"
+    book.begin(top=top.format(2), load=FRAME, show="print(df / 3)")
+    book.change("top", "import os\n" + top.format(2))
+    assert not book.stale
+    book.change("top", top.format(6))
+    assert book.stale == {"show": "setting"}
+    assert (book.run_stale(), book.stale) == (["show"], {})
+
+
+def test_a_command_of_ours_is_never_stale_so_no_plan_runs_it(book):
+    book.cells = [Cell("undo", "%chat_undo", count=7), Cell("set", "%chat_config -t a", count=8)]
+    assert book.stale == {"set": "not_run"}
