@@ -18,7 +18,7 @@ from tests.support.servers import mcp_config
 from tests.support.stores import SqliteStore, texts_in
 
 ROUTES = [("POST", "/chat/"), ("POST", "/sessions/s/interrupt")]
-ROUTES += [("GET", f"/sessions/s/{name}") for name in ("stream", "messages", "status")]
+ROUTES += [("GET", f"/sessions/s/{name}") for name in ("stream", "messages", "status", "held")]
 
 
 def test_an_app_needs_a_token_unless_told_otherwise(serve, monkeypatch):
@@ -41,6 +41,16 @@ def test_every_route_wants_the_token(client):
             assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer")
     assert [client.get(path).status_code for path in ("/docs", "/openapi.json")] == [404, 404]
     assert not Path(".aisuite").exists()
+
+
+def test_a_client_reads_a_held_result_and_sends_it(serve):
+    client = serve(replace(agent(), privacy=ai.Privacy(review=True)))
+    question = client.say(client.say("send")[-1].approve())[-1]
+    assert question.type == client.status()["question"]["type"] == "REQUIRE_REVIEW"
+    assert client.get("/sessions/s/held").json()["text"] == "sent"
+    assert client.say(question.send())[-1].finished_reason == "completed"
+    assert client.texts()[2] == "sent" and Path("sent.log").read_text() == "a\n"
+    assert client.get("/sessions/s/held").status_code == 404
 
 
 def test_mistakes_in_the_app_show_at_once():
