@@ -27,7 +27,7 @@ from ..privacy.limits import to_stored
 from ..privacy.secrets import REDACTED
 from ..providers.router import split_model
 from . import builtin_tools
-from .limits import answers_before_limits
+from .limits import answers_before_limits, check_unfinished_turn
 from .run_context import RunContext
 from .tool_calls import cancel_open_calls, reopen_stopped_subagent
 
@@ -107,6 +107,7 @@ def check_input(reply: RunContext, inputs: Any) -> Input:
         raise ValueError("The prompt is empty. Give some text.")
     if not (messages := as_messages(inputs)):
         raise ValueError("There are no messages to send. Give at least one.")
+    check_unfinished_turn(state, reply.privacy)
     return messages
 
 

@@ -3,13 +3,32 @@
 from ..core.messages import Message, meta_of
 from ..core.state import RunState
 from ..errors import StateError
-from ..privacy.limits import from_stored, tightened
+from ..privacy.limits import from_stored, kernel_limits, limits_of, tightened
 from ..privacy.policy import Policy
+from ..tools.context import current_call
 
 
 def with_kept(policy: Policy, state: RunState) -> Policy:
     """`policy`, with the limits of the thread's earlier turns."""
     return tightened(policy, from_stored(state.limits)) if state.limits else policy
+
+
+def with_surrounding(policy: Policy) -> Policy:
+    """`policy` for Python code, which the kernel's defaults bind. So do the limits of the call
+    that runs it, or an agent's code could send what its results may not."""
+    return tightened(policy, kernel_limits(), limits_of(current_call().privacy))
+
+
+def check_unfinished_turn(state: RunState, policy: Policy) -> None:
+    """The end of a turn that got no answer may never have left, and must not under a new limit."""
+    is_unfinished = bool(state.messages) and state.messages[-1]["role"] in ("user", "tool")
+    if not (is_unfinished and policy.guarded and state.status != "completed"):
+        return
+    if not from_stored(state.limits)._covers(limits_of(policy)):
+        raise StateError(
+            "The last turn did not finish, and may hold what the new limits keep out, so nothing "
+            "was sent. Take that turn back, or start a new thread."
+        )
 
 
 def answers_before_limits(state: RunState) -> list[Message]:

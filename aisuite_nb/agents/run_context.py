@@ -13,13 +13,13 @@ from ..events import Answer, CustomEvent, Emit, HintBlockEvent, Question
 from ..gate.context import Approvals
 from ..permissions.policies import ToolPolicy
 from ..privacy.boundary import admit
-from ..privacy.limits import kernel_limits, limits_of, tightened
+from ..privacy.limits import limits_of, tightened
 from ..privacy.policy import Policy
 from ..providers.router import Router
 from ..tools.tool import Tool
 from .agent import Agent
 from .budget import Budget, Spending
-from .limits import with_kept
+from .limits import with_kept, with_surrounding
 from .middleware import MIDDLEWARE, Hooks, MiddlewareBase
 from .small_model import SmallModelCoach
 
@@ -117,9 +117,9 @@ class RunContext:
     def privacy(self) -> Policy:
         """The strictest of all the limits that bind it, with the keys that its client has now."""
         options = self.options
-        kernel = kernel_limits() if options.follows_kernel else None
+        policy = with_surrounding(options.privacy) if options.follows_kernel else options.privacy
         callers = limits_of(self.parent.privacy) if self.parent else None
-        policy = tightened(options.privacy, self.agent.privacy, kernel, callers)
+        policy = tightened(policy, self.agent.privacy, callers)
         return replace(with_kept(policy, self.state), keys=options.client._secrets())
 
     @cached_property

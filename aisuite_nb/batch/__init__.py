@@ -5,12 +5,13 @@ from typing import Any
 
 from ..agents.agent import Agent, check_agent
 from ..agents.budget import Budget
+from ..agents.limits import with_surrounding
 from ..agents.middleware import MiddlewareBase
 from ..agents.run_context import ThreadOptions
 from ..core.bridge import run_blocking
 from ..core.messages import Part, text_part
 from ..errors import AisuiteError
-from ..privacy.limits import Privacy, kernel_limits, policy_of, tightened
+from ..privacy.limits import Privacy, policy_of
 from ..providers.router import Router
 from .job import Batch
 from .workers import CONCURRENCY
@@ -98,7 +99,7 @@ def _options(
     middleware: Sequence[MiddlewareBase],
     privacy: Privacy | None,
 ) -> ThreadOptions:
-    policy = tightened(policy_of(privacy), kernel_limits())
+    policy = with_surrounding(policy_of(privacy))
     return ThreadOptions(
         client=client or Router(), budget=budget, middleware=middleware, privacy=policy
     )

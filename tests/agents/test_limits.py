@@ -63,7 +63,11 @@ def test_the_strictest_wins_and_a_wish_for_more_rows_is_not_kept():
         thread.privacy = privacy
         thread.reply_sync("More")
     limits = thread.state.limits
-    assert (sorted(limits["hide"]), limits["rows"], limits["min_group"]) == (["email", "ssn"], 0, 20)
+    assert (sorted(limits["hide"]), limits["rows"], limits["min_group"]) == (
+        ["email", "ssn"],
+        0,
+        20,
+    )
 
 
 def test_turns_from_before_a_limit_go_to_no_other_provider():
@@ -107,6 +111,29 @@ def test_the_kernels_limits_bind_python(monkeypatch):
         ai.map_prompt("Where?", PEOPLE, model=agent)
     with pytest.raises(ValueError, match="allows 0"):
         ai.evaluate(PEOPLE, "Where?", agent, target="city")
+
+
+def test_a_turn_that_never_left_does_not_leave_under_a_new_limit():
+    model = script("down", [ai.errors.InvalidRequestError("No."), "Done."])
+    thread = ai.Thread(ai.Agent(name="a", model=model.model))
+    with pytest.raises(ai.ProviderError):
+        thread.reply_sync(PEOPLE.to_csv())
+    thread.privacy = HIDE
+    with pytest.raises(StateError, match="Take that turn back"):
+        thread.reply_sync("Again")
+    assert len(model.requests) == 1
+
+
+def test_a_tools_own_requests_have_the_limits_of_its_call():
+    inner, requests = analyst("inner")
+
+    def ask():
+        ai.Runner.run_sync(inner, "Go")
+        ai.map_prompt("Where?", PEOPLE, model=inner, concurrency=1)
+
+    outer = script("outer", [call("ask"), "Done."]).model
+    ai.Runner.run_sync(ai.Agent(name="a", model=outer, tools=[ask]), "Go", privacy=HIDE)
+    assert len(requests) == 6 and is_screened(requests)
 
 
 def test_mistakes_are_refused():

@@ -142,14 +142,18 @@ def test_with_nobody_to_ask_it_is_withheld(way):
 
 def test_no_mode_or_rule_sends_it():
     engine = ai.PermissionEngine("bypass", [ai.PermissionRule("note")])
-    assert isinstance(Clinic().thread(permissions=engine).reply_sync("Go").question, RequireReviewEvent)
+    assert isinstance(
+        Clinic().thread(permissions=engine).reply_sync("Go").question, RequireReviewEvent
+    )
 
 
 def test_only_the_right_kind_of_answer_counts():
     thread = Clinic().thread()
     question = thread.reply_sync("Go").question
     with pytest.raises(ValueError, match="not for the open question"):
-        thread.reply_sync(ReviewResultEvent(reply_id=question.reply_id, tool_call_id="x", send=True))
+        thread.reply_sync(
+            ReviewResultEvent(reply_id=question.reply_id, tool_call_id="x", send=True)
+        )
     with pytest.raises(ValueError, match="True or False"):
         Event.from_dict(question.send().to_dict() | {"send": "no"})
     assert NOTE in thread.held.text

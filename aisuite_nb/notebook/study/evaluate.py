@@ -8,6 +8,7 @@ from typing import Any
 
 from ...agents.agent import Agent
 from ...agents.budget import Budget
+from ...agents.limits import with_surrounding
 from ...agents.middleware import MiddlewareBase
 from ...agents.run_context import ThreadOptions
 from ...batch.workers import CONCURRENCY, Workers
@@ -18,7 +19,7 @@ from ...evaluation.inputs import Inputs
 from ...evaluation.scoring import read_scorers
 from ...permissions.engine import PermissionEngine
 from ...privacy.columns import HiddenColumns
-from ...privacy.limits import Privacy, kernel_limits, policy_of, tightened
+from ...privacy.limits import Privacy, policy_of
 from ...providers.router import Router
 
 
@@ -92,7 +93,7 @@ def evaluate(
     require_libraries()
     policy = policy_of(privacy)
     hidden = HiddenColumns([*policy.hidden, *HiddenColumns(hide)])
-    policy = tightened(replace(policy, hidden=hidden), kernel_limits())
+    policy = with_surrounding(replace(policy, hidden=hidden))
     inputs = Inputs(rows, target, policy.hidden)
     experiment = Experiment(
         inputs,
