@@ -5,6 +5,7 @@ from aisuite_nb.agents import model_call
 from aisuite_nb.core import sent_log as module
 from aisuite_nb.core.sent_log import SentLog
 from aisuite_nb.mock import call, script
+from tests.support.servers import mcp_config
 
 
 @pytest.fixture
@@ -26,6 +27,13 @@ def test_each_request_is_there_with_what_was_new_in_it(log):
     ]
     assert "Begin" in first.text and helper.text == "Count" and "Lovely." in row.text
     assert "Begin" not in second.text and "You said: Count" in second.text
+
+
+def test_the_arguments_of_a_call_to_an_mcp_server_are_there():
+    model = script("sender", [call("echo", text="quokka"), "Done."]).model
+    ai.Runner.run_sync(ai.Agent(name="a", model=model, tools=[mcp_config()]), "Go")
+    sent = module.sent_log.entries()[-2]
+    assert (sent.destination, sent.text) == ("MCP server lab", 'echo {"text": "quokka"}')
 
 
 def test_a_request_that_had_no_key_has_not_left(log):

@@ -221,3 +221,12 @@ def test_the_protocol_can_be_named(nb):
     nb.run("%chat Hi\n%chat_config --unset api\n%chat Hi")
     assert [each.path for each in nb.server.requests] == ["/v1/responses", "/v1/chat/completions"]
     nb.refuses("%chat_config --api respones", "Did you mean responses?")
+
+
+def test_the_default_limits_bind_python_in_that_kernel(nb):
+    nb.run("import aisuite_nb as ai\nrows = [{'email': 'ada@x.org', 'city': 'Turin'}]")
+    nb.run("%chat_config --hide email")
+    nb.run("out = ai.map_prompt('Where?', rows, model='openai:test-model')")
+    assert "Turin" in str(nb.request) and "ada@x.org" not in str(nb.request)
+    nb.run("%chat_config --reset\nout = ai.map_prompt('Who?', rows, model='openai:test-model')")
+    assert "ada@x.org" in str(nb.request)
