@@ -17,7 +17,7 @@ class Painter(ai.MiddlewareBase):
             yield piece
 
 
-def test_one_job_uses_all_28_events_and_the_docs_list_them():
+def test_one_job_uses_every_event_and_the_docs_list_them():
     plot = ai.tool(lambda: ai.Media("image/png", b"png"), name="plot")
     weigh = ai.tool(lambda: None, name="weigh", external=True, read_only=True)
     lines = [
@@ -26,6 +26,8 @@ def test_one_job_uses_all_28_events_and_the_docs_list_them():
         call("weigh"),
         call("plot"),
         call("weigh"),
+        call("plot"),
+        "Done.",
     ]
     agent, _ = scripted(lines, plot, weigh, middleware=[Painter()])
     thread = ai.Thread(agent, permissions=ai.PermissionEngine("plan", ["plot"]), max_turns=3)
@@ -40,9 +42,13 @@ def test_one_job_uses_all_28_events_and_the_docs_list_them():
     )
     send("Again.")
     assert send(UserInterruptEvent()).status == "interrupted"
+    thread.privacy = ai.Privacy(review=True)
+    thread.rewind(0)
+    thread.permissions = None
+    assert send(send("Plot.").question.withhold()).status == "completed"
     check_pairs(events)
     assert {event.type for event in events} == set(ai.EventType)
-    assert len(ai.EventType) == 28
+    assert len(ai.EventType) == 30
     assert [Event.from_dict(event.to_dict()) for event in events] == events
     page = (Path(__file__).parents[1] / "docs/events.md").read_text()
     assert set(ai.EventType) <= set(re.findall(r"`([A-Z_]+)`", page))
