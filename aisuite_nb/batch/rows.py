@@ -13,15 +13,17 @@ import types
 import typing
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from ..core.text import count
 from ..data.frames import is_irregular
 from ..data.kinds import fields_of, is_a, is_frame, is_pandas, is_polars
 from ..privacy.columns import HiddenColumns, column_name
 
+T = TypeVar("T")
 MAX_ROWS = 1_000_000
+_SAMPLED_ROWS = 500
 _AS_TEXT = (
     datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, pathlib.PurePath, uuid.UUID
 )  # fmt: skip
@@ -57,6 +59,22 @@ def check_row_limit(source: Any, most: int | None) -> None:
             f"This would send {count(total, 'row')}, and the limit on rows allows {most:,}, so "
             "nothing was sent. Give fewer rows, or lift the limit where it was set: --rows, "
             "%chat_config or privacy=."
+        )
+
+
+def check_no_hidden_value(
+    rows: Sequence[T], text_of: Callable[[T], str | None], hidden: HiddenColumns, prompt: str = ""
+) -> None:
+    """Refuse a hidden column that comes under another name or none, as a sample of rows shows."""
+    if not hidden:
+        return
+    from ..data.witness import current
+
+    sample = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    if current().case(hidden).holds("\n".join(filter(None, map(text_of, sample))), prompt):
+        raise ValueError(
+            "These rows hold values of a hidden column, under another name or inside a text, so "
+            "nothing was sent. Leave those out of the rows."
         )
 
 

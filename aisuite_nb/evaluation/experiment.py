@@ -13,7 +13,7 @@ from ..agents.agent import Agent
 from ..agents.run_context import ThreadOptions
 from ..batch import as_agent
 from ..batch.identity import describe, key_of
-from ..batch.rows import check_row_limit
+from ..batch.rows import check_no_hidden_value, check_row_limit
 from ..batch.task import Outcome, Task
 from ..batch.workers import Unfinished, Workers
 from ..core.messages import Message
@@ -83,6 +83,7 @@ class Experiment:
         self._id = key_of([arm.identity for arm in self.arms])
         self.cache = (None if self.path else _unfinished.get(self._id)) or Cache(self.path)
         self.trials = make_trials(len(self.inputs.rows), self.arms, self.repeats)
+        check_no_hidden_value(self.trials, lambda t: t.key and t.input, hidden, str(self.prompts))
         self.shelves = {
             arm: self._shelf(arm.agent, (t.key for t in self.trials if t.arm is arm))
             for arm in self.arms

@@ -230,3 +230,15 @@ def test_the_default_limits_bind_python_in_that_kernel(nb):
     assert "Turin" in str(nb.request) and "ada@x.org" not in str(nb.request)
     nb.run("%chat_config --reset\nout = ai.map_prompt('Who?', rows, model='openai:test-model')")
     assert "ada@x.org" in str(nb.request)
+
+
+def test_a_hidden_column_under_another_name_is_refused_in_python(nb):
+    nb.run("import aisuite_nb as ai, pandas as pd\n%chat_config --hide email")
+    nb.run("df = pd.DataFrame({'email': ['ada@x.org'], 'city': ['Turin']})")
+    for asking in (
+        "ai.map_prompt('Who?', df.email.tolist(), model='openai:test-model')",
+        "ai.evaluate(df.assign(to=df.email), 'Who is {to}?', 'openai:test-model', target='city')",
+    ):
+        shown = nb.run(f"try: {asking}\nexcept ValueError as error: print(error)").text
+        assert "values of a hidden column" in shown
+    assert not nb.server.requests
