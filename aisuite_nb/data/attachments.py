@@ -2,13 +2,14 @@
 
 import base64
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..core.messages import Message, Part, image_part, text_part
-from ..core.text import plain
+from ..core.text import listing, plain
 from ..privacy.boundary import admit
 from ..privacy.columns import HiddenColumns
 from ..privacy.limits import kernel_limits, tightened
@@ -98,19 +99,22 @@ def collect_attachments(
     Raises ValueError for what cannot be attached, and as `HiddenColumns.check` does.
     """
     limits = policy._unmatched().limits()
-    if found := attachments_of(mentions(prompt, namespaces), files, limits):
+    if found := attachments_of(mentions(prompt, namespaces), files, limits, namespaces):
         limits.hidden.check(next_word)
     return found
 
 
 def attachments_of(
-    named: Mapping[str, Mention], files: Iterable[File], limits: AttachmentLimits
+    named: Mapping[str, Mention],
+    files: Iterable[File],
+    limits: AttachmentLimits,
+    namespaces: Namespaces = (),
 ) -> list[Attachment]:
     found = []
     for name, mention in named.items():
         with limits.hidden.judging(title := f"@{name}"):
             try:
-                described = _describe_mention(mention, limits)
+                described = _describe_mention(name, mention, limits, namespaces)
             except ValueError as error:
                 raise ValueError(f"{title} cannot be attached: {error}") from None
         found.append(_attachment(name, title, described, limits))
@@ -125,15 +129,54 @@ def attachments_of(
         else:
             with limits.hidden.judging(str(file)):
                 title, described = f"file {file}", describe_file(file, limits)
+        if described.label.startswith("text") and limits.hidden:
+            _refuse_values(title, described, limits, namespaces)
         found.append(_attachment(file.name, title, described, limits))
     return found
 
 
-def _describe_mention(mention: Mention, limits: AttachmentLimits) -> Description:
-    steps = zip(mention.owners, mention.keys, strict=True) if limits.hidden else ()
+def _describe_mention(
+    path: str, mention: Mention, limits: AttachmentLimits, namespaces: Namespaces
+) -> Description:
+    if limits.values and not limits.hidden:
+        return describe(mention.value, limits)
+    from .labels import TrueNames
+    from .witness import current
+
+    name = re.split(r"[.\[]", path)[0]
+    witness = current(next((space for space in namespaces if name in space), None))
+    value = mention.value if limits.values else TrueNames(witness).masked(mention.value)
+    if not limits.hidden:
+        return describe(value, limits)
+    steps = zip(mention.owners, mention.keys, strict=True)
     if any(_may_be_hidden(owner, key, limits.hidden) for owner, key in steps):
         return Description("hidden by the user", "hidden")
-    return describe(mention.value, limits)
+    found = describe(value, limits)  # which also notes the names that match
+    secret = witness.secret_columns(name, limits.hidden) if limits.values else set()
+    derived = [each for each in secret or () if not limits.hidden.matches_any([each])]
+    if secret is None or any(key in derived for key in mention.keys):
+        found = describe(TrueNames(witness).masked(value), limits._without_values())
+        return Description(found.text, f"{found.label}, no values: made from a hidden column")
+    if derived:
+        found = describe(value, replace(limits, hidden=limits.hidden.with_defaults(derived)))
+        return replace(found, label=f"{found.label}, without derived {listing(sorted(derived), 5)}")
+    if not is_frame(value):
+        _refuse_values("it", found, limits, namespaces)
+    return found
+
+
+def _refuse_values(
+    title: str, found: Description, limits: AttachmentLimits, namespaces: Namespaces
+) -> None:
+    """For what has no columns to go by."""
+    from .witness import current
+
+    witnesses = map(current, namespaces) if limits.values else ()
+    if any(witness.holds_value(found.text, limits.hidden) for witness in witnesses):
+        raise ValueError(
+            f"Nothing was sent, as {title} holds a value that a hidden column has too. Take that "
+            "out, or add --rows 0."
+        )
 
 
 def _may_be_hidden(owner: Any, key: Any, hidden: HiddenColumns) -> bool:

@@ -22,9 +22,11 @@ from .frames import (
     screen_schema,
 )
 from .kinds import is_frame, is_pandas
+from .labels import TrueNames
 from .printing import printed
 from .tables import first_rows
 from .values import cell_text
+from .witness import current
 
 COLUMNS = 500  # of a schema
 DETAILED_COLUMNS = 100  # the rest have only their names and types
@@ -44,7 +46,7 @@ def describe_frame(data: Any, limits: AttachmentLimits) -> Description:
     kind, size, width = type(data).__name__, len(data), data.shape[1] if is_frame(data) else 1
     label = f"{kind} {size:,} × {width:,}" if is_frame(data) else f"{kind}, {count(size, 'row')}"
     title = f"{library} {kind}, {count(size, 'row')} × {count(width, 'column')}"
-    frame = screen_frame(data, limits)
+    frame = screen_frame(data if limits.values else TrueNames(current()).masked(data), limits)
     return Description("\n".join([title, *frame.notes, *_details(frame)]), label)
 
 

@@ -125,7 +125,7 @@ def _was_saved_transposed(frame: Any, hidden: HiddenColumns) -> bool:
     header = [frame.index.name, *frame.columns[:TOP]] if is_indexed else list(frame.columns[:TOP])
     if not all(type(label) is str for label in header) or not hidden.matches_any(header[:3]):
         return False
-    if _are_statistics(header[1:]):
+    if are_statistics(header[1:]):
         return False
     top = [_row(frame, number) or () for number in range(min(TOP, len(frame)))]
     if is_indexed:
@@ -133,7 +133,7 @@ def _was_saved_transposed(frame: Any, hidden: HiddenColumns) -> bool:
     return is_transposed(header, [row[:TOP] for row in top], hidden)
 
 
-def _are_statistics(labels: Iterable[Any]) -> bool:
+def are_statistics(labels: Iterable[Any]) -> bool:
     return all(isinstance(label, str) and _STATISTIC.fullmatch(label) for label in labels)
 
 
@@ -144,8 +144,8 @@ def _is_summary(frame: Any, hidden: HiddenColumns) -> bool:
         return False
     if frame.index.name is not None or frame.columns.name is not None or frame.empty:
         return False
-    is_turned = _are_statistics(frame.columns) and any(_field_levels(frame.index, hidden))
-    return _are_statistics(frame.index) or is_turned or frame.index.equals(frame.columns)
+    is_turned = are_statistics(frame.columns) and any(_field_levels(frame.index, hidden))
+    return are_statistics(frame.index) or is_turned or frame.index.equals(frame.columns)
 
 
 def _row(frame: Any, number: int) -> Row | None:
@@ -234,10 +234,9 @@ def _pandas_columns(frame: Any, limits: AttachmentLimits) -> list[Column]:
     pivoted = hidden.matches_any(frame.columns.names)
     fields = _field_levels(index, hidden)
     transposed = any(fields) and not _is_summary(frame, hidden)
-    from_values = not limits.values and any(name is not None for name in frame.columns.names)
 
     def column(at: int, label: Any, dtype: Any) -> Column:
-        name = f"column {at}" if pivoted or transposed or from_values else _name(label, hidden)
+        name = f"column {at}" if pivoted or transposed else _name(label, hidden)
         is_hidden, is_text = label in hidden or transposed, dtype.kind in "OU"
         return Column(label, name, str(dtype), lambda: frame.iloc[:, at], is_hidden, is_text)
 

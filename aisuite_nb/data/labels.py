@@ -3,58 +3,96 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from ..analysis.magics import statements
 from .kinds import is_frame, is_pandas
+from .witness import Witness
 
 SAMPLE = 1000  # rows from the top of a frame, and as many from all over it
 _TURNS = re.compile(
     r"\.T\b|\b(?:pivot|pivot_table|unstack|crosstab|transpose|get_feature_names_out|PIVOT)\b"
     r"|\.columns *= *[^=\n]*\b(?:i?loc|row|unique|values)\b"
-    r"|DataFrame\(\s*(?:dict\(zip|\{[^{}]* for )"
+    r"""|DataFrame\(\[?(?:dict\(zip|\{(?!\s*['"]))"""
 )
 _DUMMIES = re.compile(r"\b(?:get|to)_dummies\b")
+_BUILDS = re.compile(
+    r"DataFrame(?!\(\{['\"])|json_normalize|concat|header=None|set_axis|\.rename\("
+)
 
 
-def labels_from_data(frame: Any, variables: Mapping[str, Any], code: Sequence[str]) -> set[int]:
-    """The places of those columns. `code` made the frame, and `variables` are in order of age."""
-    labels = list(frame.columns)
-    if is_pandas(frame) and any(name is not None for name in frame.columns.names):
-        return set(range(len(labels)))
-    older, source = list(_older_frames(frame, variables)), _making(frame, variables, code)
-    known = {label for other in older for label in other.columns}
-    known |= set(re.findall(r"""(?<=["'])[^"'\n]+(?=["'])""", source))
-    if is_pandas(frame) and all(
-        type(label) is int and 0 <= label < len(labels) for label in labels
-    ):
-        return set()  # only numbered
-    new = {at: label for at, label in enumerate(labels) if label not in known}
-    if not new or _TURNS.search(source):
-        return set(new)
-    found = {at for at, label in new.items() if not _is_text(label)}
-    flags = {at: str(label) for at, label in new.items() if _is_flag(_column(frame, at))}
-    found |= set(flags) if _DUMMIES.search(source) else _one_hot(frame, flags)
-    values = {text for other in older for text in _texts(other)}
-    seen = {at for at, label in new.items() if label in values}
-    # One may be chance. With more, the rest are values that the sample lacks.
-    return found | (set(new) if len(seen) > 1 else seen)
+class TrueNames:
+    """The names of a namespace's columns, less those that are data. `source` is the latest code.
+
+    Frames are read oldest first, since a newer one may hold true names as values, as after a melt.
+    """
+
+    def __init__(self, witness: Witness, source: str = "") -> None:
+        self.known: set[Any] = set()
+        self._witness, self._source = witness, source
+        self._values: set[str] = set()
+        self._places: dict[int, set[int]] = {}
+        for name, frame in list(witness.variables.items()):
+            # Those with an underscore are IPython's last results.
+            if _is_plain_frame(frame) and name[:1] != "_" and id(frame) not in self._places:
+                out = self._places[id(frame)] = self._find(frame, self.code_of(name))
+                self.known |= {label for at, label in enumerate(frame.columns) if at not in out}
+                self._values.update(_texts(frame))
+
+    def from_data(self, frame: Any) -> set[int]:
+        """The places of the columns whose names are data."""
+        found = self._places.get(id(frame))
+        return self._find(frame, self._source) if found is None else found
+
+    def masked(self, value: Any) -> Any:
+        """A frame with numbers in place of such names. Any other value stays as it is."""
+        if not (is_frame(value) and (out := self.from_data(value))):
+            return value
+        copy = value.copy(deep=False) if is_pandas(value) else value.clone()
+        copy.columns = [f"column {at}" if at in out else n for at, n in enumerate(value.columns)]
+        return copy
+
+    def code_of(self, name: str) -> str:
+        """The assignments that led to a variable."""
+        wanted, found = {name}, []
+        for source in reversed([*self._witness.sources(name), self._source]):
+            nodes = [node for statement in statements(source) for node in ast.walk(statement)]
+            for node in reversed([each for each in nodes if isinstance(each, ast.Assign)]):
+                if wanted & {ast.unparse(each).removesuffix(".columns") for each in node.targets}:
+                    found.append(ast.unparse(node))
+                    wanted |= {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        return "\n".join(found)
+
+    def _find(self, frame: Any, code: str) -> set[int]:
+        labels = list(frame.columns)
+        if is_pandas(frame) and any(name is not None for name in frame.columns.names):
+            return set(range(len(labels)))
+        if all(type(label) is int and 0 <= label < len(labels) for label in labels):
+            return set()  # only numbered
+        typed = typed_in(code) - self._values
+        new = {at: n for at, n in enumerate(labels) if n not in self.known and n not in typed}
+        if not new or _TURNS.search(code):
+            return set(new)
+        found = {at for at, label in new.items() if not _is_text(label)}
+        flags = {at: str(label) for at, label in new.items() if _is_flag(_column(frame, at))}
+        found |= set(flags) if _DUMMIES.search(code) else _one_hot(frame, flags)
+        seen = {at for at, label in new.items() if label in self._values}
+        # One may be chance. With more, the rest are values that the sample lacks.
+        return found | (set(new) if len(seen) > 1 else seen)
 
 
-def _making(frame: Any, variables: Mapping[str, Any], code: Sequence[str]) -> str:
-    """Those assignments of the code that lead to the frame. All of it, if it is in no variable."""
-    wanted = {name for name, value in list(variables.items()) if value is frame and name[:1] != "_"}
-    if not wanted:
-        return "\n".join(code)
-    found = []
-    for source in reversed(code):
-        nodes = [node for statement in statements(source) for node in ast.walk(statement)]
-        for node in reversed([each for each in nodes if isinstance(each, ast.Assign)]):
-            if wanted & {ast.unparse(target).removesuffix(".columns") for target in node.targets}:
-                found.append(ast.get_source_segment(source, node) or source)
-                wanted |= {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-    return "\n".join(found)
+def typed_in(code: str) -> set[str]:
+    """The texts and keywords of some code, any of which may name a column."""
+    nodes = [node for statement in statements(code) for node in ast.walk(statement)]
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    texts |= {node.arg for node in nodes if isinstance(node, ast.keyword)}
+    return {text for text in texts if isinstance(text, str)}
+
+
+def may_name_by_data(code: str) -> bool:
+    """For a frame that cannot be looked at, as in another process."""
+    return bool(_TURNS.search(code) or _DUMMIES.search(code) or _BUILDS.search(code))
 
 
 def _is_text(label: Any) -> bool:
@@ -64,17 +102,6 @@ def _is_text(label: Any) -> bool:
 def _is_plain_frame(value: Any) -> bool:
     """A subclass may run code of the user's."""
     return is_frame(value) and type(value).__module__.partition(".")[0] in ("pandas", "polars")
-
-
-def _older_frames(frame: Any, variables: Mapping[str, Any]) -> Iterator[Any]:
-    """A newer frame may hold this one's true names as values, as after a melt."""
-    for name, value in list(variables.items()):
-        if str(name).startswith("_"):  # IPython's last results
-            continue
-        if value is frame:
-            return
-        if _is_plain_frame(value) and not (is_pandas(value) and any(value.columns.names)):
-            yield value
 
 
 def _column(frame: Any, at: int) -> Any:

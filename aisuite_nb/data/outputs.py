@@ -21,6 +21,7 @@ from .describe import describe, describe_result, has_custom_describer
 from .hiding import ToolUse
 from .html_text import html_text, read_table
 from .kinds import fields_of, is_a, is_frame
+from .structure import ClosedList
 from .tables import table_lines
 from .witness import Witness, as_key, current
 
@@ -115,10 +116,7 @@ def _reduced(found: Verdict, taken_out: Iterable[str], hidden: HiddenColumns) ->
 def _of_outputs(part: CodeOutputs, policy: Policy) -> Verdict:
     outputs = list(part.outputs)
     if not policy.values:
-        found = _read(outputs, policy)
-        if WITHHELD in found.text or MESSAGE_WITHHELD in found.text:
-            return _held(_read(outputs, Policy(keys=policy.keys)), _NO_VALUES, found.text)
-        return replace(found, status="reduced")
+        return _without_values(outputs, part.source, part.witness or current(), policy)
     if not policy.hidden:
         return _read(outputs, policy)
     witness = part.witness or current()
@@ -146,6 +144,31 @@ def _of_outputs(part: CodeOutputs, policy: Policy) -> Verdict:
     if exposure.touches and any(output.get("output_type") == "error" for output in outputs):
         reason = reason or hiding.MAY_QUOTE
     return _held(found, reason or hiding.value_reason(case, found.text, part.source, exposure))
+
+
+def _without_values(
+    outputs: list[Output], source: str, witness: Witness, policy: Policy
+) -> Verdict:
+    """Only what is on the closed list. If there is more, all of it waits."""
+    listed, unlimited, texts = ClosedList(source, witness), Policy(keys=policy.keys), []
+    # Even a count of rows may be made of a hidden column.
+    exposure = witness.case(policy.hidden).exposures.get(as_key(source)) if policy.hidden else None
+    for kind, group in itertools.groupby(outputs, lambda output: output.get("output_type")):
+        for each in [list(group)] if kind == "stream" else ([output] for output in group):
+            markup = joined(each[0].get("data", {}).get("text/html"))
+            if kind == "error":
+                texts.append(_error_text(each[0], policy))
+            elif exposure and exposure.reason:
+                texts.append(WITHHELD)
+            elif table := _table_text(markup, policy, listed):
+                texts.append(table)
+            elif (read := _read(each, unlimited)).text or read.images:
+                is_listed = not read.images and listed.allows(read.text, printed=kind == "stream")
+                texts.append(read.text if is_listed else WITHHELD)
+    text = admit(plain("\n".join(texts)), policy)
+    if WITHHELD in text or MESSAGE_WITHHELD in text:
+        return _held(_read(outputs, unlimited), _NO_VALUES, text)
+    return Verdict(text, status="reduced")
 
 
 def _is_chart(output: Output) -> bool:
@@ -354,8 +377,9 @@ def _images(bundles: list[Bundle]) -> list[tuple[str, bytes]]:
     return found
 
 
-def _table_text(html: str, policy: Policy) -> str | None:
-    """None for anything but one table in which every value lies under a name."""
+def _table_text(html: str, policy: Policy, listed: ClosedList | None = None) -> str | None:
+    """None for anything but one table in which every value lies under a name. With `listed`, only
+    its size and its names."""
     hidden, table = policy.hidden, read_table(html)
     if table is None:
         return None
@@ -376,6 +400,10 @@ def _table_text(html: str, policy: Policy) -> str | None:
     rows, more_rows = _before_the_cut(body, stub, html)
     if more_rows is None:
         return None
+    if listed:
+        names = listed.header(header[stub:], [row[stub:] for row in rows])
+        size = count(len(rows) + more_rows, "row")
+        return f"A table of {size}.\nColumns: {', '.join(names)}\nThe user withheld all values."
     if stub == 1 and not header[0] and hidden:
         header[0] = "row"
     try:

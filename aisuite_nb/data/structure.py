@@ -2,13 +2,17 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Sized
+from typing import Any, cast
 
 from ..analysis.magics import statements
+from ..privacy.columns import HiddenColumns
+from .frames import are_statistics
+from .headers import header_fault
 from .kinds import is_a, is_frame, is_pandas, is_polars
+from .labels import TrueNames, may_name_by_data, typed_in
+from .witness import Witness
 
-_SIZES = ("shape", "ndim", "size", "dtype")
 _NAMES = ("columns", "dtypes", "schema")
 # These make nothing new of what they are given.
 _FUNCTIONS = ("list", "tuple", "dict", "set", "sorted", "str", "repr", "zip", "enumerate")
@@ -19,53 +23,59 @@ _WORDS = re.compile(
     r"|class|pandas|polars|numpy|np|core|frame|series|dataframe|DataFrame|Series|ndarray|Index|array"
     r"|dtypes?|length|Length|Schema|StringDtype|storage|python|pyarrow|na_value|nan|NA|category|None"
     r"|RangeIndex|entries|to|Data|[Cc]olumns?|total|[Nn]on|[Nn]ull|Count|Dtype|memory|usage|bytes"
-    r"|[KMG]B|[nmu]?s|UTC|time_unit|time_zone|True|False|list|dict|tuple"
+    r"|[KMG]B|[nmu]?s|UTC|time_unit|time_zone|True|False|list|dict|tuple|shape|ndim|size"
 )
 
 
-def is_structure(
-    source: str,
-    text: str,
-    variables: Mapping[str, Any],
-    has_true_names: Callable[[Any], bool],
-    *,
-    printed: bool,
-) -> bool:
-    """Whether `text`, which `source` printed or else displayed, holds only what is on the list.
+class ClosedList:
+    """Says what may be sent of the outputs of `source`."""
 
-    The code must ask for nothing else, and since a library may print what it likes, each word of
-    the text must be accounted for too.
-    """
-    body = statements(source)
-    nodes = [node for statement in body for node in ast.walk(statement)]
-    used = [variables[n.id] for n in nodes if isinstance(n, ast.Name) and n.id in variables]
-    if any(callable(each) and getattr(each, "__module__", "") == "__main__" for each in used):
-        return False  # it may show anything
-    reader = _Reader(variables, has_true_names, nodes)
-    shown = list(reader.shown(body, "print" if printed else "display"))
-    if not (shown and all(shown)) or "categories=" in text:
-        return False
-    said = [node.value for node in nodes if isinstance(node, ast.Constant)]
-    said += [type(each) for each in used]
-    for frame in filter(is_frame, used):
-        said += [*frame.columns] if has_true_names(frame) else []
-        said += [dtype.name if is_pandas(frame) else dtype.base_type() for dtype in frame.dtypes]
-    known = set(re.findall(r"\w+", " ".join(map(str, said))))
-    known |= {node.id for node in nodes if isinstance(node, ast.Name)}  # as f"{df.shape=}" shows
-    known |= {*_SIZES, "len"}
-    return all(word in known or _WORDS.fullmatch(word) for word in re.findall(r"\w+", text))
-
-
-class _Reader:
-    def __init__(
-        self, variables: Mapping[str, Any], has_true_names: Callable[[Any], bool], nodes: list[Any]
-    ) -> None:
-        self._variables, self._has_true_names = variables, has_true_names
-        self._listed: set[str] = set()  # variables that hold only what is on the list
-        bound = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    def __init__(self, source: str, witness: Witness) -> None:
+        self._source, self._variables = source, witness.variables
+        self._names, self._body = TrueNames(witness, source), statements(source)
+        nodes = [node for statement in self._body for node in ast.walk(statement)]
+        self._constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        self._read = {node.id for node in names}
+        self._used = [self._variables[name] for name in self._read if name in self._variables]
+        bound = [node.id for node in names if isinstance(node.ctx, ast.Store)]
         self._rebound = {name for name in bound if bound.count(name) > 1}
+        self._listed: set[str] = set()  # variables that hold only what is on the list
+        self._has_unseen_names = False
 
-    def shown(self, body: list[ast.stmt], function: str, *, is_top: bool = True) -> Iterator[bool]:
+    def allows(self, text: str, *, printed: bool) -> bool:
+        """Whether `text`, which the code printed or else displayed, holds only what is listed.
+
+        The code must ask for nothing else, and since a library may print what it likes, each word
+        of the text must be accounted for too.
+        """
+        if any(callable(f) and getattr(f, "__module__", "") == "__main__" for f in self._used):
+            return False  # it may show anything
+        self._listed, self._has_unseen_names = set(), False
+        shown = list(self._shown(self._body, "print" if printed else "display"))
+        if not (shown and all(shown)) or "categories=" in text:
+            return False
+        if self._has_unseen_names:
+            return "Warning" not in text
+        said = [*self._constants, *self._read, *self._names.known, *map(type, self._used)]
+        for frame in filter(is_frame, self._used):
+            said += [each.name if is_pandas(frame) else each.base_type() for each in frame.dtypes]
+        known = set(re.findall(r"\w+", " ".join(map(str, said))))
+        return all(word in known or _WORDS.fullmatch(word) for word in re.findall(r"\w+", text))
+
+    def header(self, labels: list[str], rows: list[list[str]]) -> list[str]:
+        """That of a displayed table, with a number for each name that may be data."""
+        if not any(isinstance(each, Sized) for each in self._used):  # it reads no data that we see
+            code = "\n".join([self._source, *map(self._names.code_of, self._read)])
+            if not (may_name_by_data(code) or header_fault(labels, rows, HiddenColumns())):
+                return labels
+        known = {*map(str, self._names.known), *typed_in(self._source), "len", "statistic", "..."}
+        return [
+            label if label in known or are_statistics([label]) else f"column {at}"
+            for at, label in enumerate(labels)
+        ]
+
+    def _shown(self, body: list[ast.stmt], function: str, *, is_top: bool = True) -> Iterator[bool]:
         """For each statement that may show something as `function` does, whether that is listed."""
         for statement in body:
             is_result = is_top and statement is body[-1] and function == "display"
@@ -79,7 +89,7 @@ class _Reader:
                 case ast.Expr(value) if is_result:
                     yield self._is_listed(value)
                 case ast.For(target, over, inner, []) if self._bind(target, over):
-                    yield from self.shown(inner, function, is_top=False)
+                    yield from self._shown(inner, function, is_top=False)
                 case _:
                     self._note(statement)
                     if _may_show(statement, is_last=is_top and statement is body[-1]):
@@ -119,19 +129,22 @@ class _Reader:
             case ast.Subscript(value, key):
                 parts = list(ast.iter_child_nodes(key)) if isinstance(key, ast.Slice) else [key]
                 return all(map(self._is_listed, [value, *parts]))
-            case ast.Attribute(owner, name) if name in _SIZES:
+            case ast.Attribute(_, "shape" | "ndim" | "dtype"):
+                return True
+            case ast.Attribute(owner, "size"):
                 root = self._root(owner)
                 return is_pandas(root) or is_polars(root) or is_a(root, "numpy", "ndarray")
             case ast.Attribute(owner, "height" | "width"):  # in pandas, these would be columns
                 return is_polars(self._root(owner))
             case ast.Attribute(owner, name) if name in _NAMES:
-                return self._frame(owner) is not None
+                return self._has_true_names(owner)
             case ast.Attribute(owner, "values" | "__name__"):
                 return self._is_listed(owner)
-            case ast.Call(ast.Attribute(ast.Name() as owner, "info"), [], []):
+            case ast.Call(ast.Attribute(ast.Name(name) as owner, "info"), [], []):
                 # It shows the ends of the index.
-                frame = self._frame(owner)
-                return is_pandas(frame) and repr(frame.index).startswith("RangeIndex(start=0,")
+                frame = self._variables.get(name)
+                index = repr(cast(Any, frame).index) if is_pandas(frame) else ""
+                return index.startswith("RangeIndex(start=0,") and self._has_true_names(owner)
             case ast.Call(ast.Name(name), args, []) if name in _FUNCTIONS:
                 return all(map(self._is_listed, args))
             case ast.Call(ast.Attribute(owner, "astype"), [ast.Name("str")], []):
@@ -146,15 +159,17 @@ class _Reader:
             node = node.func if isinstance(node, ast.Call) else node.value
         return self._variables.get(node.id) if isinstance(node, ast.Name) else None
 
-    def _frame(self, node: ast.AST) -> Any:
-        """The frame whose names this has, if they are true names. Otherwise None."""
+    def _has_true_names(self, node: ast.AST) -> bool:
         match node:
+            case ast.Name(name) if name not in self._variables:  # it is in another process
+                self._has_unseen_names, code = True, self._names.code_of(name)
+                return bool(code) and not may_name_by_data(code)
             case ast.Name(name) if name not in self._rebound:
-                frame = self._variables.get(name)
-                return frame if is_frame(frame) and self._has_true_names(frame) else None
+                frame = self._variables[name]
+                return is_frame(frame) and not self._names.from_data(frame)
             case ast.Subscript(owner) | ast.Call(ast.Attribute(owner, "select_dtypes" | "head")):
-                return self._frame(owner)
-        return None
+                return self._has_true_names(owner)
+        return False
 
 
 def _may_show(statement: ast.stmt, *, is_last: bool) -> bool:

@@ -1,16 +1,18 @@
 """The tool with which an agent analyses data whose rows it may not see."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.wording import boilerplate
 from ..data.kinds import is_frame, is_pandas, is_polars
 from ..data.mentions import look_up
-from ..data.outputs import WITHHELD
 from ..privacy.boundary import Verdict
-from ..privacy.policy import Policy
+from ..privacy.columns import HiddenColumns
 from ..tools.context import ToolError, current_call
 from ..tools.tool import Parameter, ToolMetadata, set_tool_fields, simple_tool
+
+if TYPE_CHECKING:
+    from ..data.witness import Witness
 
 _DESCRIPTION = (
     "Statistics of a pandas or polars frame or series, overall or by group, as CSV. Use it where "
@@ -74,6 +76,7 @@ def aggregate(namespace: Mapping[str, Any]) -> list[Callable[..., Any]]:
     ) -> str:
         """The text that a model would read."""
         from ..data.aggregates import AggregateError, aggregate_text
+        from ..data.witness import current
 
         policy = current_call().privacy
         found, value = look_up(data, [namespace])
@@ -82,7 +85,8 @@ def aggregate(namespace: Mapping[str, Any]) -> list[Callable[..., Any]]:
                 f"{data!r} names no pandas or polars frame or series in memory. Put one in a "
                 "variable, and give only its name."
             )
-        _refuse_hidden(data, value, [*columns, *by], policy)
+        if policy.hidden:
+            _refuse_hidden(data, [*columns, *by], current(namespace), policy.hidden)
         try:
             return aggregate_text(value, columns, statistics, by, policy)
         except AggregateError as error:
@@ -92,6 +96,8 @@ def aggregate(namespace: Mapping[str, Any]) -> list[Callable[..., Any]]:
             raise ToolError(f"{kind}. Give the columns plain types, and try again.") from None
 
     def run(**arguments: Any) -> None:
+        from ..data.outputs import WITHHELD  # the describers are slow to import
+
         call, text = current_call(), aggregate(**arguments)
         verdict = Verdict(text)
         if call.privacy.review:
@@ -109,9 +115,18 @@ def aggregate(namespace: Mapping[str, Any]) -> list[Callable[..., Any]]:
     return [set_tool_fields(aggregate, **vars(tool))]
 
 
-def _refuse_hidden(name: str, data: Any, columns: Sequence[str], policy: Policy) -> None:
-    if not policy.hidden:
-        return
-    for column in columns if is_frame(data) else [*columns, name, str(data.name)]:
-        if policy.hidden.matches_any([column]):
-            raise ToolError(f"The user hides {column!r}, or what it was made from.")
+def _refuse_hidden(
+    path: str, columns: Sequence[str], witness: "Witness", hidden: HiddenColumns
+) -> None:
+    """`path` is a variable, or a part of one such as `df.age`."""
+    name, *parts = path.split(".")
+    secret = witness.secret_columns(name, hidden)
+    value = look_up(path, [witness.variables])[1]
+    if secret is None or (parts and not is_frame(witness.variables[name])):
+        raise ToolError(
+            f"{name!r} may be made from a column that the user hides, or be chosen or ordered by "
+            "one. Make a frame from the other columns alone."
+        )
+    for column in [*parts, *columns, *([] if is_frame(value) else [value.name])]:
+        if column in secret or hidden.matches_any([column]):
+            raise ToolError(f"The user hides {column!r}, or a column that it was made from.")

@@ -14,6 +14,7 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
+import aisuite_nb as ai
 from aisuite_nb.data.attachments import user_message
 from aisuite_nb.privacy.policy import MAX_CHARACTERS
 from tests.support.attachments import collect, described
@@ -180,3 +181,17 @@ def test_with_no_rows_the_names_and_types_remain():
 def test_a_mistyped_column_sends_nothing():
     with pytest.raises(ValueError, match=r"nothing was sent\. Did you mean 'ssn'"):
         described(PEOPLE, hide=["ssns"])
+
+
+def test_what_was_made_from_a_hidden_column_is_not_attached():
+    variables = {"df": pd.DataFrame({"age": [31, 42], "salary": [773100, 773200]})}
+    [run] = ai.toolkits.python(variables)
+    run("df['net'] = df.salary / 100\nmean = df.salary.mean()\ntop = df.nlargest(1, 'salary')")
+    variables["typed"] = ("Ann", 773100)
+    for name in "df", "df.net", "mean", "top":
+        message = ai.attach(f"@df @{name}", variables, hide="salary")
+        assert "773" not in str(message)
+        assert "min 31" in str(message)
+    assert message["meta"]["chips"][0]["label"] == "df: DataFrame 2 × 3, without derived net"
+    with pytest.raises(ValueError, match="holds a value that a hidden column has too"):
+        ai.attach("@df @typed", variables, hide="salary")

@@ -4,7 +4,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from aisuite_nb.data.labels import labels_from_data
+from aisuite_nb.data.labels import TrueNames
+from aisuite_nb.data.witness import Ran, Witness
 
 ROWS = {"id": [1, 2, 3], "who": ["Ann", "Bob", "Cy"], "zip": [501, 502, 503], "pay": [5, 6, 7]}
 
@@ -13,7 +14,9 @@ def left(code, *, knows_code=True):
     variables = {"pd": pd, "pl": pl, "df": pd.DataFrame(ROWS), "pf": pl.DataFrame(ROWS)}
     exec(code, variables)
     frame = variables["x"]
-    out = labels_from_data(frame, variables, [code] if knows_code else [])
+    witness = Witness(variables)
+    witness.add(Ran(code if knows_code else ""))
+    out = TrueNames(witness).from_data(frame)
     return [label for at, label in enumerate(frame.columns) if at not in out]
 
 
@@ -30,6 +33,7 @@ def left(code, *, knows_code=True):
         ("x = pd.get_dummies(df); del df, pf", ["id", "zip", "pay"]),
         ("x = pd.DataFrame([dict(zip(df.who, df.pay))])", []),
         ("x = pf.pivot('who', index='id', values='pay')", ["id"]),
+        ("w = pf.pivot('who', index='id', values='pay'); x = w.fill_null(0)", ["id"]),
         ("x = pf.transpose(column_names='who')", []),
         ("x = pf.to_dummies('who')", ["id", "zip", "pay"]),
         ("x = df.assign(net=1.5, is_a=True, is_b=True)", [*ROWS, "net", "is_a", "is_b"]),

@@ -7,8 +7,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from aisuite_nb.data.labels import labels_from_data
-from aisuite_nb.data.structure import is_structure
+from aisuite_nb.data.structure import ClosedList
+from aisuite_nb.data.witness import Witness
 from aisuite_nb.toolkits.code.execute import execute
 
 ROWS = {"who": ["Ann", "Bob"], "height": [171, 2], "seen on": [1.5, 2.5]}
@@ -26,15 +26,8 @@ def arrives(code):
         value = execute(code, variables)
     texts = {True: printed.getvalue(), False: "" if value is None else repr(value)}
     assert any(texts.values())
-
-    def has_true_names(frame):
-        return not labels_from_data(frame, variables, [code])
-
-    return all(
-        is_structure(code, text, variables, has_true_names, printed=is_printed)
-        for is_printed, text in texts.items()
-        if text
-    )
+    listed = ClosedList(code, Witness(variables))
+    return all(listed.allows(text, printed=how) for how, text in texts.items() if text)
 
 
 @pytest.mark.parametrize("form", ["{}", "print({})", "print('It is:', {})", "x = {}\nx"])

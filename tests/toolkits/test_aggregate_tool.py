@@ -73,9 +73,21 @@ def test_under_review_it_waits():
         ("", {"columns": ["salary"]}),
         ("", {"by": ["salary"]}),
         ("", {"data": "staff.salary"}),
+        ("staff['net'] = staff.salary * 2", {"columns": ["net"]}),
+        ("staff['net'] = staff.salary * 2", {"data": "staff.net"}),
+        ("x = staff.rename(columns={'salary': 'pay'})", {"data": "x", "columns": ["pay"]}),
+        ("x = (staff.salary + 1).rename('y')", {"data": "x"}),
+        ("x = staff[staff.salary > 5]", {"data": "x", "columns": ["age"]}),
+        ("x = {'t': staff.assign(y=staff.salary)}", {"data": "x.t", "columns": ["y"]}),
     ],
 )
 def test_it_refuses_what_is_hidden_or_derived(code, arguments):
     text = read(python(code), asking(**arguments), rows=0, hide="salary")
-    assert "The user hides" in text
+    assert "he user hides" in text
     assert "7731" not in text
+
+
+def test_other_columns_are_free_beside_a_hidden_one():
+    prepare = python("staff['net'] = staff.salary * 2\nstaff['months'] = staff.age * 12")
+    ask = asking(columns=["months"], statistics=["mean"])
+    assert read(prepare, ask, rows=0, hide="salary") == "column,mean\nmonths,84"

@@ -7,7 +7,9 @@ from typing import Any
 from ...core.messages import ColumnSample
 from ...data.describe import has_custom_describer, one_line
 from ...data.kinds import is_a, is_frame
+from ...data.labels import TrueNames
 from ...data.samples import sample_columns
+from ...data.witness import current
 from ...privacy.policy import Policy
 
 MAX_VARIABLES = 50
@@ -23,6 +25,9 @@ def describe_variables(shell: Any, policy: Policy) -> str:
     the describers that they registered.
     """
     variables = list(_variables(shell, set(policy.hidden)))
+    if not policy.values:
+        names = TrueNames(current(shell.user_ns))
+        variables = [(name, names.masked(value)) for name, value in variables]
     # Tables matter most, then the newest names.
     ranked = sorted(variables, key=lambda item: is_frame(item[1]))[::-1]
     lines: dict[str, str] = {}
