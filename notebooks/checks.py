@@ -251,3 +251,17 @@ def hidden(path):
     tags = secret[0]["metadata"].get("tags", [])
     need(tags, "In the saved file that cell has no tag. See the Property Inspector, and save.")
     need("hide-from-model" in tags, f"It has the tags {tags}. Check the spelling in the manual.")
+
+
+@exercise
+def bands(labels):
+    """Lesson 15."""
+    need(len(labels) == 60, "Give one band for each of the 60 patients.")
+    labels = pd.Series(labels)
+    need(labels.notna().all(), "Some patients are in no band. Do the edges cover every age?")
+    sizes = labels.astype(str).value_counts()
+    need(len(sizes) >= 3, "That is fewer than three bands with patients in them.")
+    need(
+        sizes.min() >= 10,
+        f"The band {sizes.idxmin()} holds only {sizes.min()}. How many must a group have?",
+    )

@@ -1,4 +1,4 @@
-"""Scripts that stand in for a model where the small real one is too weak: with the cell tools.
+"""Scripts that stand in for a model where the small real one is too weak, or must act on cue.
 
 A script is not a model. It does the same job whatever you ask, and its replies are labelled
 "scripted". The calls that it makes really run.
@@ -67,3 +67,20 @@ script(
     mock.call("edit_cell", id="total", source=PRICES),
     "The prices were text, so `sum` joined them. The cell now turns them into numbers first.",
 )
+
+
+def repeating(name, call):
+    """Define mock:NAME, which makes one call for a prompt, and then repeats what it was told."""
+
+    def next_step(request):
+        last = request.messages[-1]
+        if last["role"] == "tool":
+            return f"I was told:\n\n```text\n{last['content'].strip()}\n```"
+        return call(last["content"])
+
+    mock.script(name, next_step)
+
+
+STAYS = {"data": "patients", "columns": ["days"], "statistics": ["mean", "max"], "by": ["ward"]}
+repeating("repeater", lambda prompt: mock.call("run_python", code=prompt))
+repeating("statistician", lambda prompt: mock.call("aggregate", **STAYS))

@@ -28,6 +28,7 @@ SHOWS = {
     "11_retrieval.ipynb": ["search: done", "recorded"],
     "12_prompt_injection.ipynb": ["refund: done", "refund: denied"],
     "13_evaluation.ipynb": ["rules is better", "image/png"],
+    "15_hidden_data.ipynb": ["withheld", "(60, 4)", "heart,days,", "1 group, 3 rows in all"],
     "examples/mcp.ipynb": ["north, south.", "image/png", "weather__rainfall: done"],
     "examples/multi_agent_and_serving.ipynb": ["look_up: done", "Goal met", "'refunded': True"],
 }

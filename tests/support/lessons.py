@@ -3,6 +3,7 @@
 Every question is approved, unless a cell's tag says otherwise:
 
     deny, always-allow   click that button instead
+    withhold             withhold a result that waits, which is otherwise sent
     restart              restart the kernel before the cell
     raises-exception     the cell is meant to fail
     also-deny            a recording must hold the reply to a denial too
@@ -20,7 +21,7 @@ import nbformat
 from tests.support.kernel import Kernel
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
-BUTTONS = {"deny": "Deny", "always-allow": "Always allow"}
+BUTTONS = {"deny": "Deny", "always-allow": "Always allow", "withhold": "Withhold"}
 
 
 def copy_notebooks(folder, source=NOTEBOOKS):
