@@ -67,8 +67,8 @@ class Experiment:
         rules = engine and [engine.mode, [(rule.behavior, str(rule)) for rule in engine.rules]]
         files = list(map(digest, self.files))
         limits: list[Any] = [rules, self.options.max_turns, self.timeout, files]
-        if self.options.privacy.rows is not None or self.options.privacy.review:
-            limits.append([self.options.privacy.rows, self.options.privacy.review])
+        if self.options.privacy.review:  # the agents then read no result at all
+            limits.append("review")
         if hidden := self.inputs.hidden:  # it holds for what an agent's tools return, too
             privacy = replace(self.options.privacy, hidden=hidden)
             self.options = replace(self.options, privacy=privacy)

@@ -14,7 +14,7 @@ def test_a_withheld_value_is_shown_and_neither_sent_nor_stored(nb):
     ]
     nb.answers(*(calling("run_python", code=code) for code in codes), "A row.", "Done.")
     cell = nb.run("%agent -t ward --hide email --allow run_python Look")
-    assert "quokka@x.org" in cell.text and len(nb.server.requests) == 5
+    assert "quokka@x.org" in str(cell.outputs) and len(nb.server.requests) == 5
     assert "quokka" not in str([request.json for request in nb.server.requests])
     files = [file for file in (nb.folder / ".aisuite").rglob("*") if file.is_file()]
     assert "Done." in (stored := "".join(file.read_text() for file in files))
