@@ -95,8 +95,8 @@ def counts_of(text: str) -> dict[str, Figure]:
 
     Such a number is a figure only where an output has the same words.
     """
-    found = _COUNT.finditer(text)
-    return {f"{each[1]} {each[2]}".lower(): Figure(*read_numbers(each[1])) for each in found}
+    found = _COUNT.findall(text)
+    return {f"{n} {noun}".lower(): Figure(next(read_numbers(n))) for n, noun in found}
 
 
 def _is_former(before: str, after: str) -> bool:

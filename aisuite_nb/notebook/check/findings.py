@@ -33,7 +33,7 @@ class Findings:
     found: list[Finding] = field(default_factory=list)
     compared: list[Cell] = field(default_factory=list)
     not_reached: list[Cell] = field(default_factory=list)
-    has_answers: bool = False
+    answers: int = 0
     at: datetime = field(default_factory=lambda: datetime.now().astimezone())
 
     def add(self, cell: Cell, kind: Kind, text: str) -> Finding:

@@ -33,8 +33,8 @@ def _last_words(findings: Findings, shown: list[Finding]) -> list[str]:
         words.append(f"{count(more, 'more finding')} left out.")
     if findings.not_reached:
         words.append(f"The run did not reach {count(len(findings.not_reached), 'later cell')}.")
-    if findings.has_answers:
-        words.append("Answers were not asked again.")
+    if findings.answers:
+        words.append(f"No model was asked for {count(findings.answers, 'saved answer')}.")
     if any(each.kind == "differs" and each.detail for each in shown):
         words.append(_LEGEND)
     return words

@@ -37,7 +37,7 @@ class Check:
 
     def __init__(self, script: Script, on_progress: Callable[[int, int], object]) -> None:
         self._script, self._on_progress = script, on_progress
-        self._findings = Findings(has_answers=any(cell.is_answered for cell in script.cells))
+        self._findings = Findings(answers=sum(cell.is_answered for cell in script.cells))
         self._ran: list[tuple[Step, Ran]] = []
         self._done, self._has_ended = 0, False
         self._left_out: set[str] = set()  # the ids of cells that were not run, or only in part
@@ -139,7 +139,10 @@ class Check:
                 finding.fresh = list(ran.outputs)
             elif not doubts:
                 findings.compared.append(cell)
-        if any("call" in mark_of(output) for output in cell.outputs):
+        # What a cell tool displayed is a copy of a cell's output, which is compared there.
+        results = self._script.read[cell.id].results
+        copies = [r.get("tool_call_id") for r in results if meta_of(r).get("toolkit") == "notebook"]
+        if any(mark_of(output).get("call") not in (None, *copies) for output in cell.outputs):
             doubts.append("What its agent displayed was not compared.")
         if doubts:
             findings.add(cell, "passed over", " ".join(dict.fromkeys(doubts)))

@@ -107,7 +107,10 @@ class Cell:
     @property
     def first_line(self) -> str:
         """The start of the source, by which we name the cell to a user, who sees no ids."""
-        return shorten(redact(self.source).strip().partition("\n")[0], 80) or "an empty cell"
+        line, _, rest = redact(self.source).strip().partition("\n")
+        if self.is_prompt and line.startswith("%%"):  # many prompts begin alike
+            line = f"{line.split()[0]} {' '.join(rest.split())}".strip()
+        return shorten(line, 80) or "an empty cell"
 
     def added_by(self, prompt: str) -> bool:
         """Whether that prompt added this very cell. A pasted copy has its mark, but another id."""

@@ -9,7 +9,7 @@ from typing import Any
 from ..kernel.execution import QueuedCells, run_in_page
 from ..kernel.page import Page
 from ..kernel.pump import current_kernel
-from ..undo.account import ChangedSinceError
+from ..undo.account import CHANGED, ChangedSinceError
 from ..undo.turn import Undo
 from .cells import MARK, Cell, Document, digest, read_page
 
@@ -25,6 +25,7 @@ class CellEditor:
         self.is_replayed = False
         # What an earlier run of this prompt added. It goes once this run has cells of its own.
         self.superseded: list[Cell] = []
+        self._removed: list[str] = []
         self._last = self.prompt
         # The page is asked only about these, since no other id can be in the way.
         self._used_ids: set[str] = set()
@@ -52,10 +53,11 @@ class CellEditor:
             elif cell.as_added and (cell.mark.get("placed") or not above):
                 self.superseded.append(cell)
 
-    def finish(self) -> None:
-        """Call this when the reply has ended."""
+    def finish(self) -> int:
+        """Call this when the reply has ended. Gives how many cells of an earlier run are gone."""
         if self.added:
             self._remove_superseded()
+        return len(set(self._removed).difference(self.added))
 
     def insert(
         self, type: str, source: str, after: str | None, *, proposed: str, by_user: bool
@@ -156,6 +158,7 @@ class CellEditor:
         for cell in now:
             if cell.as_added:
                 self.delete(cell)
+                self._removed.append(cell.id)
 
     def _insert(self, cell: Cell, after: list[str | None], stash: str = "") -> None:
         """Below the first of `after` that is still there. None is the top."""
@@ -213,7 +216,9 @@ class CellEditor:
         def undo(force: bool) -> None:
             if now := read_page(self.page, [left.id]).get(left.id):
                 if now.source != left.source and not force:
-                    raise ChangedSinceError
+                    if now.first_line == left.first_line or now.hidden:
+                        raise ChangedSinceError
+                    raise ChangedSinceError(f"{CHANGED}, and now begins “{now.first_line}”")
                 restore(now)
 
         return undo

@@ -1,7 +1,7 @@
 """Tell a model which of the figures that it has written have no source."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -60,14 +60,17 @@ def note_last_answer(messages: Sequence[Message], prompt: Message) -> None:
 
 
 def outdated_figures(
-    state: DocumentState, document: Document, messages: Sequence[Message]
+    state: DocumentState,
+    document: Document,
+    messages: Sequence[Message] = (),
+    hidden: Collection[str] = (),
 ) -> dict[str, list[str]]:
     """By the id of an agent's markdown cell, the figures that their sources no longer show.
-    `messages` end with those of the running reply."""
+    `messages` end with those of the running reply. The `hidden` cells' figures are left out."""
     notes = {c.id for c in document.cells if is_agent_markdown(c) and "figures" in c.mark}
     if not (notes and document.page):
         return {}
-    hidden, found = {cell.id for cell in document.cells if cell.hidden}, {}
+    found = {}
     with contextlib.suppress(PageError):
         for id, trace in _traces(state, document.page, messages).items():
             texts = [*trace.problems.get("changed", ()), *trace.problems.get("gone", ())]

@@ -170,7 +170,8 @@ class CellTools:
                 check_markdown(self.reader.state, self.editor.page, cell.id)
         else:
             current_call().write(
-                f"The user's edited version of it is cell {cell.id}, which stays.\n"
+                f"The user's edited version of it is cell {cell.id}, which stays. It is not your "
+                "code, so read it before you describe its result.\n"
             )
         if not run or cell.type != "code":
             return

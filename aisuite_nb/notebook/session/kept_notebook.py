@@ -12,6 +12,7 @@ from ...data.outputs import outputs_for_model
 from ...privacy.policy import Policy
 from ...toolkits.code.report import STREAM_EDGE
 from ..document.cells import Cell, Document, read_page
+from ..document.figure_check import outdated_figures
 from ..document.keep import Kept, notes_of
 from ..document.kept_steps import Step, figures_read, needed_steps, results_among
 from ..document.our_magics import is_silent, our_magics, resuming, without_our_magics
@@ -74,6 +75,8 @@ class Keeping:
             names = listing((name_of(reply.prompt) for reply in superseded), 5)
             notebook.notices.insert(0, f"Left out each superseded answer: to {names}.")
         self._refuse_stale(notebook, after)
+        if self._everything:
+            self._refuse_outdated(notebook)
         return notebook
 
     def _draft(
@@ -232,6 +235,16 @@ class Keeping:
                 raise UsageError(
                     f"Once kept, {name_of(first)} would not give the output that it had. "
                     f"{cause.text}\n{_ASK_AGAIN}"
+                )
+
+    def _refuse_outdated(self, notebook: KeptNotebook) -> None:
+        """An export has no marks, so its reader would take such a conclusion for true."""
+        outdated = outdated_figures(self._session.document, self._document)
+        for cell in self._document.above:
+            if cell.id in outdated and notebook.index(cell.id) >= 0:
+                raise UsageError(
+                    f"The cell {name_of(cell)} states {listing(outdated[cell.id], 5)}, which its "
+                    "sources no longer show.\nCorrect it, or click Dismiss on its mark. Then keep."
                 )
 
     def _cell(self, id: str) -> Cell:

@@ -238,7 +238,8 @@ class _View:
         if not (document := self._document) or self._policy.guarded:
             return ""
         state, lines = self._session.document, []
-        outdated = outdated_figures(state, document, messages)
+        hidden = {cell.id for cell in document.cells if cell.hidden}
+        outdated = outdated_figures(state, document, messages, hidden)
         for cell in (c for c in document.cells if c.id in outdated and c.id in self._labels):
             is_seen = state.seen.get((document.name, cell.id)) == digest(cell.source)
             figures = listing(outdated[cell.id], MAX_LISTED) if is_seen else "figures"

@@ -133,7 +133,9 @@ def editing_cells(
     editor.begin(document, (resumed and resumed.id) or "", turn, in_thread)
     yield
     try:
-        editor.finish()
+        if removed := editor.finish():
+            said = f"Removed {count(removed, 'cell')} that this prompt's earlier answer had added."
+            display(remark(f"{said} %chat_undo takes that back."), raw=True)
     except PageError as error:
         display(remark(f"Cells from this prompt's earlier run may remain: {error}."), raw=True)
 

@@ -146,3 +146,21 @@ def test_the_thread_follows_the_cells(doc):
     assert [sent("N"), sent("C")] == [["B", "N"], ["B", "N", "C"]]
     doc.move("B", 1)
     assert sent("C") == ["N", "B", "C"]
+
+
+def test_a_new_answer_says_how_many_cells_of_the_earlier_one_it_removed(doc):
+    replies = [insert("1"), insert("2"), insert("3"), "Done.", insert("4"), insert("2"), "Done."]
+    doc.begin(ask="%agent --mode bypass go", replies=replies)
+    doc.run("ask")
+    assert "Removed" not in printed(doc["ask"])
+    doc.run("ask")
+    assert "Removed 2 cells that this prompt's earlier answer had added" in printed(doc["ask"])
+    assert "Done." in printed(doc["ask"])
+
+
+def test_undo_names_a_cell_that_it_leaves_by_what_is_on_screen(doc):
+    doc.begin(ask="%agent --mode bypass go", undo="%chat_undo", replies=[insert("n = 2"), "Done."])
+    doc.run("ask")
+    doc.type(doc.cells[1]["id"], "n = 3")
+    doc.run("undo")
+    assert "now begins “n = 3”" in printed(doc["undo"])

@@ -147,3 +147,15 @@ def test_the_tool_obeys_deny_rules_on_the_code_of_every_cell(doc, flags):
     doc.run("ask")
     assert "denied" in doc.said[-1] and "diary" not in doc.said[-1]
     assert not (doc.nb.folder / "runs.txt").exists()
+
+
+def test_what_an_agents_cell_displayed_is_compared_once_in_that_cell(doc):
+    shown = "from IPython.display import HTML\ndisplay(HTML('<b>a</b>'))"
+    chart = "import matplotlib.pyplot as plt\nplt.plot([1, 2]);"
+    check = "%chat_check --allow check_notebook"
+    replies = [insert(shown), insert(chart), "Done."]
+    ask = "%agent --mode bypass go"
+    doc.begin(load="%load_ext aisuite_nb", ask=ask, check=check, replies=replies)
+    doc.run("load"), doc.run("ask"), doc.run("check")
+    assert any("call" in each["metadata"]["aisuite_nb"] for each in doc["ask"]["outputs"])
+    assert printed(doc["check"]).startswith("All agreed") and "1 saved answer" in report(doc)

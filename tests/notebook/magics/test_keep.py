@@ -303,3 +303,16 @@ def test_superseded_prompts_have_one_notice_and_none_is_left_bare(doc):
     assert not run_keep(doc)
     assert "> go two\n\n*The answer to this was superseded, and is left out.*" in doc.sources
     assert len(doc.notices) == 1 and "go two" in doc.notices[0]
+
+
+def test_keep_all_refuses_a_conclusion_that_the_user_edited_and_that_is_out_of_date(doc):
+    shown, text = "print(3 / 4)", "The share is 75.0%."
+    replies = [insert(shown), insert(text, type="markdown"), "Done.", "Hello."]
+    doc.begin(ask=GO, again=f"{GO} again", keep="%chat_keep all", replies=replies)
+    doc.run("ask")
+    doc.type(id_of(text), f"{text} I agree.")
+    doc.type(id_of(shown), "print(4 / 5)")
+    doc.run(id_of(shown)), doc.run("again")
+    assert "states 75.0%, which its sources no longer show" in run_keep(doc)
+    doc.type(id_of(text), "The share is 80.0%. I agree.")
+    assert not run_keep(doc)
