@@ -56,7 +56,7 @@ class Question:
 def is_shown(item: Item) -> bool:
     """Whether a view has anything to draw for the item."""
     if isinstance(item, ToolCard) and item.continued:
-        return bool(outputs(item) or item.steps)
+        return bool(outputs(item) or item.steps) or (item.state == "held" and not item.continues)
     if isinstance(item, ToolCard) and item.view == "checklist":  # the checklist speaks for them
         return not item.withdrawn and (item.waits or item.state in ("error", "denied"))
     return not item.withdrawn and not (isinstance(item, TextItem) and not item.text)

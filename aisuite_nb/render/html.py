@@ -184,11 +184,18 @@ def _card_rows(card: ToolCard, live: bool) -> Iterator[str]:
         if isinstance(output, DataItem):
             yield div(media.to_html(output), _ROW)
         elif html := _printed(card, output, streaming, show_end=last and card.state == "error"):
-            if cards.is_screened(card):
-                html = div(muted("The model got"), SMALL) + html
+            html = _as_the_models(card, html) if cards.is_screened(card) else html
             failed = f";background-color:rgba({RGB['bad']},0.08)"
             yield div(html, _ROW + (failed if last and card.state == "error" else ""))
     yield from _remark(card)
+
+
+def _as_the_models(card: ToolCard, html: str) -> str:
+    """It is folded where the whole output stands above it."""
+    label = muted("What the model got")
+    if card.continued or (card.progress.size and not cards.repeats_progress(card)):
+        return fold(label, html)
+    return div(label, SMALL) + html
 
 
 def _folded_rows(card: ToolCard, label: str) -> Iterator[str]:
