@@ -178,7 +178,7 @@ def _figure(statistic: str, present: Any, size: int, least: int) -> str:
     if series.dtype == nw.Boolean:
         series = series.cast(nw.Int64)
     if statistic in _CORRELATIONS:
-        value = _correlation(present, ranked=statistic == "spearman")
+        value: Any = _correlation(present, ranked=statistic == "spearman")
     elif statistic in _MOMENTS:
         # Beside nothing but zeros, a value is its own sum. A flag's sum is only a count.
         others = series.filter(series != 0)

@@ -127,8 +127,8 @@ class ClosedList:
             case ast.Starred(value):
                 return self._is_listed(value)
             case ast.Subscript(value, key):
-                parts = list(ast.iter_child_nodes(key)) if isinstance(key, ast.Slice) else [key]
-                return all(map(self._is_listed, [value, *parts]))
+                places = ast.iter_child_nodes(key) if isinstance(key, ast.Slice) else [key]
+                return all(map(self._is_listed, [value, *places]))
             case ast.Attribute(_, "shape" | "ndim" | "dtype"):
                 return True
             case ast.Attribute(owner, "size"):
