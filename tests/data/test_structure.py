@@ -9,7 +9,7 @@ import pytest
 
 from aisuite_nb.data.structure import ClosedList
 from aisuite_nb.data.witness import Witness
-from aisuite_nb.toolkits.code.execute import execute
+from aisuite_nb.toolkits.code.execute import execute, failure_of
 
 ROWS = {"who": ["Ann", "Bob"], "height": [171, 2], "seen on": [1.5, 2.5]}
 
@@ -82,3 +82,21 @@ def test_so_do_the_usual_ways_to_look(code):
 )
 def test_nothing_else_does(code):
     assert not arrives(code)
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        ("df.query(f'who == {df.who[0]}')", "UndefinedVariableError (the user withheld"),
+        ("eval(df.who[0])", "NameError (the user withheld"),
+        ("import ast\nast.literal_eval(df.who[0] + ' !')", "SyntaxError (the user withheld"),
+        ("try:\n    int(df.who[0])\nexcept ValueError:\n    typo", "name 'typo' is not defined"),
+        ("df.head(", "was never closed"),
+    ],
+)
+def test_an_error_quotes_code_and_never_data(code, told):
+    with pytest.raises(Exception) as caught:
+        execute(code, {"df": pd.DataFrame(ROWS)})
+    bare = failure_of(caught.value).bare
+    assert told in bare
+    assert "Ann" not in bare

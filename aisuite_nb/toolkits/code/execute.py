@@ -140,14 +140,22 @@ def format_error(error: BaseException, *, message: bool = True) -> str:
     ]
     stack = clip(redact("".join(traceback.format_list(frames))), 4000)
     text = stack and f"Traceback (most recent call last):\n{stack}"
-    # These two quote only code.
-    if not message and not isinstance(error, SyntaxError | NameError):
+    if not message and not _quotes_only_code(error):
         return f"{text}{type(error).__name__} {MESSAGE_WITHHELD}"
     text += _last_lines(error)
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    if cause and _last_lines(cause) != _last_lines(error):
+    if message and cause and _last_lines(cause) != _last_lines(error):
         text += f"Caused by {_last_lines(cause)}"
     return plain(text).rstrip()
+
+
+def _quotes_only_code(error: BaseException) -> bool:
+    """Not so if data was read as code, as by `eval`, `literal_eval` or a frame's `query`."""
+    if isinstance(error, SyntaxError):
+        return _label(error.filename or "").startswith(("<cell>", "<run_python "))
+    frames = traceback.extract_tb(error.__traceback__)
+    is_written = frames and frames[-1].line and not _is_library(frames[-1].filename)
+    return isinstance(error, NameError) and bool(is_written)
 
 
 def _is_library(filename: str) -> bool:

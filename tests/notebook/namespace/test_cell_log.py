@@ -18,7 +18,7 @@ def text(attachment):
 def test_recent_cells_come_with_their_outputs_but_not_our_own(shell, log):
     for source in (
         "old = 1",
-        "print(6 * 7)",
+        "print(ord(chr(6 * 7)))",
         "",
         "%chat hello",
         "%%capture\nprint(1)",
@@ -26,7 +26,7 @@ def test_recent_cells_come_with_their_outputs_but_not_our_own(shell, log):
     ):
         shell.run_cell(source, store_history=True)
     assert text(log.recent(3, Policy())).split("\n\n")[1:] == [
-        *["```python\nprint(6 * 7)\n```", "Output:\n```\n42\n```"],
+        *["```python\nprint(ord(chr(6 * 7)))\n```", "Output:\n```\n42\n```"],
         *["```python\n%%capture\nprint(1)\n```"],
         *["```python\ndisplay(56)\n```", "Output:\n```\n56\n```"],
     ]
