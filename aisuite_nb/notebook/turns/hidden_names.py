@@ -72,6 +72,8 @@ def _look_everywhere(session: Session, hidden: HiddenColumns) -> Iterator[None]:
     """Show `hidden` the columns of one place after another, the quickest to read first."""
     names = variable_names(session.shell, Policy())
     values, policy = [session.shell.user_ns[name] for name in sorted(names)], Policy(0, hidden)
+    if isinstance(shown := session.shell.user_ns.get("Out"), dict):
+        values += filter(is_frame, shown.values())
     hidden.matches_any(names.intersection(hidden))
     for value in values:
         if is_frame(value):

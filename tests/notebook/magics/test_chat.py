@@ -227,9 +227,9 @@ def embedded(nb):
 def test_only_the_embedded_model_is_told_values_and_only_if_none_is_withheld(embedded):
     nb = embedded
     for flags in ("--rows 0", "--hide pay", "--no-python"):
-        nb.run(f"%agent -m local:acme/smollm {flags} Count staff")
+        nb.run(f"%agent -m local:acme/smollm --lift {flags} Count staff")
         assert not nb.value("'MARKER' in _sent")
-    nb.run("%agent -m local:acme/smollm Count staff")
+    nb.run("%agent -m local:acme/smollm --lift Count staff")
     assert nb.value("'MARKER' in _sent and 'OTHER' not in _sent")
     assert "MARKER" not in nb.run("%agent --dry-run And again").text
     nb.run("%agent And again")

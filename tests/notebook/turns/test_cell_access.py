@@ -37,7 +37,8 @@ def test_a_hidden_column_stays_hidden_when_a_reply_is_resumed_after_a_restart(nb
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), nb.folder / "a.ipynb")
     opened = f"__vsc_ipynb_file__ = {str(nb.folder / 'a.ipynb')!r}"
     nb.answers(python("1"), calling("read_cells", ids=[cell.id]), "Done.")
-    nb.fails(f"{opened}\n%agent -t eda -T notebook --hide ssn go")
+    nb.run("%chat_config --hide ssn")
+    nb.fails(f"{opened}\n%agent -t eda -T notebook go")
     nb.start_afresh()
     nb.run(f"{opened}\n%chat_resume -t eda --allow run_python --allow read_cells")
     nb.run("del __vsc_ipynb_file__")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.magics import python
+from tests.support.magics import calling, python
 from tests.support.page import printed
 
 # A cell's source is sent as it is, so this one does not spell the address.
@@ -78,6 +78,32 @@ def test_with_nobody_to_ask_it_is_withheld_and_still_shown(nb):
     assert "ann@x.org" in html and "nobody could be asked" in html
     assert "Taken out for the model: email." in html
     assert "Oslo" in nb.said[-1] and "ann@" not in requests(nb.server)
+
+
+def test_a_restart_withholds_it_and_says_so(nb):
+    nb.run(DATA)
+    nb.answers(LEAK, "Done.")
+    cell = nb.start(HIDING.replace("%agent", "%agent -t eda"))
+    nb.kernel.find(description="Withhold")
+    nb.kernel.interrupt()
+    nb.kernel.finish(cell)
+    nb.start_afresh()
+    html = nb.click_through("%chat_resume -t eda").html
+    assert "a restart lost it" in html and "Done." in html and "ann@" not in requests(nb.server)
+
+
+def test_a_sub_agents_result_waits_inside_its_card(nb):
+    nb.run(
+        "import aisuite_nb as ai\ndef note():\n    return 'asth' + 'ma'\n"
+        "nurse = ai.Agent(name='nurse', model='openai:inner', tools=[note])"
+    )
+    nb.answers(calling("nurse", input="look"), calling("note"), "Read.", "Done.")
+    cell = nb.start("%agent --review -T nurse --mode bypass go")
+    nb.kernel.find(description="Withhold")
+    assert "asthma" in nb.kernel.screen
+    nb.kernel.click("Withhold")
+    html = nb.kernel.finish(cell).html
+    assert "asthma" in html and "You withheld" in html and "asthma" not in requests(nb.server)
 
 
 def test_review_holds_every_result(nb):
