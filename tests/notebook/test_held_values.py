@@ -19,3 +19,10 @@ def test_a_withheld_value_is_shown_and_neither_sent_nor_stored(nb):
     files = [file for file in (nb.folder / ".aisuite").rglob("*") if file.is_file()]
     assert "Done." in (stored := "".join(file.read_text() for file in files))
     assert "quokka" not in stored
+
+
+def test_an_agents_own_privacy_binds_what_a_magic_attaches(nb):
+    nb.run(f"import aisuite_nb as ai\n{PEOPLE}")
+    nb.run("own = ai.Agent(name='a', model='openai:test-model', privacy=ai.Privacy(hide='email'))")
+    nb.run("%agent --agent own Describe @df")
+    assert "Turin" in str(nb.request) and "quokka" not in str(nb.request)

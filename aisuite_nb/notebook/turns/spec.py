@@ -10,6 +10,7 @@ from ...agents.budget import Budget
 from ...agents.builtin_tools import output_tool
 from ...data.kinds import is_a
 from ...privacy.columns import HiddenColumns
+from ...privacy.limits import tightened
 from ...privacy.policy import MIN_GROUP, Policy
 from ..syntax.errors import UsageError
 from ..syntax.flags import Flags, budget_of
@@ -92,9 +93,10 @@ def _with_own_agent(args: MagicArgs) -> TurnSpec:
         return spec
     found = args.find("agent", name)
     if isinstance(found, Agent):
-        return replace(spec, agent=found)
+        return replace(spec, agent=found, privacy=tightened(spec.privacy, found.privacy))
     if is_a(found, "aisuite_nb.pipeline", "GoalPipeline"):
-        return replace(spec, pipeline=found)
+        privacy = tightened(spec.privacy, found.executor.privacy, found.verifier.privacy)
+        return replace(spec, pipeline=found, privacy=privacy)
     kind = type(found).__name__
     raise UsageError(f"--agent {name} is a {kind}. Give an Agent or a GoalPipeline.")
 

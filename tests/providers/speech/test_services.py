@@ -30,6 +30,12 @@ def create(server, model, *replies, config=None, file=WAV, **settings):
     return client.audio.transcriptions.create(model=model, file=file, **settings)
 
 
+def test_the_log_of_what_has_left_has_the_sound(server):
+    create(server, "openai:whisper-1", {"text": "Hi."}, prompt="Quokkas")
+    sent = transcriptions.sent_log.entries()[-1]
+    assert (sent.destination, sent.text, sent.media) == ("openai:whisper-1", "Quokkas", 1)
+
+
 def form_of(request):
     head = f"content-type: {request.headers['content-type']}\r\n\r\n".encode()
     parts = email.message_from_bytes(head + request.body).get_payload()
