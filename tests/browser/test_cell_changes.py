@@ -57,7 +57,8 @@ def test_money_stays_text_and_maths_stays_maths_in_a_note(doc):
     assert [note.locator("mjx-container").count() for note in notes.all()] == [0, 0, 2]
     texts = [text.strip() for text in notes.all_inner_texts()]
     assert texts[:2] == [prompt, money]
-    assert texts[2].startswith(money) and texts[2].endswith("in $HOME.")
+    assert texts[2].startswith(money) and "in $HOME." in texts[2]
+    assert texts[2].endswith("No output holds $215, $143.")
 
 
 @pytest.mark.parametrize("closed", [True, False])

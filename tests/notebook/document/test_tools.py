@@ -8,7 +8,8 @@ FREE = "%agent --mode bypass go"
 
 
 def test_the_cells_above_are_sent_as_they_are_on_screen(doc):
-    table = "import pandas as pd\npd.DataFrame({'name': ['Ann'], 'ssn': [str(123 * 1001)]})"
+    frame = "pd.DataFrame({'name': ['Ann'], 'ssn': [str(123 * 1001)]})"
+    table = f"import pandas as pd\ndf = {frame}\ndf"
     doc.begin(
         markdown("title", "# Unsaved title"),
         cell("private", "salary = 'classified'", metadata=HIDDEN),
