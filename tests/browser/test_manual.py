@@ -19,8 +19,9 @@ def lab(tmp_path_factory):
 
 
 def test_every_magic_has_an_example():
-    # These need a failed cell, a page or a typed key, so the manual only shows them. See below.
-    assert set(MAGICS) - set().union(*SHOWN.values()) == {"chat_fix", "chat_keep", "chat_key"}
+    # These need a failed cell, a page or a typed key, so the manual only shows them.
+    only_shown = {"chat_check", "chat_fix", "chat_keep", "chat_key"}
+    assert set(MAGICS) - set().union(*SHOWN.values()) == only_shown
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if SHOWN[page]], ids=lambda p: p.stem)
