@@ -4,6 +4,7 @@ from . import (
     describing,
     document,
     evaluation,
+    hiding,
     notebook,
     protocols,
     replay,
@@ -13,7 +14,7 @@ from . import (
 )
 from .server import serve
 
-PARTS = "runtimes protocols notebook document describing evaluation replay undo tracking"
+PARTS = "runtimes protocols notebook document describing evaluation replay undo tracking hiding"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("--only", choices=PARTS.split())
@@ -41,3 +42,5 @@ if options.only in (None, "undo"):
     undo.report(options.rounds)
 if options.only in (None, "tracking"):
     tracking.report(options.rounds)
+if options.only in (None, "hiding"):
+    hiding.report()

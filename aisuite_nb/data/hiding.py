@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..analysis.taint.calls import CANNOT_FOLLOW, DERIVED
+from ..analysis.taint.calls import CANNOT_FOLLOW, DERIVED, Calls
 from ..analysis.taint.follow import Run
 from ..analysis.taint.values import ANY, Exposure, is_among
 from ..privacy.columns import HiddenColumns
 from .holdings import mentions
 from .kinds import is_polars
 from .renderings import Rendering
-from .witness import Case, Ran, Witness, as_key, current, definition_of
+from .witness import Case, Ran, Witness, all_cases, as_key, current, definition_of
 
 HOLDS_VALUE = "It holds a value that a hidden column has too."
 NOT_SEEN = "The code that made it has not run in this kernel, so what it read is not known."
@@ -26,7 +26,13 @@ NOT_REDUCED = "It shows a table from which the hidden columns could not be taken
 MAY_DRAW = "The code used a hidden column, which its figure may show."
 MAY_QUOTE = "The code used a hidden column, which its error may quote."
 IN_FILE = "It may come from a file that holds a hidden column."
-_QUOTES_CODE = ("NameError", "SyntaxError", "IndentationError", "ModuleNotFoundError")
+_QUOTES_CODE = (
+    "NameError",
+    "SyntaxError",
+    "IndentationError",
+    "ModuleNotFoundError",
+    "ImportError",
+)
 _PATH_IN_RESULT = re.compile(
     r'"path": "(.+?)"|(?:\\n|^)(?:---|\+\+\+) [ab]/(.+?)(?:\\[nt]|$)', re.M
 )
@@ -98,7 +104,7 @@ def error_reason(case: Case, kind: str, message: str, source: str) -> str:
         return NOT_SEEN
     quoted = re.findall(r"""['"](.*?)['"]""", message)
     names_code = quoted and all(each in source for each in quoted) and not re.search(r"\d", message)
-    is_lookup = kind in ("KeyError", "AttributeError", "ImportError", "FileNotFoundError")
+    is_lookup = kind in ("KeyError", "AttributeError", "FileNotFoundError")
     is_safe = kind in _QUOTES_CODE or (is_lookup and names_code)
     if not is_safe and (exposure.touches or exposure.reason):
         return MAY_QUOTE
@@ -111,29 +117,32 @@ def exposure_of(use: ToolUse, text: str, hidden: HiddenColumns) -> tuple[Exposur
     case = witness.case(hidden)
     if use.toolkit == "shell":
         command = str(use.arguments.get("command", ""))
-        calls = Run(case.follower, set(), is_unsure=False).calls
-        if calls.is_harmless_command(command, str(use.root)):
+        if all(each.is_harmless_command(command, str(use.root)) for each in _readers(hidden)):
             return Exposure(), case
         witness.add(Ran(f"get_ipython().system({command!r})"), use.started)
         return Exposure(CANNOT_FOLLOW, derives=True), case
     if use.toolkit in ("files", "edit", "git"):
-        return Exposure(IN_FILE if _may_quote_file(use, text, case) else "", derives=True), case
+        return Exposure(IN_FILE if _may_quote_file(use, text, hidden) else "", derives=True), case
     if (node := use.function and definition_of(inspect.unwrap(use.function))) and not use.toolkit:
         return _of_function(use, node, hidden)
     names_it = mentions(repr(use.arguments), case.is_hidden)
     return Exposure(DERIVED if names_it else CANNOT_FOLLOW, touches=True, derives=names_it), case
 
 
-def _may_quote_file(use: ToolUse, text: str, case: Case) -> bool:
+def _may_quote_file(use: ToolUse, text: str, hidden: HiddenColumns) -> bool:
     """Results that hold only names and counts need no look at the files."""
     if use.name in ("list_files", "git_status") or (use.toolkit == "edit" and "\n" not in text):
         return False
     named = [use.root / "".join(found) for found in _PATH_IN_RESULT.findall(text)]
     files = [*named, *(path for path in use.paths if os.path.isfile(path))]
-    calls = Run(case.follower, set(), is_unsure=False).calls
-    if not all(calls.stored(str(file)).is_clean for file in files):
+    if not all(each.stored(str(file)).is_clean for each in _readers(hidden) for file in files):
         return True
-    return use.toolkit == "git" and mentions(text, case.is_hidden)
+    return use.toolkit == "git" and mentions(text, hidden.copy().__contains__)
+
+
+def _readers(hidden: HiddenColumns) -> list[Calls]:
+    """One for each namespace, since the code of any may have written a file."""
+    return [Run(each.follower, set(), is_unsure=False).calls for each in all_cases(hidden)]
 
 
 def _of_function(

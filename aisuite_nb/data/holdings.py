@@ -22,7 +22,7 @@ from .kinds import is_pandas
 MAX_ROWS = 100_000
 DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".db", ".sqlite", ".sqlite3")
 _MAX_BYTES = 10_000_000
-_CHUNK = 1_000_000
+_CHUNK = 2_500_000
 _MAX_WORDS = 4
 # Where more of the whole numbers in a column's range are in it, a match is mere chance.
 _DENSE = 0.05

@@ -23,7 +23,7 @@ from .html_text import html_text, read_table
 from .kinds import fields_of, is_a, is_frame
 from .structure import ClosedList
 from .tables import table_lines
-from .witness import Witness, as_key, current
+from .witness import Witness, all_cases, as_key, current
 
 # One output in the notebook's format, and its `data`: a value for each media type.
 Output = Mapping[str, Any]
@@ -223,8 +223,9 @@ def _of_tool(part: ToolOutput, policy: Policy) -> Verdict:
         reason = hiding.MAY_DRAW
     given = repr(part.use.arguments)
     reason = reason or hiding.value_reason(case, shown.text, given, exposure)
-    if not reason and (kernel := current()).variables and kernel.case(policy.hidden) is not case:
-        reason = hiding.value_reason(kernel.case(policy.hidden), shown.text, given, Exposure())
+    others = (each for each in all_cases(policy.hidden) if each is not case)
+    if not reason and any(each.holds(shown.text, given) for each in others):
+        reason = hiding.HOLDS_VALUE
     return _held(shown, reason, meanwhile)
 
 

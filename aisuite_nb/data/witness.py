@@ -17,13 +17,12 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from ..analysis.facts import facts_of
 from ..analysis.taint import values as taint
-from ..analysis.taint.calls import CANNOT_FOLLOW
 from ..analysis.taint.follow import Follower
-from ..analysis.taint.values import ANY, OPAQUE, SECRET, Exposure, Taint
+from ..analysis.taint.values import ANY, OPAQUE, SECRET, UNNAMED, Exposure, Taint
 from ..core import kernel_settings
 from ..privacy.columns import HiddenColumns, column_name
 from ..privacy.policy import Policy
@@ -63,6 +62,7 @@ class Witness:
         self._cases: dict[tuple[str, ...], Case] = {}
         self._watched: list[tuple[float, float, str]] = []
         self._lock = threading.RLock()
+        _living.add(self)
 
     def add(self, run: Ran, since: float | None = None) -> None:
         """`since` is when it began, if it may have written files."""
@@ -123,7 +123,15 @@ class Witness:
         return found[::-1]
 
 
+_living: WeakSet[Witness] = WeakSet()
 _by_namespace: WeakValueDictionary[int, Witness] = WeakValueDictionary()
+# With no kernel, it hears of the shell's commands.
+_OF_PROCESS = Witness({})
+
+
+def all_cases(hidden: HiddenColumns) -> "list[Case]":
+    """Those of every namespace in this process."""
+    return [each.case(hidden) for each in {current(), *_living}]
 
 
 def as_key(source: str) -> str:
@@ -137,7 +145,7 @@ def current(variables: Mapping[str, Any] | None = None) -> Witness:
     if kernel and (variables is None or variables is kernel.variables):
         return kernel
     if variables is None:
-        return Witness({})
+        return _OF_PROCESS
     return _by_namespace.setdefault(id(variables), Witness(variables))
 
 
@@ -149,6 +157,13 @@ def definition_of(function: Any) -> ast.FunctionDef | ast.AsyncFunctionDef | Non
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 return node
     return None
+
+
+def _is_summary(frame: Any) -> bool:
+    """Whether `describe` made it. Its count of a hidden column is no value of that column."""
+    if not 0 < len(frame) < 20:
+        return False
+    return str(frame.index[0] if is_pandas(frame) else frame[0, 0]) == "count"
 
 
 class Case:
@@ -192,7 +207,10 @@ class Case:
     @property
     def derived(self) -> set[str]:
         """The names of the derived columns of all tables."""
-        return {c for each in self.follower.variables.values() for c in each.columns} - {ANY, ""}
+        return {c for each in self.follower.variables.values() for c in each.columns} - {
+            ANY,
+            UNNAMED,
+        }
 
     def is_hidden(self, label: str) -> bool:
         return len(label) < 200 and self._is_hidden(label)
@@ -211,8 +229,8 @@ class Case:
             written = os.path.getmtime(path)
             for start, end, source in self._watched:
                 exposure = self.exposures.get(source)
-                if start - 0.01 <= written <= end and exposure and exposure.reason == CANNOT_FOLLOW:
-                    return None
+                if start - 0.01 <= written <= end and exposure and exposure.is_lost:
+                    return frozenset([UNNAMED])
         return columns
 
     def variable(self, name: str, known: Taint | None) -> Taint:
@@ -266,7 +284,7 @@ class Case:
     def _columns(self) -> Iterator[tuple[object, Any]]:
         """Each hidden column that a variable has, with a key for it."""
         for name, value in list(self._variables.items()):
-            if is_frame(value):
+            if is_frame(value) and not _is_summary(value):
                 for at, label in enumerate(value.columns):
                     if self.is_hidden(column_name(label)):
                         column = value.iloc[:, at] if is_pandas(value) else value[label]

@@ -146,3 +146,17 @@ def test_every_tool_is_judged(frame, tmp_path, name, arguments, arrives):
     assert waits(result) == (arrives is None), result
     assert (arrives or "withheld") in json.dumps(result["content"]) and not values_in(sent, frame)
     assert "column 1" not in result["content"]
+
+
+@pytest.mark.parametrize(
+    "writes",
+    [
+        ai.mock.call("run_python", code="(df.salary // 1000).rename('k').to_csv('k.txt')"),
+        ai.mock.call("run_shell", command="cut -d, -f5 staff.csv | tail -n 9 | cut -c-3 > k.txt"),
+    ],
+)
+def test_a_file_derived_by_one_tool_is_not_read_by_another(frame, tmp_path, writes):
+    shell = ai.toolkits.shell(cwd=tmp_path, allow_all=True, allow_shell=True)
+    tools = [*ai.toolkits.python(), *ai.toolkits.files(root=tmp_path), *shell]
+    calls = ai.mock.call("run_python", code=SETUP), writes, ai.mock.call("read_file", path="k.txt")
+    assert waits(results(tools, *calls)[0][-1]) and (tmp_path / "k.txt").read_text()

@@ -20,6 +20,7 @@ from .values import (
     LABELS,
     OPAQUE,
     SECRET,
+    UNNAMED,
     Exposure,
     Taint,
     World,
@@ -39,8 +40,6 @@ _LISTING = re.compile(
 _READING = ("cat", "head", "tail", "grep", "sort", "uniq", "cut", "nl")
 # A connection that came from elsewhere is opaque.
 _CONNECTIONS = ("database", "query", "opaque")
-# Among a cursor's columns: its rows are secret as a whole.
-_UNNAMED = ""
 
 
 def as_text(value: Taint) -> Taint:
@@ -99,7 +98,7 @@ class Calls:
         """It may print anything, and write it to any file that it names."""
         found = computed(OPAQUE, *arguments)
         self._run.show(found)
-        self._run.exposure.touches = True
+        self._run.exposure.touches = self._run.exposure.is_lost = True
         words = [word for each in arguments for word in each.words]
         files = [part for word in words for part in word.split() if _FILE.fullmatch(part)]
         if self.tables.names_secret(CLEAN, *arguments) or found != OPAQUE:
@@ -123,8 +122,10 @@ class Calls:
             function = run.value(node.func)
             call.name = function.origin.rpartition(".")[2]
             found = self._of_library(function.origin, call)
-            is_selector = found.is_clean and not found.form
-            return replace(found, words=found.words | function.words) if is_selector else found
+            by_type = function.origin == "polars.col" and not all(a.texts for a in call.arguments)
+            if found.is_clean and not found.form and (function.words or by_type):
+                return replace(found, words=found.words | {ANY})
+            return found
         if holder is not None:
             return self._of_object(holder, owner, call)
         if owner.function is None:
@@ -170,7 +171,7 @@ class Calls:
             return collection(each for each in call.positional for _ in range(2))
         if top in ("pandas", "polars") and (found := self._of_frames(call, first)):
             return found
-        if top in ("seaborn", "plotly") and {"x", "y"} & call.keywords.keys():
+        if top in ("seaborn", "plotly") and {"x", "y", "names"} & call.keywords.keys():
             frames = [each for each in call.arguments if each.kind == "table"]
             rest = [each for each in call.arguments if each.kind != "table"]
             if len(frames) == 1 and frames[0].form == "frame":
@@ -204,7 +205,7 @@ class Calls:
         if call.name in ("concat", "merge"):
             return self.tables.joined(call.arguments, call)
         if call.name == "get_dummies" and first.form == "frame" and first.kind != "secret":
-            return first if call.keywords.keys() <= {"columns", "drop_first", "dtype"} else None
+            return first if first.is_clean and len(call.positional) == 1 else None
         if call.name not in ("DataFrame", "LazyFrame", "from_pandas", "from_records", "from_dicts"):
             return None
         rest = computed(*(each for each in call.arguments[1:] if each.form != "record"))
@@ -308,7 +309,7 @@ class Calls:
         name = os.path.basename(path).casefold()
         written = [self._stores.get(key) for key in (name, os.path.splitext(name)[1], ANY)]
         columns = None if GAP in path else self._world.file(path)
-        if any(each and each.kind == "secret" for each in written):
+        if any(each and each.kind == "secret" for each in written) or UNNAMED in (columns or ()):
             self._run.exposure.derives = True
             return SECRET
         derived = frozenset().union(*(each.columns for each in written if each))
@@ -334,6 +335,8 @@ class Calls:
         if sheet and (sheet.form or not call.has("sheet_name", unless=(None,))):
             return OPAQUE  # a dict of tables
         index = call.keywords.get("index_col", CLEAN)
+        if not (found.is_clean or index.texts) and call.has("index_col", unless=(None,)):
+            return OPAQUE  # only the frame itself can tell which column that is
         if found.is_clean or (is_plain and not self.tables.names_secret(found, index)):
             named = [w for each in call.keywords.values() for w in each.words]
             hidden = [word for word in named if self._world.is_hidden(word)]
@@ -345,7 +348,7 @@ class Calls:
             found = self._query(call)
             # A cursor now holds these rows, and can still run another statement.
             if isinstance(holder, ast.Name) and owner.form == "query":
-                held = [_UNNAMED] if found.kind == "secret" else found.columns
+                held = [UNNAMED] if found.kind == "secret" else found.columns
                 self._run.change(holder, table(held, "query"))
             return found
         if call.name == "cursor":
@@ -355,7 +358,7 @@ class Calls:
         if call.name == "register" and len(call.positional) == 2:
             self._write(call.positional[0].texts or [ANY], call.positional[1])
             return CLEAN
-        if _UNNAMED in owner.columns:
+        if UNNAMED in owner.columns:
             return FILTERED
         return CLEAN if call.name in ("commit", "close", "rollback") else None
 

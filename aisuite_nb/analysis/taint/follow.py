@@ -75,6 +75,7 @@ class Follower:
             run.block(body, shows_last=not source.rstrip().endswith(";"))
         except Exception:  # too long or too deep, or a fault of ours
             run.exposure.reason, run.exposure.touches = CANNOT_FOLLOW, True
+            run.exposure.is_lost = True
             for node in ast.walk(ast.Module(body, [])):
                 if isinstance(node, ast.Name):
                     self.variables[node.id] = SECRET
@@ -519,8 +520,7 @@ class Run:
 
 def _member(origin: str) -> Taint:
     is_selector = origin.startswith("polars.") and SELECTORS.intersection(origin.split(".")[1:])
-    is_type = origin.startswith("polars.") and origin.rpartition(".")[2][:1].isupper()
-    return Taint(origin=origin, words=frozenset([ANY] if is_selector or is_type else ()))
+    return Taint(origin=origin, words=frozenset([ANY] if is_selector else ()))
 
 
 def _concatenated(parts: list[Taint]) -> Taint:

@@ -25,7 +25,13 @@ _UNNAMED = re.compile(
 )
 _BY_PLACE = re.compile(r"(?i)\bby\s+(?:[^()]*,\s*)?(?:\d|all\b)")
 _STAR = re.compile(r"(?i)(?:select|distinct|[,.(])\s*\*")
+_TABLE = re.compile(r"(?i)\b(?:from|join)\s+(\w+)(?:\s+(?:as\s+)?(\w+))?")
 _PLAIN = re.compile(r"""(?:\w+\.)?(?:(\w+|\*)|["`\[]([^"`\]]+)["`\]])""")
+
+
+def _names_whole_row(sql: str, name: str) -> bool:
+    """Whether a table's name stands as a value, as DuckDB and Postgres allow."""
+    return bool(re.search(rf"(?i)(?:select|[,(])\s*{name}\s*(?:[,):]|(?:from|as)\b(?!\s*\())", sql))
 
 
 def query(
@@ -59,6 +65,8 @@ def query(
         return table((), "query")
     sql = re.sub(rf"""(?i)(\bfrom\s+)["`]?{GAP}["`]?""", r"\1t", _COUNT.sub("0", sql))
     if is_unknown or GAP in sql or _UNNAMED.search(sql) or not re.match(r"(?i)select|with", sql):
+        return FILTERED
+    if any(_names_whole_row(sql, name) for found in _TABLE.findall(sql) for name in found if name):
         return FILTERED
     if not reads(sql) and not _STAR.search(sql):
         return table((), "query")

@@ -12,6 +12,7 @@ from .values import (
     GAP,
     LABELS,
     SECRET,
+    UNNAMED,
     Exposure,
     Taint,
     World,
@@ -19,6 +20,7 @@ from .values import (
     is_among,
     names_in,
     table,
+    text,
 )
 
 
@@ -208,7 +210,9 @@ class TableRules:
             gone = {t for each in arguments for t in each.texts or () if is_columns}
             return table(owner.columns - gone)
         results = [self._apply(each, owner) for each in arguments if each.function]
-        if self.names_secret(owner, *arguments) or not computed(*results).is_clean:
+        # polars filters by `column=value`.
+        labels = text(*call.keywords) if name in ("filter", "group_by") else CLEAN
+        if self.names_secret(owner, labels, *arguments) or not computed(*results).is_clean:
             return replace(FILTERED, form="frame" if name in _PICKS - {"set_index"} else "")
         if name in _PICKS or name == "get_group":
             return replace(owner, form="frame")
@@ -250,13 +254,13 @@ class TableRules:
                     columns |= self._made_by(owner, *pair)
             else:
                 columns |= self._made_by(owner, node, value)
-        if "" in columns:
+        if UNNAMED in columns:
             return SECRET
         is_summary = call.name in ("agg", "aggregate") and owner.form == "frame"
         return table(columns, "matrix" if is_summary else "frame")
 
     def _made_by(self, owner: Taint, node: ast.expr, value: Taint) -> set[str]:
-        """The secret columns that a polars expression gives. "" stands for one of unknown name."""
+        """The secret columns that a polars expression gives."""
         methods = [each.attr for each in ast.walk(node) if isinstance(each, ast.Attribute)]
         if not self.names_secret(owner, value):
             return set()
@@ -277,7 +281,7 @@ class TableRules:
                 return {*value.words}
             if len(value.words) == 1 and set(steps) <= _SUMMARIES:
                 return {*owner.columns}
-        return {""}
+        return {UNNAMED}
 
     def joined(self, parts: list[Taint], call: Call) -> Taint:
         """By `merge`, `concat` and their like."""

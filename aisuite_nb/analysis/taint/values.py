@@ -8,6 +8,8 @@ from typing import Literal, Protocol
 
 # Among columns or words: any column at all, and so perhaps a hidden one.
 ANY = "*"
+# Among columns: one whose name is not known, so that none can be trusted.
+UNNAMED = ""
 # In a text, for a part that is not known.
 GAP = "\0"
 
@@ -147,5 +149,7 @@ class Exposure:
     touches: bool = False
     # It singled out a hidden column, or used something derived from one.
     derives: bool = False
+    # It ran code that cannot be followed, which may have written any file.
+    is_lost: bool = False
     # The variables that it took to be clean.
     trusted: set[str] = field(default_factory=set)
