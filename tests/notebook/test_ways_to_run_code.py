@@ -219,3 +219,17 @@ def test_code_that_asks_for_typing_is_told_what_to_do(way):
     read = way.run("input('Name?')", "import getpass; getpass.getpass()", "breakpoint()")
     assert len(read) == 3 and all("EOFError: Nobody can type here. Ask" in text for text in read)
     assert way.doc.kernel.run("input()", answers=["mine"]).text == "'mine'\n"
+
+
+def test_the_users_own_cells_are_judged_by_their_lineage(nb):
+    nb.run(f"{STAFF}share = staff.ssn / 100")
+    nb.run("print(staff.pay.mean())")
+    nb.run("print(share.mean())")
+    nb.run("staff.assign(half=staff.ssn / 2)")
+    nb.run("%chat --cells 3 --hide ssn hi")
+    sent = str(nb.request)
+    assert "56.5" in sent and "Ann" in sent and not re.search(r"88\.88|3888|7777", sent)
+    for code, message in ("int(staff.name[0])", "'Ann'"), ("int(f'{share[0]}')", "withheld"):
+        assert nb.kernel.run(code).status == "error"
+        nb.run("%chat_fix --hide ssn")
+        assert message in nb.said[-1] and "77.77" not in str(nb.request)
