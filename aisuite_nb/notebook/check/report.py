@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ...core.text import count, fenced
 from ...data.images import media_type_of
-from ...data.outputs import CodeOutputs, Output, judge
-from ...privacy.boundary import admit
+from ...data.outputs import WITHHELD, CodeOutputs, Output, judge
+from ...privacy.boundary import Verdict, admit
 from ...privacy.secrets import redact
 from ...render import elements, labels
 from ...render.items import Tone
@@ -103,13 +103,21 @@ def for_model(findings: Findings, ids: Mapping[str, str], call: CallContext) -> 
 
 
 def _detail_for_model(finding: Finding, call: CallContext) -> str:
-    cell = finding.cell
+    cell, taken_out = finding.cell, list[str]()
 
     def read(outputs: list[Output]) -> str:
-        call.verdicts.append(verdict := judge(CodeOutputs(outputs, cell.source), call.privacy))
-        return verdict.text
+        verdict = judge(CodeOutputs(outputs, cell.source), call.privacy)
+        taken_out.extend(verdict.taken_out)
+        return verdict.text if verdict.proposed is None else verdict.proposed
 
     if finding.kind == "differs":
         fresh = read(finding.fresh)
-        return diff(read([*cell.outputs]), fresh) or diff("", fresh)
-    return read(finding.fresh or [{"output_type": "stream", "text": finding.detail}])
+        detail = diff(read([*cell.outputs]), fresh) or diff("", fresh)
+    else:
+        detail = read(finding.fresh or [{"output_type": "stream", "text": finding.detail}])
+    if not (detail and call.privacy.guarded):
+        return detail
+    # The judge knows this kernel's runs and values, and those of the fresh one may differ.
+    reason = "It comes from a fresh kernel, in which we do not know what the code read."
+    call.verdicts.append(Verdict(WITHHELD, [], "unsure", taken_out, detail, reason=reason))
+    return WITHHELD

@@ -120,12 +120,12 @@ def test_the_tool_asks_and_tells_a_model_only_what_it_may_know(doc):
     )
     doc.run("set"), doc.run("h"), doc.run("frame"), doc.run("text")
     doc.type("set", "word, n = 'bob' + 'by', 42")
-    doc.run("ask", "Approve")
+    doc.run("ask", "Approve", "Withhold")
     told = doc.said[-1]
     assert told.startswith("2 cells gave another output.")
-    assert "Cell frame (import pandas as pd)" in told and "41" in told and "42" in told
-    everything = json.dumps([doc.nb.request, doc["ask"]])
-    assert not any(word in everything for word in ("annie", "bobby", "diary"))
+    assert "Cell frame (import pandas as pd)" in told and "0,42" not in told
+    assert not any(word in json.dumps(doc.nb.request) for word in ("annie", "bobby", "diary"))
+    assert "diary" not in json.dumps(doc["ask"])
 
 
 def test_a_hidden_cell_that_fails_is_not_named_and_is_no_pass(doc):
