@@ -230,6 +230,6 @@ def test_the_users_own_cells_are_judged_by_their_lineage(nb):
     sent = str(nb.request)
     assert "56.5" in sent and "Ann" in sent and not re.search(r"88\.88|3888|7777", sent)
     for code, message in ("int(staff.name[0])", "'Ann'"), ("int(f'{share[0]}')", "withheld"):
-        assert nb.kernel.run(code).status == "error"
+        assert nb.kernel.finish(nb.start(code)).status == "error"
         nb.run("%chat_fix --hide ssn")
         assert message in nb.said[-1] and "77.77" not in str(nb.request)
