@@ -41,7 +41,8 @@ def limit_notes(spec: TurnSpec, unmatched: Sequence[str]) -> list[str]:
     if policy.review:
         limits.append("you review each result")
     notes = [f"limits: {'; '.join(limits)}"] if limits else []
-    own = flags.rows, flags.review, True
-    if (policy.rows, policy.review, set(policy.hidden) <= set(flags.hide)) != own:
+    is_stricter = (policy.rows, policy.review) != (flags.rows, flags.review)
+    is_stricter |= not set(policy.hidden) <= set(flags.hide)
+    if is_stricter and not (spec.agent and spec.agent.privacy):  # no --lift ends an agent's own
         notes[0] += " (kept by the thread until --lift)"
     return ["earlier limits lifted", *notes] if flags.lift else notes
