@@ -14,6 +14,7 @@ get_ipython().starting_dir = {folder!r}
 __import__("os").chdir({folder!r})
 [globals().pop(name) for name in list(globals()) if name not in get_ipython().user_ns_hidden
  and not name.startswith("_")]
+globals().setdefault("__spec__", None)  # %reset removes it, and a spawned worker needs it
 get_ipython().last_execution_result = None
 __import__("aisuite_nb.agents.budget").agents.budget.process_spending.__init__()
 get_ipython().history_manager.input_hist_raw[:] = [""] * len(In)
