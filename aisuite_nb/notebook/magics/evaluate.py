@@ -15,6 +15,7 @@ from ..study.evaluate import require_libraries, run
 from ..syntax.errors import UsageError
 from ..syntax.parser import MagicArgs
 from ..turns.each import row_options
+from ..turns.limits import with_thread_limits
 from ..turns.resources import open_resources
 from ..turns.run import set_output
 from ..turns.spec import read_spec
@@ -29,7 +30,7 @@ def chat_eval(session: Session, args: MagicArgs) -> Any:
             "label, and write the prompts below."
         )
     require_libraries()
-    resources = open_resources(session, read_spec(args))
+    resources = open_resources(session, with_thread_limits(session, read_spec(args)))
     spec, flags = resources.spec, resources.spec.flags
     hidden = spec.privacy.hidden.copy()
     target = list(flags.target) if len(flags.target) > 1 else next(iter(flags.target), None)

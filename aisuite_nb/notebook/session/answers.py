@@ -166,23 +166,25 @@ class Answers:
                     found.setdefault(id, []).append(turn)
         return found
 
-    def limits_above(self, thread: str | None) -> list[dict[str, Any]]:
-        """The limits of that thread's answers since the last `--lift`, down to the running cell's
+    def limits_above(self) -> dict[str | None, list[dict[str, Any]]]:
+        """The limits of each thread's answers since its last `--lift`, down to the running cell's
         own. A restart, a paste or another machine leaves no other trace of them."""
         if not (found := self._running()) or not (document := self._document.on_screen):
-            return []
-        limits: list[dict[str, Any]] = []
-        own, lifted = found[1], False
+            return {}
+        limits: dict[str | None, list[dict[str, Any]]] = {}
+        own, lifted = found[1], set()
         for id, records in self.read([*document.above, own]).items():
-            if id == own.id and lifted:  # its answer may be older than the lift
-                break
             for record in records:
-                if record.thread != thread or record.turn in self._forgotten:
+                if record.rows is not None or record.turn in self._forgotten:
                     continue
+                if id == own.id and record.thread in lifted:  # it may be older than the lift
+                    continue
+                kept = limits.setdefault(record.thread, [])
                 if record.lifted is True and not record.undone and id != own.id:
-                    limits, lifted = [], True
-                if record.limits and record.limits not in limits:
-                    limits.append(record.limits)
+                    kept.clear()
+                    lifted.add(record.thread)
+                if record.limits and record.limits not in kept:
+                    kept.append(record.limits)
         return limits
 
     def _running(self) -> tuple[Page, Cell] | None:

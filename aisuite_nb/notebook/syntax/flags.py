@@ -387,7 +387,10 @@ class Flags:
         adds_up=max,
     )
     lift: bool = _flag(
-        "", "End the limits that the thread keeps from earlier turns.", PROMPTING, once=True
+        "",
+        "End the limits that the thread keeps from earlier turns.",
+        (*PROMPTING, *_EVAL),
+        once=True,
     )
     dry_run: bool = _flag("", "Show the request and send nothing.", (*_ASKING, *_EVAL))
     step: bool = _flag("", "Stop before each model call.", _RUNNING, once=True)

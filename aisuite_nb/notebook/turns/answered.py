@@ -49,7 +49,8 @@ def keep_answer(session: Session, spec: TurnSpec, record: Record) -> Any:
     thread = thread_for(session, spec.flags)
     if spec.flags.lift:
         thread.lift_limits()
-    keep_limits(thread, tightened(Policy(), from_stored(record.limits)))
+    if not spec.flags.each:
+        keep_limits(thread, tightened(Policy(), from_stored(record.limits)))
     if record.replies:
         _put_in_thread(session, spec.flags, thread, record)
     if steps:
@@ -109,7 +110,7 @@ def _value(session: Session, spec: TurnSpec, record: Record) -> Any:
     if spec.flags.each:
         from .each import saved_frame  # a single prompt need not import the batch
 
-        return saved_frame(spec, record.rows or [])
+        return saved_frame(spec, record)
     values = []
     for n, reply in enumerate(record.replies):
         agent = spec.agent or Agent(name="assistant", model=_model(reply))

@@ -19,6 +19,8 @@ from ...data.kinds import is_frame
 from ...data.mentions import Namespaces, look_up, mentions
 from ...errors import AisuiteError
 from ...privacy.columns import HiddenColumns, column_name
+from ...privacy.limits import from_stored, tightened
+from ..document.record import Record
 from ..session.thread_registry import NotebookThread
 from ..ui import Stopped, progress
 from .dry_run import show_requests
@@ -26,7 +28,7 @@ from .prompt import files_from_servers, recent_cells
 from .resources import Resources
 from .run import set_output
 from .saving import save_rows
-from .spec import TurnSpec
+from .spec import TurnSpec, read_spec
 
 ROW_TURNS = 5
 
@@ -61,11 +63,12 @@ def ask_each(resources: Resources, name: str) -> Any:
     return set_output(resources, frame)
 
 
-def saved_frame(spec: TurnSpec, rows: list[Any]) -> Any:
+def saved_frame(spec: TurnSpec, record: Record) -> Any:
     """The frame of an answered prompt. Raises ValueError."""
-    hidden = spec.privacy.hidden
+    # An answer is found by its row as that was sent, whatever a thread has hidden since.
+    hidden = tightened(read_spec(spec.args).privacy, from_stored(record.limits)).hidden
     source = _source(str(spec.flags.each).removeprefix("@"), spec.args.namespaces, hidden)
-    return frame_from_json(rows, source, spec.schema, hidden)
+    return frame_from_json(record.rows or [], source, spec.schema, hidden)
 
 
 def row_options(resources: Resources) -> ThreadOptions:
@@ -105,10 +108,10 @@ def prepare(
     if rows is not None and rows < (total := count_rows(source)):
         raise ValueError(
             f"--each would send {count(total, 'row')}, and --rows allows {rows:,}. "
-            "Drop --rows, or give --each a shorter variable."
+            "Drop --rows, add --lift if a thread keeps that limit, or give --each fewer rows."
         )
     named = {key: value for key, value in mentions(prompt, namespaces).items() if key != name}
-    found = [*attachments_of(named, files, limits), *extra]
+    found = [*attachments_of(named, files, limits, namespaces), *extra]
     parts = [text_part(prompt), *(part for each in found for part in each.parts)]
     batch = Batch(agent, options, parts, source, schema, concurrency or CONCURRENCY, executor)
     limits.hidden.check(next_word)

@@ -15,11 +15,20 @@ from .spec import TurnSpec
 def with_thread_limits(session: Session, spec: TurnSpec) -> TurnSpec:
     """Call it before the running cell's earlier answer is dropped, since that has limits too."""
     flags = spec.flags
-    if flags.lift or flags.no_history or flags.each:
+    is_in_no_thread = flags.no_history or flags.each
+    if flags.lift and is_in_no_thread:  # for this prompt only: the threads keep theirs
+        return replace(spec, args=replace(spec.args, flags=flags.without("lift")))
+    if flags.lift:
         return spec
-    policy = with_kept(spec.privacy, session.threads.get(flags.thread).state)
-    saved = map(from_stored, session.answers.limits_above(flags.thread))
-    return replace(spec, privacy=tightened(policy, *saved))
+    saved = session.answers.limits_above()
+    if is_in_no_thread:  # any of them may be the one that the user has in mind
+        threads = [session.threads.get(session.settings.defaults.thread)]
+        threads += session.threads.open_threads()
+        stored = [each for kept in saved.values() for each in kept]
+    else:
+        threads, stored = [session.threads.get(flags.thread)], saved.get(flags.thread, [])
+    stored = [*(thread.state.limits for thread in threads), *stored]
+    return replace(spec, privacy=tightened(spec.privacy, *map(from_stored, stored)))
 
 
 def keep_limits(thread: NotebookThread, policy: Policy) -> None:

@@ -36,7 +36,8 @@ def save_turns(session: Session, spec: TurnSpec, turns: Sequence[Turn], since: i
 
 def save_rows(session: Session, spec: TurnSpec, rows: list[Any]) -> None:
     answer = Answer(session.graph.answer().inputs)
-    _save(session, spec, answer, turn=new_id("turn"), prompt=spec.args.text, rows=rows)
+    fields = {"prompt": spec.args.text, "rows": rows, "limits": to_stored(spec.privacy)}
+    _save(session, spec, answer, turn=new_id("turn"), **fields)
 
 
 def save_resumed(session: Session, spec: TurnSpec, turn: Turn, added: int, since: int) -> None:

@@ -105,12 +105,12 @@ def _misfits(spec: TurnSpec, *, resumed: bool) -> Iterator[tuple[str, list[str]]
     """The flags that do not go with the others, each group with the reason."""
     flags = spec.flags
     if flags.each:
-        yield "cannot go with --each, whose rows are in no thread.", ["thread", "append", "lift"]
+        yield "cannot go with --each, whose rows are in no thread.", ["thread", "append"]
         yield "cannot go with --each.", ["step", "code"]
     else:
         yield "needs --each.", ["concurrency", "executor"]
     if flags.no_history and not resumed:
-        yield "cannot go with --no-history, which uses no thread.", ["thread", "append", "lift"]
+        yield "cannot go with --no-history, which uses no thread.", ["thread", "append"]
     if spec.has_several_models:
         yield "cannot go with several -m.", ["step", "code", "fallback"]
     if spec.args.magic == "chat_eval":

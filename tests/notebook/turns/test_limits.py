@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.page import printed
 
 STAFF = """import pandas as pd
@@ -55,7 +57,41 @@ def test_limits_hold_for_later_turns_until_they_are_lifted(nb):
     assert not any("ann@" in json.dumps(each.json) for each in nb.server.requests)
     assert "earlier limits lifted" in nb.run("%chat --lift @staff").html
     assert "limits" not in nb.run("%chat @staff").html and "ann@" in sent(nb.server)
-    nb.refuses("%chat --lift --no-history hi", "uses no thread")
+
+
+@pytest.mark.parametrize("thread", ["", "-t other"])
+def test_a_prompt_in_no_thread_obeys_the_threads_limits(nb, thread):
+    nb.run(STAFF)
+    nb.run(f"%chat {thread} --hide email @staff")
+    assert "hides email (kept by" in nb.run("%chat --no-history @staff").html
+    nb.run("%chat --each staff Greet")
+    assert "Oslo" in sent(nb.server)
+    nb.refuses("%chat --each staff.email Greet", "is hidden")
+    nb.refuses("%%chat_eval --each staff --target n\nGreet {email}", "is hidden")
+    assert not any("ann@" in json.dumps(each.json) for each in nb.server.requests)
+    for flags in ("--no-history", "--each staff"):
+        nb.run(f"%chat --lift {flags} @staff")
+        assert "ann@" in sent(nb.server)
+    nb.run("%%chat_eval --lift --each staff --target n\nGreet {email}")
+    nb.run(f"%chat {thread} --rows 0 @staff")
+    assert "hides email" in nb.run(f"%chat {thread} again").html
+    nb.refuses("%chat --each staff Greet", "add --lift")
+    nb.run(f"%chat {thread} --lift go")
+    nb.run("%chat --no-history @staff")
+    assert "ann@" in sent(nb.server)
+
+
+def test_a_batch_obeys_saved_limits_and_keeps_its_answers_under_later_ones(doc):
+    cells = {"one": "%chat --hide email one", "each": "%chat --each staff -o out Greet"}
+    doc.begin(data=STAFF, **cells, two="%chat --hide salary two", replies=["ok"] * 9)
+    doc.nb.run("%chat_config --unset thread")
+    doc.run_all()
+    doc.run_all()
+    assert len(doc.server.requests) == 3 and doc.nb.value("list(out.answer)") == ["ok"]
+    doc.nb.start_afresh()
+    doc.run("data")
+    doc.run("each")
+    assert "91234" in sent(doc.server) and "ann@" not in sent(doc.server)
 
 
 def test_saved_answers_bring_their_limits_back(doc):
