@@ -18,7 +18,7 @@ from ..privacy.limits import tightened
 from ..providers.config import locate
 from ..providers.router import Router, split_model
 from .identity import describe, key_of, variant_of
-from .rows import check_no_hidden_value, check_row_limit, frame_like, row_texts
+from .rows import check_no_hidden_value, check_not_derived, check_row_limit, frame_like, row_texts
 from .task import RowError, Task
 from .workers import CONCURRENCY, Unfinished, Workers
 
@@ -58,7 +58,8 @@ class Batch:
         check_row_limit(source, policy.rows)
         self._hidden = policy.hidden
         texts = row_texts(source, policy.hidden)
-        check_no_hidden_value(texts, lambda text: text, policy.hidden)
+        check_no_hidden_value(texts, policy.hidden)
+        check_not_derived(source, policy.hidden)
         self._rows = _keys(texts)
         self._id = _identity(agent, options.client, prompt, schema)
         self._progress = _unfinished.get(self._id) or _Progress()

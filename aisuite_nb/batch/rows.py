@@ -13,17 +13,16 @@ import types
 import typing
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from ..core.text import count
+from ..core.text import count, listing
 from ..data.frames import is_irregular
 from ..data.kinds import fields_of, is_a, is_frame, is_pandas, is_polars
 from ..privacy.columns import HiddenColumns, column_name
 
-T = TypeVar("T")
 MAX_ROWS = 1_000_000
-_SAMPLED_ROWS = 500
+_SEARCHED_AT_ONCE = 1_000_000  # characters
 _AS_TEXT = (
     datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, pathlib.PurePath, uuid.UUID
 )  # fmt: skip
@@ -62,20 +61,63 @@ def check_row_limit(source: Any, most: int | None) -> None:
         )
 
 
-def check_no_hidden_value(
-    rows: Sequence[T], text_of: Callable[[T], str | None], hidden: HiddenColumns, prompt: str = ""
+def check_not_derived(
+    source: Any, hidden: HiddenColumns, sent: Iterable[str] | None = None
 ) -> None:
-    """Refuse a hidden column that comes under another name or none, as a sample of rows shows."""
+    """Refuse what the kernel's code made from a hidden column. `sent` are the columns that go,
+    if not all do."""
     if not hidden:
         return
     from ..data.witness import current
 
-    sample = rows[:: len(rows) // _SAMPLED_ROWS + 1]
-    if current().case(hidden).holds("\n".join(filter(None, map(text_of, sample))), prompt):
+    derived = current().case(hidden).derived_in(source)
+    if derived is None:
+        raise ValueError(
+            "These rows were computed from a hidden column, or chosen or sorted by it, so nothing "
+            "was sent. Make them without that column, or lift the limit."
+        )
+    if derived and (names := derived.intersection(_names_in(source) if sent is None else sent)):
+        raise ValueError(
+            f"{listing(sorted(names))} came from a hidden column, so nothing was sent. Leave that "
+            "out of the rows, or hide it too."
+        )
+
+
+def _names_in(source: Any) -> set[str]:
+    if is_frame(source):
+        return set(map(column_name, source.columns))
+    if is_pandas(source) or is_polars(source):
+        return {column_name(source.name)}
+    rows = (row if isinstance(row, Mapping) else fields_of(row) for row in source)
+    return {column_name(name) for row in rows for name in row or ()}
+
+
+def check_no_hidden_value(
+    texts: Iterable[str | None], hidden: HiddenColumns, prompt: str = ""
+) -> None:
+    """Refuse a hidden column's values that come under another name, or inside a text."""
+    if not hidden:
+        return
+    from ..data.witness import current
+
+    case = current().case(hidden)
+    if any(case.holds(part, prompt) for part in _joined(filter(None, texts))):
         raise ValueError(
             "These rows hold values of a hidden column, under another name or inside a text, so "
             "nothing was sent. Leave those out of the rows."
         )
+
+
+def _joined(texts: Iterable[str]) -> Iterator[str]:
+    """In parts, since a search takes many times the memory of its text."""
+    part, size = [], 0
+    for text in texts:
+        part.append(text)
+        size += len(text)
+        if size > _SEARCHED_AT_ONCE:
+            yield "\n".join(part)
+            part, size = [], 0
+    yield "\n".join(part)
 
 
 def row_texts(source: Any, hidden: HiddenColumns) -> list[str | None]:

@@ -26,6 +26,8 @@ _CHUNK = 2_500_000
 _MAX_WORDS = 4
 # Where more of the whole numbers in a column's range are in it, a match is mere chance.
 _DENSE = 0.05
+# A few values that lie close together are not dense: another number hits one only rarely.
+_NARROWEST = 200
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?!\w)")
 _BETWEEN_CELLS = re.compile(r"""\\n|\s\s+|[\n\t,;|│┆"'()\[\]{}<>=]""")
 _EVERYDAY = frozenset(("yes", "true", "false", "none", "nan", "null", "other", "unknown", "n/a"))
@@ -68,7 +70,7 @@ def _is_telling(text: str) -> bool:
 
 
 def _telling_numbers(numbers: Iterable[float], low: float, high: float, size: int) -> list[float]:
-    is_dense = size > _DENSE * (high - low)
+    is_dense = size > _DENSE * max(high - low, _NARROWEST)
     return [n for n in numbers if low <= n <= high and not (is_dense and n.is_integer())]
 
 

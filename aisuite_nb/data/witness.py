@@ -212,6 +212,25 @@ class Case:
             UNNAMED,
         }
 
+    def derived_in(self, value: object) -> set[str] | None:
+        """The names under which `value` may have derived columns. None if all of it is derived.
+
+        What is no variable itself, such as a slice, goes by the columns of those that are.
+        """
+        live = dict(self._variables)
+        own = [name for name, each in live.items() if each is value]
+        derived, suspect, plain = set[str](), set[str](), set[str]()
+        for name in own or [name for name, each in live.items() if is_frame(each)]:
+            found = self.variable(name, self.follower.variables.get(name))
+            is_secret = found.kind == "secret" and found.form != "opaque"
+            if own and (is_secret or UNNAMED in found.columns):
+                return None
+            derived |= found.columns
+            if not own and name in self.follower.variables:
+                (suspect if is_secret else plain).update(map(column_name, live[name].columns))
+        names = (derived | (suspect - plain)) - {ANY, UNNAMED}
+        return {name for name in names if not self.is_hidden(name)}
+
     def is_hidden(self, label: str) -> bool:
         return len(label) < 200 and self._is_hidden(label)
 

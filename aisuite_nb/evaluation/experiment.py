@@ -83,7 +83,8 @@ class Experiment:
         self._id = key_of([arm.identity for arm in self.arms])
         self.cache = (None if self.path else _unfinished.get(self._id)) or Cache(self.path)
         self.trials = make_trials(len(self.inputs.rows), self.arms, self.repeats)
-        check_no_hidden_value(self.trials, lambda t: t.key and t.input, hidden, str(self.prompts))
+        texts = (trial.input for trial in self.trials if trial.key and not trial.repeat)
+        check_no_hidden_value(texts, hidden, str(self.prompts))
         self.shelves = {
             arm: self._shelf(arm.agent, (t.key for t in self.trials if t.arm is arm))
             for arm in self.arms

@@ -8,7 +8,7 @@ import string
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from ..batch.rows import count_rows, json_value, rows_of
+from ..batch.rows import check_not_derived, count_rows, json_value, rows_of
 from ..core.text import did_you_mean, listing
 from ..data.kinds import fields_of, is_a, is_frame, is_pandas
 from ..privacy.columns import HiddenColumns, column_name
@@ -192,6 +192,10 @@ class Template:
                 raise ValueError(f"{title} has {{{name}}}, the target, which is never sent.")
             if name in inputs.hidden:
                 raise ValueError(f"{title} has {{{name}}}, which is hidden.")
+        sent = self._names or ([] if rubric else inputs.sendable)
+        if rubric and "target" in sent:
+            sent = [*sent, *inputs.target_columns]
+        check_not_derived(inputs.source, inputs.hidden, sent)
 
     def fill(self, index: int) -> str | None:
         """None for a row in which all that the prompt would show is empty."""

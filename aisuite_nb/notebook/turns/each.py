@@ -9,7 +9,7 @@ from IPython.display import display
 from ...agents.agent import Agent
 from ...agents.run_context import ThreadOptions
 from ...batch.job import Batch, frame_from_json
-from ...batch.rows import count_rows
+from ...batch.rows import check_not_derived, count_rows
 from ...batch.workers import CONCURRENCY, progress_remark
 from ...core.messages import text_part
 from ...core.text import count, listing
@@ -110,6 +110,8 @@ def prepare(
             f"--each would send {count(total, 'row')}, and --rows allows {rows:,}. "
             "Drop --rows, add --lift if a thread keeps that limit, or give --each fewer rows."
         )
+    if "." in name:  # a column is no variable, so only its frame's past is known
+        check_not_derived(look_up(name.partition(".")[0], namespaces)[1], limits.hidden, ())
     named = {key: value for key, value in mentions(prompt, namespaces).items() if key != name}
     found = [*attachments_of(named, files, limits, namespaces), *extra]
     parts = [text_part(prompt), *(part for each in found for part in each.parts)]

@@ -130,3 +130,56 @@ def test_inspect_shows_what_left_in_every_thread(nb):
         ("openai:first", "lpha"),
         ("openai:second", "beta"),
     ]
+
+
+def test_a_batch_or_study_refuses_what_was_made_from_a_hidden_column(nb):
+    nb.run(f"{STAFF}\nimport aisuite_nb as ai\n%chat_config --hide email,salary")
+    nb.run("staff['band'] = staff.salary // 1000\nbands = list(staff.band)")
+    nb.run("pay = staff.groupby('n').salary.mean().floordiv(7).reset_index(name='level')")
+    nb.run("records = staff.to_dict('records')")
+    for rows in ("staff", "staff.band", "bands", "pay", "pay.level", "records"):
+        nb.refuses(f"%chat --each {rows} Judge", "from a hidden column")
+    for rows in ("staff", "staff.band", "bands", "staff.head()", "pay.level"):
+        cell = nb.run(f"ai.map_prompt('Judge', {rows}, model='openai:a')", check=False)
+        assert cell.status == "error", rows
+    nb.refuses("%%chat_eval --each staff --target n\nJudge {band}", "band came from")
+    nb.refuses("%%chat_eval --each staff --target n\nJudge", "band came from")
+    assert not nb.server.requests
+    nb.run("%%chat_eval --each staff --target band\nJudge {n}")
+    nb.run("%chat --each staff.n Judge")
+    nb.run("%chat --each staff --hide band Judge")
+    nb.run("towns = staff[['Town, area', 'n']]")
+    for _ in range(2):
+        nb.run("out = ai.map_prompt('Judge', towns, model='openai:a')")
+        nb.run("out = ai.map_prompt('Judge', out.answer, model='openai:a')")
+
+
+def test_every_row_of_a_batch_is_searched(nb):
+    nb.run(f"{STAFF}\n%chat_config --hide email")
+    nb.run("notes = [{'text': f'note {n} ' * 30, 'y': 1} for n in range(5000)]")
+    nb.run("notes[4997]['text'] = 'Write to ann@x.org today'")
+    nb.refuses("%chat --dry-run --each notes Judge", "values of a hidden column")
+    nb.refuses("%%chat_eval --dry-run --each notes --target y\n{text}", "values of a hidden")
+
+
+@pytest.mark.parametrize("asks", ["%chat", "%chat --each rows"])
+def test_a_list_or_tuple_of_hidden_values_is_not_attached(nb, asks):
+    nb.run("typed, pair, rows = ['ann@x.org'], (91234, 'Oslo'), ['a']")
+    nb.run(f"{STAFF}\n%chat_config --hide email,salary")
+    made = {
+        "listed": "staff.email.tolist()",
+        "tupled": "tuple(staff.salary)",
+        "bare": "list(staff.itertuples(index=False, name=None))",
+        "nested": "staff.values.tolist()",
+        "first": "tuple(staff.iloc[0])",
+        "zipped": "list(zip(staff.n, staff.email))",
+        "upper": "[each.upper() for each in staff.email]",
+        "named": "list(staff.itertuples())",
+        "both": "(staff, staff.email.tolist())",
+    }
+    nb.run("\n".join(f"{name} = {code}" for name, code in made.items()))
+    for name in ("typed", "pair", "typed[0]", "bare[0]", *made):
+        nb.run(f"{asks} See @{name}", check=False)
+    assert len(nb.server.requests) >= len(made)
+    left = json.dumps([each.json for each in nb.server.requests]).lower()
+    assert not any(value in left for value in ("ann@", "91234", "91,234"))
