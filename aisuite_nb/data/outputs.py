@@ -166,7 +166,7 @@ def _without_values(
                 is_listed = not read.images and listed.allows(read.text, printed=kind == "stream")
                 texts.append(read.text if is_listed else WITHHELD)
     text = admit(plain("\n".join(texts)), policy)
-    if WITHHELD in text or MESSAGE_WITHHELD in text:
+    if WITHHELD in text:
         return _held(_read(outputs, unlimited), _NO_VALUES, text)
     return Verdict(text, status="reduced")
 
@@ -185,13 +185,13 @@ def _as_plain(output: Output) -> Output:
 def _of_error(part: CodeError, policy: Policy) -> Verdict:
     if not policy.guarded or part.whole == part.bare:
         return Verdict(part.whole)
-    reason = _NO_VALUES
-    if policy.values:
-        stack, _, last = part.bare.rpartition("\n")
-        kind = last.partition(" ")[0]
-        message = part.whole.removeprefix(stack).partition(kind)[2]
-        case = (part.witness or current()).case(policy.hidden)
-        reason = hiding.error_reason(case, kind, message, part.source)
+    if not policy.values:
+        return Verdict(part.bare, status="reduced")
+    stack, _, last = part.bare.rpartition("\n")
+    kind = last.partition(" ")[0]
+    message = part.whole.removeprefix(stack).partition(kind)[2]
+    case = (part.witness or current()).case(policy.hidden)
+    reason = hiding.error_reason(case, kind, message, part.source)
     return _held(Verdict(part.whole), reason, part.bare)
 
 

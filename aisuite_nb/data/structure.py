@@ -1,4 +1,4 @@
-"""The closed list of what code may show with `--rows 0`: names, types and shapes."""
+"""The closed list of what code may show with `--rows 0`: names, types, shapes, missing counts."""
 
 import ast
 import re
@@ -14,6 +14,7 @@ from .labels import TrueNames, may_name_by_data, typed_in
 from .witness import Witness
 
 _NAMES = ("columns", "dtypes", "schema")
+_MISSING = ("isna", "isnull", "notna", "notnull", "is_null", "is_not_null")
 # These make nothing new of what they are given.
 _FUNCTIONS = ("list", "tuple", "dict", "set", "sorted", "str", "repr", "zip", "enumerate")
 _METHODS = ("tolist", "to_list", "to_dict", "to_string", "items", "names", "join", "format")
@@ -145,12 +146,22 @@ class ClosedList:
                 frame = self._variables.get(name)
                 index = repr(cast(Any, frame).index) if is_pandas(frame) else ""
                 return index.startswith("RangeIndex(start=0,") and self._has_true_names(owner)
+            case ast.Call(ast.Attribute(owner, "sum" | "mean" | "any"), [], []):
+                return self._marks_missing(owner) or self._is_listed(owner)
+            case ast.Call(ast.Attribute(owner, "null_count"), [], []):
+                return self._has_true_names(owner)
             case ast.Call(ast.Name(name), args, []) if name in _FUNCTIONS:
                 return all(map(self._is_listed, args))
             case ast.Call(ast.Attribute(owner, "astype"), [ast.Name("str")], []):
                 return self._is_listed(owner)
             case ast.Call(ast.Attribute(owner, name), args, []) if name in _METHODS:
                 return all(map(self._is_listed, [owner, *args]))
+        return False
+
+    def _marks_missing(self, node: ast.AST) -> bool:
+        match node:
+            case ast.Call(ast.Attribute(owner, name), [], []) if name in _MISSING:
+                return self._has_true_names(owner)
         return False
 
     def _root(self, node: ast.AST) -> Any:

@@ -49,8 +49,9 @@ WITHHELD_BY = {
 }
 HOW_TO_GO_ON = boilerplate(
     "The call did run, and the user sees all of its output. Do not repeat it, guess its values or "
-    "try to get them another way. Ask only for what you need: shapes, types, counts, aggregates, "
-    "or results that use no hidden column."
+    "try to get them another way. Ask only for what you need: shapes, types, counts of rows or of "
+    "missing values, the aggregate tool if you have it, or, where only some columns are hidden, "
+    "results from the others."
 )
 _EDITED = boilerplate("The user edited this result.")
 Images = list[tuple[str, bytes]]

@@ -7,8 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from aisuite_nb.data.outputs import CodeError, judge
 from aisuite_nb.data.structure import ClosedList
 from aisuite_nb.data.witness import Witness
+from aisuite_nb.privacy.policy import Policy
 from aisuite_nb.toolkits.code.execute import execute, failure_of
 
 ROWS = {"who": ["Ann", "Bob"], "height": [171, 2], "seen on": [1.5, 2.5]}
@@ -37,6 +39,8 @@ def arrives(code):
         *["df.shape", "len(df)", "df.dtypes", "df.columns", "list(df.columns)", "type(df)"],
         *["df.columns.tolist()", "df.dtypes.to_dict()", "df['who'].dtype", "df.shape[0]"],
         *["len(df[df.height > 100])", "df.dropna().shape", "df.select_dtypes('number').columns"],
+        *["df.isna().sum()", "df['who'].isnull().sum()", "df.isna().sum().sum()"],
+        *["df.isna().mean()", "pf['who'].null_count()"],
         *["pf.shape", "pf.height", "pf.columns", "pf.schema", "pf.dtypes", "df.shape, df.dtypes"],
     ],
 )
@@ -62,6 +66,10 @@ def test_so_do_the_usual_ways_to_look(code):
     "code",
     [
         "df.height[1]",
+        "df['height'].sum()",
+        "df['height'].isna()",
+        "df[df['who'].notna()]['height'].mean()",
+        "df.set_index('height').T.isna().sum()",
         "print(df.iloc[0].height)",
         "print(df.shape, df.height.max())",
         "n = len(df)\nn = df.height[0]\nprint(n)",
@@ -100,3 +108,12 @@ def test_an_error_quotes_code_and_never_data(code, told):
     bare = failure_of(caught.value).bare
     assert told in bare
     assert "Ann" not in bare
+
+
+def test_an_errors_kind_and_line_arrive_with_no_click():
+    with pytest.raises(ValueError) as raised:
+        execute(code := "df.who.astype(float)", {"df": pd.DataFrame(ROWS)})
+    verdict = judge(CodeError(*failure_of(raised.value), code), Policy(rows=0))
+    assert (
+        verdict.status == "reduced" and "ValueError" in verdict.text and "Ann" not in verdict.text
+    )
