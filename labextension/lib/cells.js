@@ -196,7 +196,7 @@ function run(panel, { cell, count, token, ...target }) {
 
 /**
  * Adds a code cell below `after` and below the cells that its reply added, and runs it in its turn.
- * @type {(panel: Panel, after: string, source: string) => Promise<unknown>} Settles when it has run.
+ * @type {(panel: Panel, after: string, source: string) => Promise<void>} Settles when it has run.
  */
 export async function addAndRun(panel, after, source) {
   const notebook = panel.content;
