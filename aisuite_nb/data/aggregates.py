@@ -136,8 +136,8 @@ def _check_types(frame: Any, names: dict[str, str], statistics: Sequence[str]) -
         is_end = statistic in ("min", "max") and dtype.is_temporal()
         if not (statistic in _COUNTS or is_end or _is_number(dtype)):
             raise AggregateError(
-                f"{statistic} needs numbers, and {name!r} is {type(dtype).__name__}. Convert it "
-                "first, or count its values by giving it as `by`."
+                f"{statistic} needs numbers, and {name!r} is not numeric. Convert it first, or "
+                "count its values by giving it as `by`."
             )
 
 

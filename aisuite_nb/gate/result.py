@@ -48,10 +48,9 @@ WITHHELD_BY = {
     "unreadable": boilerplate("This output could not be checked, so it was not sent."),
 }
 HOW_TO_GO_ON = boilerplate(
-    "The call did run, and the user sees all of its output. Do not repeat it, guess its values or "
-    "try to get them another way. Ask only for what you need: shapes, types, counts of rows or of "
-    "missing values, the aggregate tool if you have it, or, where only some columns are hidden, "
-    "results from the others."
+    "The call did run. Do not repeat it, guess its values or try to get them another way. Ask only"
+    " for what you need: shapes, types, counts of rows or of missing values, the aggregate tool if"
+    " you have it, or, where only some columns are hidden, results from the others."
 )
 _EDITED = boilerplate("The user edited this result.")
 Images = list[tuple[str, bytes]]

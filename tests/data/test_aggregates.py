@@ -153,7 +153,7 @@ def test_pandas_groups_by_an_index_by_bins_and_by_mixed_labels():
     [
         ((["agee"], ["mean"]), "no column 'agee'"),
         ((["age"], ["mode"]), "no statistic 'mode'"),
-        ((["name"], ["max"]), "max needs numbers, and 'name' is String"),
+        ((["name"], ["max"]), "max needs numbers, and 'name' is not numeric"),
         ((["age"], ["pearson"]), "two columns or more"),
         (([], ["mean"]), "Name the columns"),
         (([], [], ["age"], 1), "600 groups, over the limit of 500"),

@@ -45,13 +45,16 @@ def limit_notes(spec: TurnSpec, unmatched: Sequence[str]) -> list[str]:
     limits = [f"hides {', '.join(names)}"] if names else []
     if policy.rows is not None:
         limits.append(f"at most {count(policy.rows, 'row')}" if policy.rows else "no rows")
-    if policy.limited and policy.min_group != MIN_GROUP:
+    is_overruled = flags.min_group not in (None, policy.min_group)
+    if is_overruled:
+        limits.append(f"groups of {policy.min_group} or more, not {flags.min_group}")
+    elif policy.limited and policy.min_group != MIN_GROUP:
         limits.append(f"groups of {policy.min_group} or more")
     if policy.review:
         limits.append("you review each result")
     notes = [f"limits: {'; '.join(limits)}"] if limits else []
     is_stricter = (policy.rows, policy.review) != (flags.rows, flags.review)
-    is_stricter |= not set(policy.hidden) <= set(flags.hide)
+    is_stricter |= is_overruled or not set(policy.hidden) <= set(flags.hide)
     if is_stricter and not (spec.agent and spec.agent.privacy):  # no --lift ends an agent's own
         notes[0] += " (kept by the thread until --lift)"
     return ["earlier limits lifted", *notes] if flags.lift else notes

@@ -94,6 +94,13 @@ def test_a_batch_obeys_saved_limits_and_keeps_its_answers_under_later_ones(doc):
     assert "91234" in sent(doc.server) and "ann@" not in sent(doc.server)
 
 
+def test_a_smaller_group_size_is_told_that_it_does_not_hold(nb):
+    nb.run("%chat --rows 0 one")
+    told = "groups of 10 or more, not 3 (kept by the thread until --lift)"
+    assert told in nb.run("%chat --rows 0 --min-group 3 two").html
+    assert "groups of 3 or more" in nb.run("%chat --lift --rows 0 --min-group 3 three").html
+
+
 def test_saved_answers_bring_their_limits_back(doc):
     cells = {"one": "%chat --hide email one @staff", "two": "%chat two @staff"}
     cells |= {"lift": "%chat --lift three", "four": "%chat four @staff"}
