@@ -303,8 +303,8 @@ class Case:
     def _columns(self) -> Iterator[tuple[object, Any]]:
         """Each hidden column that a variable has, with a key for it."""
         for name, value in list(self._variables.items()):
-            if is_frame(value) and not _is_summary(value):
-                for at, label in enumerate(value.columns):
+            if is_frame(value):
+                for at, label in enumerate(() if _is_summary(value) else value.columns):
                     if self.is_hidden(column_name(label)):
                         column = value.iloc[:, at] if is_pandas(value) else value[label]
                         yield (name, id(value), at), column

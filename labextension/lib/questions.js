@@ -30,12 +30,19 @@ async function goToQuestion(panel) {
   formIn(panel)?.scrollIntoView({ block: "center" });
 }
 
+/** @param {Panel} panel JupyterLab draws only a cell's first outputs, and a question is the last. */
+function uncoverQuestion(panel) {
+  const area = questionIn(panel)?.cell?.outputArea;
+  if (area && area.model.length > area.maxNumberOutputs) area.maxNumberOutputs = Infinity;
+}
+
 /** @param {Panel} panel */
 function addSign(panel) {
   const sign = Object.assign(document.createElement("button"), { className: "aisuite-sign" });
   sign.addEventListener("click", () => goToQuestion(panel));
   let wasAway = false;
   const timer = setInterval(() => {
+    uncoverQuestion(panel);
     const where = questionIn(panel) ? whereIsQuestion(panel) : 0;
     // Twice in a row, since a form takes a moment to be drawn.
     if (where && wasAway) {

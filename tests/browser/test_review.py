@@ -38,3 +38,10 @@ def test_a_held_result_is_answered_by_key_after_a_reload(notebook, tmp_path):
     notebook.run("%chat_inspect")
     notebook.screenshot(tmp_path / "inspect.png", cell=-1)
     assert "Sent from this kernel" in json.dumps(notebook.save())
+
+
+def test_a_question_is_drawn_below_more_outputs_than_jupyterlab_shows(notebook):
+    notebook.execute('say(python("1 + 1"), "Done.")')
+    notebook.start("for n in range(55): display(n)\n%agent --review --allow run_python Look.")
+    notebook.click("Withhold")
+    notebook.shows("You withheld this result.", "Completed")

@@ -28,7 +28,7 @@ def listed(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-_SIZES = listed("shape size ndim height width empty ngroups nbytes rowcount")
+_SIZES = listed("shape size ndim height width empty ngroups nbytes rowcount is_unique hasnans")
 _LABELS = listed("columns dtypes schema description")
 _TYPES = listed("dtype name names __class__")
 # They count, or say what is missing.

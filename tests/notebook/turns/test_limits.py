@@ -161,6 +161,13 @@ def test_a_batch_or_study_refuses_what_was_made_from_a_hidden_column(nb):
         nb.run("out = ai.map_prompt('Judge', out.answer, model='openai:a')")
 
 
+def test_a_summary_in_a_variable_does_not_stop_the_search(nb):
+    nb.run(f"{STAFF}\nsummary, towns = staff.describe(), ['Oslo']")
+    nb.run("unique = staff['email'].is_unique, staff.duplicated().sum()")
+    nb.run("%chat --hide email,salary @staff @towns @unique")
+    assert "['Oslo']" in sent(nb.server) and "True" in sent(nb.server)
+
+
 def test_every_row_of_a_batch_is_searched(nb):
     nb.run(f"{STAFF}\n%chat_config --hide email")
     nb.run("notes = [{'text': f'note {n} ' * 30, 'y': 1} for n in range(5000)]")
