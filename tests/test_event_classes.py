@@ -7,6 +7,7 @@ from aisuite_nb.events import PermissionRule
 
 CALL = ev.ToolCall("c", "f", "{}", "asking", [PermissionRule("f", "x:*")])
 SAMPLES = {
+    "send": True,
     "tool_calls": [CALL],
     "confirm_results": [ev.ConfirmResult(True, CALL, [PermissionRule("f")], "why")],
     "execution_results": [ev.ExecutionResult("c", "f", {"a": 1})],
@@ -17,8 +18,8 @@ SAMPLES = {
 CLASSES = [getattr(ev, name) for name in ev.__all__ if name.endswith("Event") and name != "Event"]
 
 
-def test_each_of_the_28_types_has_its_class():
-    assert len(ev.EventType) == 28
+def test_each_of_the_30_types_has_its_class():
+    assert len(ev.EventType) == 30
     names = {kind.title().replace("_", "") + "Event" for kind in ev.EventType}
     assert {cls.__name__ for cls in CLASSES} == names
     assert {cls.type for cls in CLASSES} == {kind.name for kind in ev.EventType}
