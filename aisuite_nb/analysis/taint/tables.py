@@ -30,6 +30,8 @@ def listed(names: str) -> frozenset[str]:
 
 _SIZES = listed("shape size ndim height width empty ngroups nbytes rowcount is_unique hasnans")
 _LABELS = listed("columns dtypes schema description")
+# Of those, the ones that a pandas frame lacks, so that there they would name a column.
+_MAY_BE_COLUMNS = listed("height width schema description")
 _TYPES = listed("dtype name names __class__")
 # They count, or say what is missing.
 _COUNTS = listed(
@@ -100,6 +102,11 @@ class TableRules:
         return found
 
     def attribute(self, owner: Taint, name: str) -> Taint:
+        if name in _MAY_BE_COLUMNS and not owner.is_clean:
+            if owner.kind == "secret":
+                return computed(owner)
+            if self.is_secret(name, owner):
+                return self._column(owner, name)
         if name in _SIZES and not owner.is_filtered:
             return CLEAN
         if name in _LABELS and owner.form in ("frame", "query"):

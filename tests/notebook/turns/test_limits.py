@@ -197,3 +197,11 @@ def test_a_list_or_tuple_of_hidden_values_is_not_attached(nb, asks):
     assert len(nb.server.requests) >= len(made)
     left = json.dumps([each.json for each in nb.server.requests]).lower()
     assert not any(value in left for value in ("ann@", "91234", "91,234"))
+
+
+@pytest.mark.parametrize("name", ["height", "description"])
+def test_a_hidden_column_may_be_named_like_an_attribute(nb, name):
+    nb.run(f"import pandas as pd\ndf = pd.DataFrame({{'{name}': [171, 176], 'n': [1, 2]}})")
+    nb.run(f"mean = df.{name}.mean()")
+    nb.run(f"%chat --hide {name} @df @mean")
+    assert "173.5" not in sent(nb.server)
