@@ -10,6 +10,7 @@ _FRESH = """\
 get_ipython().extension_manager.unload_extension("aisuite_nb")
 get_ipython().meta.pop("aisuite_nb", None)
 get_ipython().meta.pop("aisuite_nb.graph", None)
+__import__("aisuite_nb.data.witness").data.witness._living.clear()
 get_ipython().starting_dir = {folder!r}
 __import__("os").chdir({folder!r})
 [globals().pop(name) for name in list(globals()) if name not in get_ipython().user_ns_hidden
