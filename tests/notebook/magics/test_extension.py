@@ -64,8 +64,8 @@ def test_replies_leave_nothing_behind_but_their_threads(nb):
         "    kinds = (type(each) for each in gc.get_objects())\n"
         "    ours = [k.__name__ for k in kinds if str(k.__module__).startswith("
         "('aisuite_nb', 'ipywidgets'))\n"
-        # The ledgers, the log of cells and the graph grow by an entry for each call or cell.
-        "        and k.__name__ not in ('RunStep', 'Usage', '_Cell', 'HeadAndTail')\n"
+        # The ledgers, the logs and the graph grow by an entry for each call or cell.
+        "        and k.__name__ not in ('RunStep', 'Usage', '_Cell', 'HeadAndTail', 'Sent')\n"
         "        and {'graph', 'analysis'}.isdisjoint(k.__module__.split('.'))]\n"
         "    return dict(collections.Counter(ours)), psutil.Process().num_fds()"
     )
