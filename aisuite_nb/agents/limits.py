@@ -14,9 +14,9 @@ def with_kept(policy: Policy, state: RunState) -> Policy:
 
 
 def with_surrounding(policy: Policy) -> Policy:
-    """`policy` for Python code, which the kernel's defaults bind. So do the limits of the call
+    """`policy` for Python code, which the kernel's limits bind. So do the limits of the call
     that runs it, or an agent's code could send what its results may not."""
-    return tightened(policy, kernel_limits(), limits_of(current_call().privacy))
+    return tightened(policy, *kernel_limits(), limits_of(current_call().privacy))
 
 
 def check_unfinished_turn(state: RunState, policy: Policy) -> None:

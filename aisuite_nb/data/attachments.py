@@ -82,7 +82,7 @@ def attach(
     if rows is not None and (not isinstance(rows, int) or rows < 0):
         raise ValueError(f"rows is a whole number from 0, or None, not {rows!r}.")
     paths = [files] if isinstance(files, str | os.PathLike | MemoryFile) else files
-    policy = tightened(Policy(rows, HiddenColumns(hide)), kernel_limits())
+    policy = tightened(Policy(rows, HiddenColumns(hide)), *kernel_limits())
     return user_message(prompt, collect_attachments(prompt, [variables or {}], policy, files=paths))
 
 

@@ -92,9 +92,9 @@ def tightened(policy: Policy, *standing: Privacy | None) -> Policy:
     return policy
 
 
-def kernel_limits() -> Privacy | None:
-    """What `%chat_config` has set in this kernel."""
-    return Privacy(**kernel_settings.limits()) if kernel_settings.limits else None
+def kernel_limits() -> list[Privacy]:
+    """What `%chat_config` has set in this kernel, and what its threads keep."""
+    return [*map(from_stored, kernel_settings.limits())] if kernel_settings.limits else []
 
 
 def to_stored(policy: Policy) -> dict[str, Any]:

@@ -97,7 +97,7 @@ def test_an_agents_privacy_binds_its_results_and_a_batchs_rows():
 def test_the_kernels_limits_bind_python(monkeypatch):
     agent, requests = analyst()
     thread = ai.Thread(agent)
-    monkeypatch.setattr(kernel_settings, "limits", lambda: {"hide": ["email", "ssn"]})
+    monkeypatch.setattr(kernel_settings, "limits", lambda: [{"hide": ["email", "ssn"]}])
     thread.reply_sync("Go")
     ai.map_prompt("Where?", PEOPLE, model=agent)
     ai.evaluate(PEOPLE.assign(right="x"), "Where?", agent, target="right")
@@ -106,7 +106,7 @@ def test_the_kernels_limits_bind_python(monkeypatch):
         ai.evaluate(PEOPLE, "Who is {email}?", agent, target="city")
     with pytest.raises(ValueError, match="is hidden"):
         ai.map_prompt("Who?", PEOPLE.email, model=agent)
-    monkeypatch.setattr(kernel_settings, "limits", lambda: {"rows": 0})
+    monkeypatch.setattr(kernel_settings, "limits", lambda: [{"rows": 0}])
     with pytest.raises(ValueError, match="allows 0"):
         ai.map_prompt("Where?", PEOPLE, model=agent)
     with pytest.raises(ValueError, match="allows 0"):

@@ -76,10 +76,15 @@ def unload(shell: Any) -> None:
     shell.meta["aisuite_nb"].close()
 
 
-def _limits_for_python(session: Session) -> dict[str, Any]:
+def _limits_for_python(session: Session) -> list[dict[str, Any]]:
+    """Python is in no thread of ours, so any of them may be the one that the user has in mind."""
     defaults = vars(session.settings.defaults)
     names = ("hide", "rows", "review", "min_group")
-    return {name: defaults[name] for name in names if defaults.get(name) is not None}
+    limits = [{name: defaults[name] for name in names if defaults.get(name) is not None}]
+    # A magic has worked out its own, which --lift may have made fewer.
+    if "threads" in vars(session) and not session.running_magics:
+        limits += [thread.state.limits for thread in session.threads.open_threads()]
+    return limits
 
 
 def _settings_for_python(
@@ -100,6 +105,7 @@ def _magic(session: Session, name: str) -> Callable[..., Any]:
     @no_var_expand
     @needs_local_scope
     def magic(line: str, cell: str = "", local_ns: dict[str, Any] | None = None) -> Any:
+        session.running_magics += 1
         try:
             args = session.parse_call(name, line, cell, local_ns or {})
             run = getattr(import_module(f".{_MODULES[name]}", __package__), name)
@@ -111,6 +117,8 @@ def _magic(session: Session, name: str) -> Callable[..., Any]:
         except Exception as error:
             explain(error)
             raise
+        finally:
+            session.running_magics -= 1
 
     magic.__name__, magic.__doc__ = name, full_help(name)
     return magic

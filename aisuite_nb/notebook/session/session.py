@@ -181,6 +181,7 @@ class Session:
         self.folder = Path(shell.starting_dir or Path.cwd())
         self.settings = Settings(self.folder)
         self.started = now()
+        self.running_magics = 0
         self.runs = CellRuns(shell)
         self.graph = tracker_of(shell)
         self._marks = MarksChannel(shell, lambda page, asked: self._pages.answer(page, asked))

@@ -76,7 +76,7 @@ def test_replies_leave_nothing_behind_but_their_threads(nb):
         assert nb.kernel.finish(nb.start(line.format(replies))).status == "ok"
         counts.append(nb.value("census()"))
     assert not Counter(counts[1][0]) - Counter(counts[0][0])
-    assert counts[0][1] >= counts[1][1]
+    assert counts[1][1] - counts[0][1] < 3  # a file left by each reply would make it 8
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)

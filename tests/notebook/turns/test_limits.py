@@ -205,3 +205,16 @@ def test_a_hidden_column_may_be_named_like_an_attribute(nb, name):
     nb.run(f"mean = df.{name}.mean()")
     nb.run(f"%chat --hide {name} @df @mean")
     assert "173.5" not in sent(nb.server)
+
+
+def test_python_obeys_a_threads_limits_until_they_are_lifted(nb):
+    nb.run(f"import aisuite_nb as ai\n{STAFF}")
+    nb.run("%chat --hide email @staff")
+    asking = "ai.map_prompt('Greet', staff, model='openai:test-model')"
+    nb.run(asking)
+    assert "Oslo" in sent(nb.server) and "ann@" not in sent(nb.server)
+    refused = nb.run(asking.replace("staff", "staff.email"), check=False)
+    assert "hidden" in refused.error
+    nb.run("%chat --lift go")
+    nb.run(asking)
+    assert "ann@" in sent(nb.server)
