@@ -22,7 +22,9 @@ def every_call_has_one_result():
 """
 CENSUS = """
 import gc, threading, psutil, ipywidgets
+from aisuite_nb.core.sent_log import sent_log
 def census():
+    sent_log.__init__()  # it has its own limits
     gc.collect()
     return {
         "widgets": sum(bool(w.comm) for w in gc.get_objects() if isinstance(w, ipywidgets.Widget)),
