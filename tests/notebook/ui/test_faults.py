@@ -22,9 +22,11 @@ def every_call_has_one_result():
 """
 CENSUS = """
 import gc, threading, psutil, ipywidgets
+from aisuite_nb.agents.budget import process_spending
 from aisuite_nb.core.sent_log import sent_log
 def census():
-    sent_log.__init__()  # it has its own limits
+    sent_log.__init__()  # this log and the ledger have an entry for each call
+    process_spending.__init__()
     gc.collect()
     return {
         "widgets": sum(bool(w.comm) for w in gc.get_objects() if isinstance(w, ipywidgets.Widget)),
@@ -69,7 +71,7 @@ def test_text_that_no_box_can_hold_is_edited_as_json(kernel):
 def test_500_replies_leave_nothing_behind(kernel):
     kernel.run(CENSUS)
     counts = []
-    for replies in (5, 500):
+    for replies in (130, 500):  # the first fill the caches of `typing`
         cell = kernel.start(f"""
 for _ in range({replies}):
     go("Done.")
