@@ -17,6 +17,7 @@ __import__("os").chdir({folder!r})
  and not name.startswith("_")]
 globals().setdefault("__spec__", None)  # %reset removes it, and a spawned worker needs it
 get_ipython().last_execution_result = None
+Out.clear()
 __import__("aisuite_nb.agents.budget").agents.budget.process_spending.__init__()
 get_ipython().history_manager.input_hist_raw[:] = [""] * len(In)
 """
