@@ -8,7 +8,9 @@ KEY = "sk-test-0123456789abcdef"
 
 _FRESH = """\
 get_ipython().extension_manager.unload_extension("aisuite_nb")
-get_ipython().meta.pop("aisuite_nb", None)
+if _session := get_ipython().meta.pop("aisuite_nb", None):
+    _session.document.queued.outputs.clear()  # or a later cell with that source would not run
+del _session
 get_ipython().meta.pop("aisuite_nb.graph", None)
 __import__("aisuite_nb.data.witness").data.witness._living.clear()
 get_ipython().starting_dir = {folder!r}
